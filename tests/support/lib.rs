@@ -1,1 +1,24 @@
-//! Starts and stops real servers for the tests.
+//! Throwaway PostgreSQL and Redis servers for the tests, and helpers to question them.
+//!
+//! `DISTID_PG_BIN` names the `bin` directory of a PostgreSQL that has distid installed.
+//! `DISTID_OLD_PG_BIN` names the one that `pg_upgrade` starts from, and defaults to the same.
+//! Every helper panics on failure, with what a person needs to see why.
+
+mod builder;
+mod check;
+mod install;
+mod os;
+mod redis;
+mod server;
+mod sql;
+
+pub use builder::{Builder, WORKER_ID};
+pub use check::{DEADLINE, assert_ascending, assert_no_repeat, draw, eventually, eventually_some};
+pub use install::{old_pg_bin, pg_bin, repository};
+pub use os::{Port, Run, scratch_dir, signal, unprivileged};
+pub use redis::Redis;
+pub use server::{Server, Stop};
+pub use sql::{Notices, Sql, assert_contains, assert_our_error};
+
+pub use nix::sys::signal::Signal;
+pub use postgres::{self, Client, error::DbError};

@@ -1,0 +1,184 @@
+//! The ways to make a server: new, from a base backup, or as a standby.
+
+use std::sync::Mutex;
+
+use crate::install::{libfaketime, new_cluster, old_pg_bin, pg_bin};
+use crate::os::{Port, Run, scratch_dir};
+use crate::{Server, Sql};
+
+/// The worker ID of a new server, unless the test sets another.
+pub const WORKER_ID: i32 = 7;
+
+const BASE_SETTINGS: [(&str, &str); 13] = [
+    ("shared_buffers", "16MB"),
+    // kill -9 leaves the operating system's cache alone, so nothing written is lost.
+    ("fsync", "off"),
+    ("max_wal_size", "1GB"),
+    ("wal_keep_size", "256MB"),
+    ("wal_retrieve_retry_interval", "100ms"),
+    // Unlike POSIX shared memory, these files go with the data directory.
+    ("dynamic_shared_memory_type", "mmap"),
+    ("autovacuum", "off"),
+    ("jit", "off"),
+    ("timezone", "UTC"),
+    ("log_timezone", "UTC"),
+    ("log_checkpoints", "off"),
+    ("log_line_prefix", "%m [%p] %e "),
+    // A test that hangs fails instead.
+    ("statement_timeout", "5min"),
+];
+
+/// Options for a [`Server`]. By default it preloads distid, has [`WORKER_ID`], and has the
+/// extension in the database `postgres`.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    settings: Vec<(String, Option<String>)>,
+    env: Vec<(String, String)>,
+    clock: Option<f64>,
+    no_extension: bool,
+    tcp: bool,
+    old_version: bool,
+}
+
+impl Builder {
+    /// Puts a setting in `postgresql.conf`.
+    pub fn set(mut self, name: &str, value: impl ToString) -> Self {
+        self.settings.push((name.into(), Some(value.to_string())));
+        self
+    }
+
+    /// Leaves out a setting that the server would have by default, or from its source.
+    pub fn unset(mut self, name: &str) -> Self {
+        self.settings.push((name.into(), None));
+        self
+    }
+
+    pub fn worker_id(self, value: impl ToString) -> Self {
+        self.set("distid.worker_id", value)
+    }
+
+    pub fn no_preload(self) -> Self {
+        self.unset("shared_preload_libraries")
+            .unset("distid.worker_id")
+    }
+
+    /// Skips `CREATE EXTENSION`.
+    pub fn no_extension(mut self) -> Self {
+        self.no_extension = true;
+        self
+    }
+
+    /// Sets a variable in the server's environment.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Runs the server under libfaketime, so that [`Server::set_clock`] works.
+    pub fn fake_clock(self) -> Self {
+        self.clock(0.0)
+    }
+
+    /// As [`Self::fake_clock`], starting this many seconds ahead of the real clock.
+    pub fn clock(mut self, offset_seconds: f64) -> Self {
+        self.clock = Some(offset_seconds);
+        self
+    }
+
+    /// Also listens on 127.0.0.1, at [`Server::port`].
+    pub fn tcp(mut self) -> Self {
+        self.tcp = true;
+        self
+    }
+
+    /// Uses the PostgreSQL that `pg_upgrade` starts from.
+    pub fn old_version(mut self) -> Self {
+        self.old_version = true;
+        self
+    }
+
+    /// A new, running server.
+    pub fn start(self) -> Server {
+        let server = self.init();
+        server.start();
+        if !self.no_extension {
+            server.connect().run("CREATE EXTENSION distid");
+        }
+        server
+    }
+
+    /// A new server that is stopped and has no extension yet.
+    pub fn init(&self) -> Server {
+        let server = self.without_data();
+        new_cluster(&server.bin, &server.data_dir());
+        let worker_id = WORKER_ID.to_string();
+        let ours = [
+            ("shared_preload_libraries", "distid"),
+            ("distid.worker_id", &worker_id),
+        ];
+        for (name, value) in BASE_SETTINGS.into_iter().chain(ours) {
+            server.write_setting(name, Some(value));
+        }
+        self.configured(server)
+    }
+
+    /// A stopped copy of `source`, with its settings except for those given here.
+    pub fn base_backup_of(&self, source: &Server) -> Server {
+        let server = self.without_data();
+        server
+            .server_tool("pg_basebackup")
+            .args(["--pgdata=data", "--checkpoint=fast", "--no-sync"])
+            .args(["--no-manifest", "--dbname", &source.conninfo("postgres")])
+            .succeeds();
+        self.configured(server)
+    }
+
+    /// A running standby that streams from `primary`, where it is known as `name`.
+    pub fn standby_of(&self, primary: &Server, name: &str) -> Server {
+        let server = self.base_backup_of(primary);
+        server.follow(primary, name);
+        server.start();
+        let streaming = format!(
+            "SELECT EXISTS (SELECT FROM pg_stat_replication
+                            WHERE application_name = '{name}' AND state = 'streaming')"
+        );
+        primary.connect().wait_until(&streaming);
+        server
+    }
+
+    fn without_data(&self) -> Server {
+        let mut server = Server {
+            bin: if self.old_version {
+                old_pg_bin()
+            } else {
+                pg_bin()
+            },
+            port: self.tcp.then(Port::claim),
+            env: self.env.clone(),
+            fake_clock: self.clock.is_some(),
+            postmaster: Mutex::default(),
+            dir: scratch_dir(),
+        };
+        if let Some(offset) = self.clock {
+            let (library, file) = (libfaketime(), server.dir().join("clock"));
+            let variables = [
+                ("LD_PRELOAD", &*library.to_string_lossy()),
+                ("FAKETIME_TIMESTAMP_FILE", &*file.to_string_lossy()),
+                ("FAKETIME_NO_CACHE", "1"),
+                ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
+            ]
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
+            server.env.extend(variables);
+            server.set_clock(offset);
+        }
+        server
+    }
+
+    fn configured(&self, server: Server) -> Server {
+        for (name, value) in &self.settings {
+            server.write_setting(name, value.as_deref());
+        }
+        server
+    }
+}

@@ -1,0 +1,154 @@
+//! Starting, stopping, crashing and freezing a server.
+
+use std::fs;
+use std::process::Child;
+use std::sync::{MutexGuard, PoisonError};
+
+use nix::sys::signal::Signal;
+
+use super::Server;
+use crate::check::holds_in_time;
+use crate::os::{children, has_ended, log_to, show_log_on_failure, signal, state_and_parent};
+use crate::{eventually, eventually_some};
+
+/// The shutdown modes of `pg_ctl`.
+#[derive(Clone, Copy, Debug)]
+pub enum Stop {
+    Smart,
+    Fast,
+    Immediate,
+}
+
+impl Server {
+    /// Starts a stopped server, and returns once it takes connections.
+    pub fn start(&self) {
+        assert!(self.try_start(), "the server did not start");
+    }
+
+    /// As [`Self::start`], but returns false if the server gives up.
+    pub fn try_start(&self) -> bool {
+        assert!(!self.is_running(), "the server is already running");
+        let listen = if self.port.is_some() { "127.0.0.1" } else { "" };
+        let mut command = crate::unprivileged(self.bin.join("postgres"), self.dir());
+        command.arg("-D").arg(self.data_dir());
+        command.arg("-k").arg(self.dir());
+        command.args(["-h", listen, "-p", &self.port().to_string()]);
+        command.envs(self.env.iter().cloned());
+        log_to(&mut command, &self.log_path());
+        *self.child() = Some(command.spawn().expect("run postgres"));
+        eventually_some("the server starts or gives up", || {
+            match self.running_pid() {
+                Some(pid) => self.is_ready(pid).then_some(true),
+                None => Some(false),
+            }
+        })
+    }
+
+    fn is_ready(&self, pid: i32) -> bool {
+        let file = fs::read_to_string(self.data_dir().join("postmaster.pid")).unwrap_or_default();
+        let lines: Vec<_> = file.lines().map(str::trim).collect();
+        matches!(lines[..], [first, .., "ready" | "standby"] if first == pid.to_string())
+    }
+
+    pub fn stop(&self, mode: Stop) {
+        let request = match mode {
+            Stop::Smart => Signal::SIGTERM,
+            Stop::Fast => Signal::SIGINT,
+            Stop::Immediate => Signal::SIGQUIT,
+        };
+        signal(self.pid(), request);
+        eventually("the server stops", || !self.is_running());
+    }
+
+    /// A fast shutdown and a start.
+    pub fn restart(&self) {
+        self.stop(Stop::Fast);
+        self.start();
+    }
+
+    /// `kill -9` of the postmaster and all its children at one instant.
+    pub fn crash(&self) {
+        let family = self.frozen_family();
+        family.iter().for_each(|&pid| signal(pid, Signal::SIGKILL));
+        eventually("the killed processes end", || {
+            !self.is_running() && family.iter().all(|&pid| has_ended(pid))
+        });
+    }
+
+    /// `kill -9` of one backend. Returns once the server has rebuilt shared memory and recovered.
+    pub fn crash_backend(&self, pid: i32) {
+        assert!(
+            children(self.pid()).contains(&pid),
+            "{pid} is no backend of this server"
+        );
+        let starts = || {
+            self.log()
+                .matches("database system is ready to accept")
+                .count()
+        };
+        let before = starts();
+        signal(pid, Signal::SIGKILL);
+        eventually("the server recovers", || starts() > before);
+    }
+
+    /// SIGSTOP for the postmaster and all its children.
+    pub fn freeze(&self) {
+        self.frozen_family();
+    }
+
+    pub fn thaw(&self) {
+        thaw(self.pid());
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running_pid().is_some()
+    }
+
+    /// The postmaster's process ID.
+    pub fn pid(&self) -> i32 {
+        self.running_pid().expect("the server is running")
+    }
+
+    fn running_pid(&self) -> Option<i32> {
+        let mut guard = self.child();
+        let child = guard.as_mut()?;
+        matches!(child.try_wait(), Ok(None)).then(|| child.id().cast_signed())
+    }
+
+    fn child(&self) -> MutexGuard<'_, Option<Child>> {
+        self.postmaster
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The postmaster is stopped first, so that it forks no child that the list would miss.
+    fn frozen_family(&self) -> Vec<i32> {
+        let postmaster = self.pid();
+        signal(postmaster, Signal::SIGSTOP);
+        holds_in_time(|| matches!(state_and_parent(postmaster), None | Some(('T' | 'Z', _))));
+        let mut family = children(postmaster);
+        family.iter().for_each(|&pid| signal(pid, Signal::SIGSTOP));
+        family.push(postmaster);
+        family
+    }
+}
+
+fn thaw(postmaster: i32) {
+    for pid in children(postmaster).into_iter().chain([postmaster]) {
+        signal(pid, Signal::SIGCONT);
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        show_log_on_failure(&self.log_path());
+        // An immediate shutdown frees the System V segment, and kills children that hang.
+        if let Some(pid) = self.running_pid() {
+            thaw(pid);
+            signal(pid, Signal::SIGQUIT);
+            if !holds_in_time(|| !self.is_running()) {
+                self.crash();
+            }
+        }
+    }
+}
