@@ -1,0 +1,50 @@
+# The work is done by the scripts in pgrx-config. `make help` lists the targets.
+
+PG_CONFIG ?= pg_config
+DIST ?= target/dist
+export PG_CONFIG
+
+scripts := pgrx-config
+staged := $(scripts)/with-stage.sh
+
+.PHONY: help setup demo install package stage test test-all lint bench soak clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+
+setup: ## Install what the build needs and is missing
+	@$(scripts)/setup.sh
+
+demo: setup ## Try distid on a throwaway server
+	@$(staged) $(scripts)/demo.sh
+
+install: setup ## Build, and install into the PostgreSQL of PG_CONFIG
+	@$(scripts)/install.sh "$(PG_CONFIG)"
+	@echo "==> Installed. Next, preload distid and set distid.worker_id: see docs/install.md."
+
+package: setup ## Write a tarball and a .deb into DIST
+	@$(scripts)/package.sh "$(PG_CONFIG)" "$(DIST)"
+
+stage: setup ## Build into a private copy of PostgreSQL, and print its bin directory
+	@$(scripts)/stage.sh "$(PG_CONFIG)"
+
+test: ## Run every test, or those picked by SUITE=directory and TEST=name
+	@$(scripts)/setup.sh test
+	@$(staged) $(scripts)/test.sh
+
+test-all: ## Run the tests on PostgreSQL 15 to 18, or on MAJORS
+	@$(scripts)/test-all.sh $(MAJORS)
+
+lint: ## Run the formatters' checks and the linters
+	@$(scripts)/setup.sh lint
+	@$(scripts)/lint.sh "$(PG_CONFIG)"
+
+bench: setup ## Measure each generator beside nextval and gen_random_uuid
+	@$(staged) cargo run --release --package distid-benches -- $(ARGS)
+
+soak: ## Draw IDs under random faults, and count repeats
+	@$(scripts)/setup.sh test
+	@$(staged) cargo run --release --package distid-tests --bin soak -- $(ARGS)
+
+clean: ## Remove the build cache
+	cargo clean

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Usage: [PG_CONFIG_<MAJOR>=...] find-postgres.sh MAJOR
+# Prints the pg_config of that major version: the one given, else one that is installed, else one
+# that it creates from conda-forge if micromamba is on PATH.
+source "$(dirname "$0")/common.sh"
+
+(($# == 1)) || die "usage: $0 MAJOR"
+major=$1
+require_supported "$major"
+given=PG_CONFIG_$major
+prefix=$CACHE_DIR/postgresql-$major
+
+usable() {
+    have "$1" && [[ $(pg_major "$1" 2>/dev/null) == "$major" ]] &&
+        [[ -x $("$1" --bindir)/postgres && -e $("$1" --includedir-server)/postgres.h ]]
+}
+
+if [[ -n ${!given:-} ]]; then
+    usable "${!given}" || die "$given=${!given} is not a PostgreSQL $major with a server and headers"
+    echo "${!given}"
+    exit
+fi
+
+for candidate in pg_config {"/usr/lib/postgresql/$major","/usr/pgsql-$major","$prefix"}/bin/pg_config; do
+    if usable "$candidate"; then
+        command -v "$candidate"
+        exit
+    fi
+done
+
+have micromamba || die "found no PostgreSQL $major with its headers" \
+    "Install it and pass $given=/path/to/pg_config, or put micromamba on PATH."
+say "Installing PostgreSQL $major from conda-forge into $prefix"
+micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    "postgresql=$major" >&2
+echo "$prefix/bin/pg_config"

@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Usage: package.sh PG_CONFIG DIR
+# Writes a tarball and a .deb for that PostgreSQL into DIR, and prints their paths.
+source "$(dirname "$0")/common.sh"
+
+(($# == 2)) || die "usage: $0 PG_CONFIG DIR"
+use_postgres "$1"
+mkdir -p "$2"
+out=$(realpath "$2")
+make_scratch
+
+bundle=distid-$VERSION-pg$PG_MAJOR-linux-$(uname -m)
+"$SCRIPTS/build.sh" "$PG_CONFIG" "$SCRATCH/$bundle"
+cd "$SCRATCH"
+tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner -f "$out/$bundle.tar.gz" "$bundle"
+echo "$out/$bundle.tar.gz"
+
+if ! have dpkg-deb; then
+    say "No .deb, since dpkg-deb is not installed"
+    exit
+fi
+
+name=postgresql-$PG_MAJOR-distid
+DESTDIR=tree "$bundle/install.sh" "$PG_CONFIG"
+install -D -m 644 "$bundle/LICENSE" "tree/usr/share/doc/$name/copyright"
+size=$(du -sk tree | cut -f1)
+mkdir tree/DEBIAN
+
+# A PostgreSQL that is not Debian's brings its own libraries, of which dpkg knows nothing.
+depends=libc6
+if [[ $PG_CONFIG == /usr/lib/postgresql/* ]]; then
+    install -D /dev/null debian/control
+    libraries=$(dpkg-shlibdeps -O --warnings=0 "tree$("$PG_CONFIG" --pkglibdir)/distid.so")
+    depends="postgresql-$PG_MAJOR, ${libraries#shlibs:Depends=}"
+fi
+
+cat >tree/DEBIAN/control <<CONTROL
+Package: $name
+Version: $VERSION
+Architecture: $(dpkg --print-architecture)
+Maintainer: The distid authors
+Section: database
+Priority: optional
+Installed-Size: $size
+Depends: $depends
+Description: $(sed -n 's/^description = "\(.*\)"$/\1/p' "$ROOT/Cargo.toml")
+ Add distid to shared_preload_libraries, set distid.worker_id, restart the
+ server and run CREATE EXTENSION distid.
+CONTROL
+
+deb=$out/${name}_${VERSION}_$(dpkg --print-architecture).deb
+dpkg-deb --root-owner-group --build tree "$deb" >/dev/null
+echo "$deb"

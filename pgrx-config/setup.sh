@@ -1,0 +1,129 @@
+#!/usr/bin/env bash
+# Usage: [PG_CONFIG=...] setup.sh [test] [lint]
+# Installs what is missing to build distid, and to do what the arguments name.
+source "$(dirname "$0")/common.sh"
+
+PG_CONFIG=${PG_CONFIG:-pg_config}
+missing=()
+
+# need PACKAGE CHECK...: Debian's PACKAGE is missing unless CHECK succeeds.
+need() { "${@:2}" &>/dev/null || missing+=("$1"); }
+
+exists() { compgen -G "$1"; }
+
+have_apt() { have apt-get && { ((EUID == 0)) || have sudo; }; }
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+update_package_lists() {
+    [[ -z ${lists_updated:-} ]] || return 0
+    say "Updating the package lists"
+    as_root apt-get -qq update >&2 || say "Some lists were not updated; going on with the others"
+    lists_updated=yes
+}
+
+have_libclang() {
+    [[ -n ${LIBCLANG_PATH:-} ]] || exists '/usr/lib/llvm-*/lib/libclang.so' ||
+        exists '/usr/lib*/libclang.so*'
+}
+
+need_postgres() {
+    local major bindir
+    if have "$PG_CONFIG" && "$PG_CONFIG" --version &>/dev/null; then
+        major=$(pg_major "$PG_CONFIG")
+        bindir=$("$PG_CONFIG" --bindir)
+    elif [[ $PG_CONFIG != pg_config ]]; then
+        die "cannot run $PG_CONFIG" "PG_CONFIG must name the pg_config program of a PostgreSQL."
+    elif have_apt; then
+        # A server that is installed without its headers, or else the system's default version.
+        major=$(exists '/usr/lib/postgresql/*/bin/postgres' | cut -d/ -f5 | sort -n | tail -n1) || {
+            update_package_lists
+            major=$(LC_ALL=C apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-//p')
+        }
+        bindir=/usr/lib/postgresql/$major/bin
+    else
+        missing+=(postgresql postgresql-server-dev-all)
+        return
+    fi
+    require_supported "$major"
+
+    if [[ $bindir == /usr/lib/postgresql/* ]]; then
+        need "postgresql-$major" test -x "$bindir/postgres"
+        need "postgresql-server-dev-$major" test -e "/usr/include/postgresql/$major/server/postgres.h"
+        need libpq-dev test -e /usr/include/postgresql/libpq-fe.h
+    elif [[ ! -x $bindir/postgres || ! -e $("$PG_CONFIG" --includedir-server)/postgres.h ]]; then
+        die "the PostgreSQL in $bindir lacks its server or the server's headers" \
+            "Install its server and development packages, or pass another PG_CONFIG."
+    fi
+}
+
+need_for_build() {
+    need_postgres
+    need build-essential have cc
+    need libclang-dev have_libclang
+    need perl have perl
+    if ! have_cargo_pgrx; then
+        need pkg-config have pkg-config
+        need libssl-dev pkg-config --exists openssl
+    fi
+}
+
+need_for_test() {
+    need faketime have faketime
+    need redis-server have redis-server
+    need pgbouncer have pgbouncer
+    need nodejs have node
+    need npm have npm
+    need python3-venv python3 -c 'import ensurepip'
+    need git have git
+    need dpkg-dev have dpkg-shlibdeps
+}
+
+need_for_lint() {
+    need shellcheck have shellcheck
+    need python3-venv python3 -c 'import ensurepip'
+}
+
+install_missing() {
+    ((${#missing[@]} > 0)) || return 0
+    have_apt || die "these are missing, by their Debian names: ${missing[*]}" \
+        "Install them with your system's package manager, then run this again."
+    update_package_lists
+    say "Installing ${missing[*]}"
+    as_root "$SCRIPTS/apt.sh" "${missing[@]}"
+}
+
+have_cargo_pgrx() { [[ $(cargo-pgrx pgrx --version 2>/dev/null) == *" $PGRX_VERSION" ]]; }
+
+# Into a directory of our own, since other projects may need another version. It only runs cargo
+# and writes SQL, so optimising it would take longer than it ever saves.
+install_cargo_pgrx() {
+    say "Building cargo-pgrx $PGRX_VERSION into $PGRX_ROOT (once; a few minutes)"
+    CARGO_PROFILE_DEV_DEBUG=false env -u CARGO_TARGET_DIR \
+        cargo install cargo-pgrx --version "$PGRX_VERSION" --locked --debug --root "$PGRX_ROOT"
+}
+
+install_python_linters() {
+    local stamp=$LINTERS_ROOT/installed
+    [[ ! -e $stamp || $(<"$stamp") != "${PYTHON_LINTERS[*]}" ]] || return 0
+    say "Installing ${PYTHON_LINTERS[*]} into $LINTERS_ROOT"
+    python3 -m venv --clear "$LINTERS_ROOT"
+    "$LINTERS_ROOT/bin/pip" install --quiet "${PYTHON_LINTERS[@]}"
+    echo "${PYTHON_LINTERS[*]}" >"$stamp"
+}
+
+have cargo || die "cargo is not on PATH" "Install Rust with rustup, and run make without sudo."
+
+need_for_build
+for purpose in "$@"; do
+    case $purpose in
+    test) need_for_test ;;
+    lint) need_for_lint ;;
+    *) die "usage: $0 [test] [lint]" ;;
+    esac
+done
+install_missing
+have_cargo_pgrx || install_cargo_pgrx
+[[ " $* " != *" lint "* ]] || install_python_linters

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Usage: [SUITE=directory] [TEST=part_of_a_name] test.sh     (under with-stage.sh)
+# Runs the tests with cargo-nextest if it is installed, else with cargo test.
+source "$(dirname "$0")/common.sh"
+
+case ${SUITE:-} in
+'') selection=(--package distid-logic --package distid-tests) ;;
+logic) selection=(--package distid-logic) ;;
+*) selection=(--package distid-tests --test "$SUITE") ;;
+esac
+[[ -z ${TEST:-} ]] || selection+=("$TEST")
+
+# The tests mostly wait for their servers, so two fit on a core.
+threads=${JOBS:-$((2 * $(nproc)))}
+
+cd "$ROOT"
+say "Testing on $("$DISTID_PG_BIN/pg_config" --version)"
+if have cargo-nextest; then
+    cargo nextest run --locked --no-fail-fast --test-threads "$threads" "${selection[@]}"
+else
+    cargo test --locked --no-fail-fast "${selection[@]}" -- --test-threads "$threads"
+fi
