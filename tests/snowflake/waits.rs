@@ -1,0 +1,103 @@
+//! A call that waits for the clock can be seen, and ended.
+
+use std::thread::{self, JoinHandle};
+
+use support::postgres::{self, NoTls, error::SqlState};
+use support::{Client, Server, Sql, Stop};
+
+use crate::{NEXT, count, next};
+
+/// A server on which the next call waits ten minutes, far beyond any deadline of the tests.
+fn far_behind() -> (Server, i64) {
+    let server = Server::builder()
+        .fake_clock()
+        .set("distid.max_wait", "20min")
+        .start();
+    let last = next(&mut server.connect());
+    server.set_clock(-600.0);
+    (server, last)
+}
+
+type Call = JoinHandle<(Client, Result<i64, postgres::Error>)>;
+
+/// Returns once the call is asleep.
+fn start_waiting(server: &Server, mut session: Client) -> Call {
+    let pid = session.pid();
+    let call = thread::spawn(move || {
+        let result = session.query_one(NEXT, &[]).map(|row| row.get(0));
+        (session, result)
+    });
+    server.wait_until_waiting(pid, "Extension");
+    call
+}
+
+fn finish(call: Call) -> (Client, Result<i64, postgres::Error>) {
+    support::eventually("the call ends", || call.is_finished());
+    call.join().unwrap()
+}
+
+#[test]
+fn cancel_ends_a_wait_and_harms_no_later_call() {
+    let (server, last) = far_behind();
+    let session = server.connect();
+    let token = session.cancel_token();
+    let call = start_waiting(&server, session);
+    token.cancel_query(NoTls).unwrap();
+    let (mut session, result) = finish(call);
+    assert_eq!(result.unwrap_err().code(), Some(&SqlState::QUERY_CANCELED));
+    server.set_clock(0.0);
+    assert!(next(&mut session) > last);
+    assert_eq!(count(&mut session, "waits"), 1);
+}
+
+#[test]
+fn statement_timeout_ends_a_wait() {
+    let (server, _) = far_behind();
+    let mut session = server.connect();
+    session.run("SET statement_timeout = '200ms'");
+    session.pg_error(NEXT, "57014");
+}
+
+#[test]
+fn fast_shutdown_ends_a_wait() {
+    let (server, _) = far_behind();
+    let call = start_waiting(&server, server.connect());
+    server.stop(Stop::Fast);
+    finish(call).1.unwrap_err();
+    assert!(server.log().contains("database system is shut down"));
+}
+
+#[test]
+fn correcting_the_clock_ends_a_wait_with_an_id() {
+    let (server, last) = far_behind();
+    let call = start_waiting(&server, server.connect());
+    server.set_clock(0.0);
+    assert!(finish(call).1.unwrap() > last);
+}
+
+#[test]
+fn clock_that_falls_further_back_ends_a_wait_with_an_error() {
+    let (server, _) = far_behind();
+    let call = start_waiting(&server, server.connect());
+    server.set_clock(-3600.0);
+    support::assert_our_error(finish(call).1, "58000");
+}
+
+#[test]
+fn waiting_call_shows_as_a_wait_event_and_blocks_no_other_worker_id() {
+    let (server, _) = far_behind();
+    let _call = start_waiting(&server, server.connect());
+    let mut session = server.connect();
+    let event = if server.version() >= 17 {
+        "DistidClock"
+    } else {
+        "Extension"
+    };
+    session.wait_until(&format!(
+        "SELECT wait_event = '{event}' AND waits = 1
+         FROM pg_stat_activity JOIN snowflake_backends USING (pid) WHERE query = '{NEXT}'"
+    ));
+    let mut other = server.create_database("other");
+    other.run("SET distid.worker_id = 8; SET statement_timeout = '1min'");
+    assert_eq!(other.text("SELECT snowflake_worker(snowflake_next())"), "8");
+}
