@@ -1,0 +1,189 @@
+-- What stops a migration. Each finding is an SQLSTATE, a sentence that names the object, and the
+-- remedy.
+
+CREATE FUNCTION distid_state.migration_key_blockers(tbl regclass, col name) RETURNS
+    TABLE (code text, problem text, remedy text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col)),
+    given AS (
+        SELECT reached.*, attgenerated FROM reached
+        JOIN pg_attribute ON (attrelid, attnum) = (rel, num)
+        WHERE rel = tbl AND is_key
+    )
+    SELECT '42804', format('Column %s is of type %s, not an integer.', label, declared),
+           'Change it and its references to bigint first, or add a new bigint column.'
+    FROM given
+    WHERE NOT is_narrow AND distid_state.migration_base_type(declared) <> 'int8'::regtype
+    UNION ALL
+    SELECT '42809', format('Column %s is inherited from %s.', given.label, root.rel),
+           format('Migrate %s, which covers its partitions and children.', root.rel)
+    FROM given JOIN reached root ON root.is_root AND root.att = col
+    WHERE NOT given.is_root AND tbl IN (SELECT distid_state.migration_family(root.rel))
+    UNION ALL
+    SELECT '42809', format('Column %s is generated from other columns.', label),
+           format('Make it an ordinary column first: ALTER TABLE %s ALTER COLUMN %I DROP EXPRESSION.',
+                  tbl, col)
+    FROM given WHERE attgenerated <> ''
+    UNION ALL
+    SELECT '42809',
+           format('Column %s takes its values from %s.%I, by foreign key %I.',
+                  label, target_rel, target_att, key_name),
+           format('Migrate %s.%I, which widens this column too.', target_rel, target_att)
+    FROM given JOIN distid_state.migration_foreign_keys() USING (rel, att)
+    JOIN pg_constraint ON (conrelid, conname) = (rel, key_name) AND conparentid = 0
+    WHERE (target_rel, target_att) NOT IN (SELECT rel, att FROM reached)
+$$;
+COMMENT ON FUNCTION distid_state.migration_key_blockers IS
+    'Internal: why the given column is the wrong one to migrate';
+
+CREATE FUNCTION distid_state.migration_widening_blockers(tbl regclass, col name) RETURNS
+    TABLE (code text, problem text, remedy text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE narrow AS (
+        SELECT reached.*, attinhcount, attgenerated, relkind, reltype, reloftype
+        FROM distid_state.migration_columns(tbl, col) reached
+        JOIN pg_attribute ON (attrelid, attnum) = (rel, num)
+        JOIN pg_class class ON class.oid = rel
+        WHERE is_narrow
+    ),
+    -- A table's row type, and the arrays, domains, ranges and composite types made of it.
+    row_types (rel, holder) AS (
+        SELECT rel, reltype FROM narrow
+        UNION
+        SELECT rel, coalesce(class.reltype, objid)
+        FROM row_types
+        JOIN pg_depend ON (refclassid, refobjid) = ('pg_type'::regclass, holder)
+        LEFT JOIN pg_class class ON classid = 'pg_class'::regclass AND class.oid = objid
+        WHERE classid = 'pg_type'::regclass OR class.relkind IN ('c', 'v', 'f')
+    )
+    SELECT '2BP01',
+           format('Column %s must be widened, but %s depends on it.',
+                  label, distid_state.migration_describe(classid, objid, objsubid)),
+           format('Drop %s, migrate, and create it again, all in one transaction.',
+                  distid_state.migration_describe(classid, objid, objsubid))
+    FROM narrow
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
+    -- ALTER TABLE itself rebuilds indexes, constraints, statistics and the column's own default.
+    WHERE classid NOT IN ('pg_class'::regclass, 'pg_constraint'::regclass,
+                          'pg_statistic_ext'::regclass)
+      AND NOT (classid = 'pg_attrdef'::regclass AND deptype <> 'n')
+      -- A partition's copy of a trigger or of a generated column goes with the original.
+      AND NOT (classid = 'pg_trigger'::regclass
+               AND objid IN (SELECT oid FROM pg_trigger WHERE tgparentid <> 0))
+      AND NOT (classid = 'pg_attrdef'::regclass AND objid IN (
+               SELECT oid FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+               WHERE adrelid = rel AND NOT attislocal))
+    UNION
+    SELECT '42P16', format('Column %s must be widened, but it is in the partition key.', label),
+           format('Copy %s into a new partitioned table in which %I is bigint, then migrate.', rel, att)
+    FROM narrow
+    JOIN pg_depend ON (classid, objid, objsubid) = ('pg_class'::regclass, rel, num)
+    WHERE (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, rel, 0, 'i')
+    UNION
+    SELECT '42804', format('Column %s is of domain %s, which is too narrow.', label, declared),
+           format('Change %s to bigint, or to a domain over bigint, first.', label)
+    FROM narrow WHERE is_root AND declared NOT IN ('int2'::regtype, 'int4'::regtype)
+    UNION
+    SELECT '42P16', format('Column %s is generated, and its expression may not hold a bigint.', label),
+           format('Make %s again as a bigint column first.', label)
+    FROM narrow WHERE is_root AND attgenerated <> ''
+    UNION
+    SELECT '42P16', format('Column %s is inherited from more than one parent.', label),
+           format('Leave %s one parent with ALTER TABLE ... NO INHERIT first.', rel)
+    FROM narrow WHERE attinhcount > 1
+    UNION
+    SELECT '42809', format('Table %s takes its columns from type %s.', rel, reloftype::regtype),
+           format('Run ALTER TABLE %s NOT OF first.', rel)
+    FROM narrow WHERE reloftype <> 0
+    UNION
+    SELECT '42809', format('Column %s is stored on another server.', label),
+           format('Widen the remote column, then %I of the table that %s belongs to, by hand.',
+                  att, rel)
+    FROM narrow WHERE relkind = 'f'
+    UNION
+    SELECT '2BP01',
+           format('Table %s must be rewritten, but %s stores its row type.',
+                  rel, pg_describe_object(classid, objid, objsubid)),
+           format('Drop %s, or change it to a type such as jsonb, first.',
+                  pg_describe_object(classid, objid, objsubid))
+    FROM row_types
+    JOIN pg_depend ON (refclassid, refobjid) = ('pg_type'::regclass, holder)
+    JOIN pg_class class ON classid = 'pg_class'::regclass AND class.oid = objid
+    WHERE objsubid > 0 AND relkind IN ('r', 'p', 'm', 'i', 'I')
+$$;
+COMMENT ON FUNCTION distid_state.migration_widening_blockers IS
+    'Internal: why a column that holds the key cannot become bigint';
+
+CREATE FUNCTION distid_state.migration_sequence_blockers(tbl regclass, col name) RETURNS
+    TABLE (code text, problem text, remedy text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH sequences AS (SELECT seq FROM distid_state.migration_sequences(tbl, col)),
+    keys AS (SELECT rel, num FROM distid_state.migration_columns(tbl, col) WHERE is_key),
+    users (seq, who) AS (
+        SELECT seq, distid_state.migration_describe(classid, objid, objsubid)
+        FROM sequences JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seq)
+        WHERE deptype = 'n' AND NOT (classid = 'pg_attrdef'::regclass AND objid IN (
+            SELECT oid FROM pg_attrdef JOIN keys ON (adrelid, adnum) = (rel, num)))
+        UNION
+        SELECT seq, pg_describe_object(refclassid, refobjid, refobjsubid)
+        FROM sequences JOIN pg_depend ON (classid, objid) = ('pg_class'::regclass, seq)
+        WHERE deptype IN ('i', 'e') AND (refobjid, refobjsubid) NOT IN (TABLE keys)
+        UNION
+        SELECT seq, format('trigger function %s', caller)
+        FROM distid_state.migration_sequence_callers(tbl, col) WHERE fires_on_insert
+    )
+    SELECT '2BP01', format('Sequence %s must be retired, but %s uses it.', seq, who),
+           format('Change or drop %s first, in the same transaction.', who)
+    FROM users
+$$;
+COMMENT ON FUNCTION distid_state.migration_sequence_blockers IS
+    'Internal: why a key''s old sequence cannot be dropped';
+
+CREATE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name) RETURNS
+    TABLE (code text, problem text, remedy text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col)),
+    altered (rel) AS (
+        SELECT rel FROM reached WHERE is_key OR is_narrow
+        UNION
+        SELECT seq FROM distid_state.migration_sequences(tbl, col)
+        UNION
+        SELECT rel FROM distid_state.migration_keys_to_partitions(tbl, col)
+    ),
+    -- Widening either end of a foreign key makes PostgreSQL check it again, as the caller.
+    rechecked (rel) AS (
+        SELECT DISTINCT unnest(ARRAY[rel, target_rel]) FROM distid_state.migration_foreign_keys()
+        WHERE (rel, att) IN (SELECT rel, att FROM reached WHERE is_narrow)
+           OR (target_rel, target_att) IN (SELECT rel, att FROM reached WHERE is_narrow)
+    )
+    SELECT '42501',
+           format('The migration changes %s, which belongs to role %s.', rel, relowner::regrole),
+           format('Run it as a role that is also a member of %s.', relowner::regrole)
+    FROM altered JOIN pg_class class ON class.oid = rel
+    WHERE NOT pg_has_role(relowner, 'USAGE')
+    UNION ALL
+    SELECT '42501', format('Row security hides rows of %s from the check of its foreign keys.', rel),
+           format('Run ALTER TABLE %s NO FORCE ROW LEVEL SECURITY first and restore it afterwards, '
+                  'all in one transaction.', rel)
+    FROM rechecked JOIN pg_class class ON class.oid = rel
+    WHERE pg_has_role(relowner, 'USAGE') AND row_security_active(rel)
+$$;
+COMMENT ON FUNCTION distid_state.migration_rights_blockers IS
+    'Internal: why the caller may not run a migration';
+
+CREATE FUNCTION distid_state.migration_blockers(tbl regclass, col name, read_rows boolean) RETURNS
+    TABLE (code text, problem text, remedy text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM distid_state.migration_key_blockers(tbl, col) ORDER BY 2;
+    IF FOUND OR NOT EXISTS (SELECT FROM distid_state.migration_statements(tbl, col)) THEN
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col) ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.migration_widening_blockers(tbl, col) ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.migration_sequence_blockers(tbl, col) ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.migration_insert_blockers(tbl, col, read_rows);
+END
+$$;
+COMMENT ON FUNCTION distid_state.migration_blockers IS
+    'Internal: everything that stops a migration';
