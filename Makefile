@@ -7,7 +7,7 @@ export PG_CONFIG
 scripts := pgrx-config
 staged := $(scripts)/with-stage.sh
 
-.PHONY: help setup demo install package stage test test-all lint bench soak clean
+.PHONY: help setup demo install package stage freeze test test-all lint bench soak clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -27,6 +27,9 @@ package: setup ## Write a tarball and a .deb into DIST
 
 stage: setup ## Build into a private copy of PostgreSQL, and print its bin directory
 	@$(scripts)/stage.sh "$(PG_CONFIG)"
+
+freeze: setup ## Write this version's schema to sql/releases
+	@$(scripts)/freeze.sh "$(PG_CONFIG)"
 
 test: ## Run every test, or those picked by SUITE=directory and TEST=name
 	@$(scripts)/setup.sh test

@@ -1,6 +1,6 @@
 //! Runs a page's examples through psql.
 
-use support::{Run, Server};
+use support::{Builder, Run};
 
 use crate::page::{Example, Expect, Page};
 
@@ -8,7 +8,7 @@ use crate::page::{Example, Expect, Page};
 const END: &str = "@@end-of-example@@";
 
 /// Returns what went wrong.
-pub fn run(page: &Page) -> Vec<String> {
+pub fn run(page: &Page, server: Builder) -> Vec<String> {
     let runs_here = |example: &&Example| !matches!(example.expect, Expect::TestedBy(_));
     let examples: Vec<_> = page.examples.iter().filter(runs_here).collect();
     if examples.is_empty() {
@@ -18,9 +18,9 @@ pub fn run(page: &Page) -> Vec<String> {
         .iter()
         .any(|example| creates_extension(&example.sql))
     {
-        Server::builder().no_extension().start()
+        server.no_extension().start()
     } else {
-        Server::new()
+        server.start()
     };
     let script: String = examples.iter().copied().map(script).collect();
     let psql = server

@@ -13,7 +13,7 @@ use std::fs;
 use std::path::Path;
 
 use page::{Expect, Page};
-use support::repository;
+use support::{Server, repository};
 
 fn pages() -> Vec<Page> {
     let only = std::env::var("DISTID_DOCS_PAGE").unwrap_or_default();
@@ -37,7 +37,8 @@ fn assert_none(faults: impl IntoIterator<Item = String>) {
 
 #[test]
 fn examples_run_and_give_the_results_shown() {
-    assert_none(pages().iter().flat_map(examples::run));
+    let run = |page| examples::run(page, Server::builder());
+    assert_none(pages().iter().flat_map(run));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The ways to make a server: new, from a base backup, or as a standby.
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use crate::install::{libfaketime, new_cluster, old_pg_bin, pg_bin};
@@ -38,7 +39,7 @@ pub struct Builder {
     clock: Option<f64>,
     no_extension: bool,
     tcp: bool,
-    old_version: bool,
+    bin: Option<PathBuf>,
 }
 
 impl Builder {
@@ -93,8 +94,13 @@ impl Builder {
     }
 
     /// Uses the PostgreSQL that `pg_upgrade` starts from.
-    pub fn old_version(mut self) -> Self {
-        self.old_version = true;
+    pub fn old_version(self) -> Self {
+        self.installation(old_pg_bin())
+    }
+
+    /// Uses the PostgreSQL in this `bin` directory.
+    pub fn installation(mut self, bin: impl Into<PathBuf>) -> Self {
+        self.bin = Some(bin.into());
         self
     }
 
@@ -149,11 +155,7 @@ impl Builder {
 
     fn without_data(&self) -> Server {
         let mut server = Server {
-            bin: if self.old_version {
-                old_pg_bin()
-            } else {
-                pg_bin()
-            },
+            bin: self.bin.clone().unwrap_or_else(pg_bin),
             port: self.tcp.then(Port::claim),
             env: self.env.clone(),
             fake_clock: self.clock.is_some(),

@@ -1,0 +1,151 @@
+//! The make targets that users run. They share the build cache of `make test`, so they are quick.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use support::{Run, assert_contains, repository};
+use tempfile::TempDir;
+
+use crate::page::Page;
+use crate::private_copy::PrivateCopy;
+use crate::{VERSION, examples};
+
+/// The installation that the extension is built against. The Makefile exports it.
+fn pg_config() -> PathBuf {
+    env::var_os("PG_CONFIG")
+        .unwrap_or("pg_config".into())
+        .into()
+}
+
+fn make(checkout: &Path, target: &str) -> Command {
+    let build_cache = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    let mut make = Command::new("make");
+    make.args(["--silent", target]).current_dir(checkout);
+    make.env("CARGO_TARGET_DIR", build_cache);
+    make.env_remove("MAKEFLAGS").env_remove("OLD_PG_CONFIG");
+    make
+}
+
+/// Runs `make package` into `dir`, and returns the file whose name has this ending.
+fn package(dir: &TempDir, ending: &str) -> PathBuf {
+    let files = make(repository(), "package")
+        .env("DIST", dir.path())
+        .succeeds();
+    let file = files.lines().find(|file| file.ends_with(ending));
+    file.unwrap_or_else(|| panic!("no {ending} among {files}"))
+        .into()
+}
+
+/// Unpacks the tarball in `dir`, and returns its installer.
+fn unpack_tarball(dir: &TempDir) -> PathBuf {
+    let tarball = package(dir, ".tar.gz");
+    Command::new("tar")
+        .arg("-xf")
+        .arg(&tarball)
+        .current_dir(dir)
+        .succeeds();
+    let top = tarball.with_extension("").with_extension("");
+    top.join("install.sh")
+}
+
+#[track_caller]
+fn assert_readme_runs(copy: &PrivateCopy) {
+    let readme = Page::read(&repository().join("README.md"));
+    let draws_an_id = |example: &crate::page::Example| example.sql.contains("snowflake_next()");
+    assert!(readme.examples.iter().any(draws_an_id));
+    let faults = examples::run(&readme, copy.server());
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn the_tarball_installs_and_runs_the_readme() {
+    let (dir, copy) = (TempDir::new().unwrap(), PrivateCopy::of(&pg_config()));
+    Command::new(unpack_tarball(&dir))
+        .arg(pg_config())
+        .env("DESTDIR", copy.root.path())
+        .succeeds();
+    drop(dir);
+    assert_readme_runs(&copy);
+}
+
+#[test]
+fn the_tarball_refuses_another_major_version() {
+    let dir = TempDir::new().unwrap();
+    let (other, destination) = (dir.path().join("pg_config"), dir.path().join("root"));
+    fs::write(&other, "#!/bin/sh\necho PostgreSQL 14.9\n").unwrap();
+    fs::set_permissions(&other, fs::Permissions::from_mode(0o755)).unwrap();
+    let refusal = Command::new(unpack_tarball(&dir))
+        .arg(other)
+        .env("DESTDIR", &destination)
+        .fails();
+    assert_contains(refusal, &["belongs to PostgreSQL 14.9", "hint:"]);
+    assert!(!destination.exists());
+}
+
+#[test]
+fn the_deb_installs_and_runs_the_readme() {
+    let (dir, copy) = (TempDir::new().unwrap(), PrivateCopy::of(&pg_config()));
+    let deb = package(&dir, ".deb");
+    let dpkg_deb = |action: &str, argument: &Path| {
+        let mut command = Command::new("dpkg-deb");
+        command.arg(action).args([&deb, argument]).succeeds()
+    };
+    assert_eq!(dpkg_deb("--field", Path::new("Version")).trim(), VERSION);
+    dpkg_deb("--extract", copy.root.path());
+    assert_readme_runs(&copy);
+}
+
+/// Clones what git would commit of the working tree, so that uncommitted work is tested too.
+fn clone_working_tree(dir: &Path) -> PathBuf {
+    let git = |arguments: &[&str]| {
+        Command::new("git")
+            .args(["-c", "user.name=test", "-c", "user.email=test@localhost"])
+            .args(arguments)
+            .env_clear()
+            .env("PATH", env::var_os("PATH").unwrap())
+            .current_dir(dir)
+            .succeeds()
+    };
+    let tree = format!("--work-tree={}", repository().display());
+    git(&["init", "--bare", "origin"]);
+    git(&["--git-dir=origin", &tree, "add", "--all"]);
+    git(&["--git-dir=origin", &tree, "commit", "--message=Snapshot"]);
+    git(&[
+        "clone",
+        &format!("file://{}/origin", dir.display()),
+        "clone",
+    ]);
+
+    // With the originals' times, cargo finds its cache up to date.
+    let clone = dir.join("clone");
+    for name in git(&["-C", "clone", "ls-files", "-z"]).split_terminator('\0') {
+        let original = fs::metadata(repository().join(name)).unwrap();
+        let file = fs::File::open(clone.join(name)).unwrap();
+        file.set_modified(original.modified().unwrap()).unwrap();
+    }
+    clone
+}
+
+#[test]
+fn make_install_in_a_clone_installs_and_runs_the_readme() {
+    let (dir, copy) = (TempDir::new().unwrap(), PrivateCopy::of(&pg_config()));
+    make(&clone_working_tree(dir.path()), "install")
+        .env("DESTDIR", copy.root.path())
+        .succeeds();
+    drop(dir);
+    assert_readme_runs(&copy);
+}
+
+#[test]
+fn make_demo_shows_decoded_rows_and_leaves_nothing_behind() {
+    let temporary = TempDir::new().unwrap();
+    fs::set_permissions(&temporary, fs::Permissions::from_mode(0o755)).unwrap();
+    let shown = make(repository(), "demo")
+        .env("TMPDIR", temporary.path())
+        .env("PGDATABASE", "of_the_caller")
+        .succeeds();
+    assert_contains(shown, &["INSERT 0 3", "created_at", "(3 rows)"]);
+    assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
+}
