@@ -11,8 +11,16 @@ say "rustfmt"
 cargo fmt --all --check
 
 say "shellcheck"
-shellcheck --external-sources --source-path=SCRIPTDIR .ci/run pgrx-config/*.sh
+find pgrx-config examples tests benches -name '*.sh' \
+    -exec shellcheck --external-sources --source-path=SCRIPTDIR .ci/run {} +
 
-say "clippy, for PostgreSQL $PG_MAJOR"
-cargo clippy --locked --workspace --all-targets --no-default-features --features "pg$PG_MAJOR" \
-    -- -D warnings
+say "sqlfluff"
+"$LINTERS_ROOT/bin/sqlfluff" lint --config "$SCRIPTS/sqlfluff.cfg" sql/*.sql pgrx-config examples
+
+say "The linters of the Python and JavaScript examples"
+examples/clients/lint.sh
+
+say "cargo check and clippy, for PostgreSQL $PG_MAJOR"
+everything=(--locked --workspace --all-targets --no-default-features --features "pg$PG_MAJOR")
+cargo check "${everything[@]}"
+cargo clippy "${everything[@]}" -- -D warnings

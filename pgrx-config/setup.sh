@@ -7,7 +7,7 @@ PG_CONFIG=${PG_CONFIG:-pg_config}
 missing=()
 
 # need PACKAGE CHECK...: Debian's PACKAGE is missing unless CHECK succeeds.
-need() { "${@:2}" &>/dev/null || missing+=("$1"); }
+need() { [[ " ${missing[*]} " == *" $1 "* ]] || "${@:2}" &>/dev/null || missing+=("$1"); }
 
 exists() { compgen -G "$1"; }
 
@@ -70,20 +70,24 @@ need_for_build() {
     fi
 }
 
+need_for_clients() {
+    need nodejs have node
+    need npm have npm
+    need python3-venv python3 -c 'import ensurepip'
+}
+
 need_for_test() {
     need faketime have faketime
     need redis-server have redis-server
     need pgbouncer have pgbouncer
-    need nodejs have node
-    need npm have npm
-    need python3-venv python3 -c 'import ensurepip'
+    need_for_clients
     need git have git
     need dpkg-dev have dpkg-shlibdeps
 }
 
 need_for_lint() {
     need shellcheck have shellcheck
-    need python3-venv python3 -c 'import ensurepip'
+    need_for_clients
 }
 
 install_missing() {
