@@ -1,0 +1,119 @@
+//! Runs the scripts in `examples/sharding`, then checks what they built.
+
+use support::*;
+
+/// Runs an example, with one psql variable for each server's connection string.
+fn run_example(name: &str, servers: &[(&str, &Server)]) -> String {
+    let mut psql = servers[0].1.tool("psql");
+    psql.args(["-XqAt", "--file"]);
+    psql.arg(repository().join("examples/sharding").join(name));
+    for (variable, server) in servers {
+        psql.arg(format!("--set={variable}={}", server.conninfo("postgres")));
+    }
+    psql.succeeds()
+}
+
+fn empty_server() -> Builder {
+    Server::builder().no_extension().set("wal_level", "logical")
+}
+
+#[test]
+fn schemas_stamp_their_shard_and_an_id_finds_its_row() {
+    let server = empty_server().start();
+    let output = run_example("schemas.sql", &[("server", &server)]);
+    assert_eq!(output, "shards_b|shard_103|bob\n");
+    for (database, shards, foreign) in [("shards_a", 100..102, 102), ("shards_b", 102..104, 101)] {
+        let mut session = server.connect_to(database);
+        for shard in shards {
+            let stamped: i32 = session.one(&format!(
+                "INSERT INTO shard_{shard}.orders (customer) VALUES ('eve')
+                 RETURNING snowflake_worker(id)"
+            ));
+            assert_eq!(stamped, shard);
+        }
+        session.error(&format!("SELECT snowflake_next({foreign})"), "22023");
+    }
+}
+
+#[test]
+fn a_router_makes_the_ids_of_foreign_partitions_and_sends_time_bounds() {
+    let [router, shard_0, shard_1] = [1, 2, 3].map(|id| empty_server().worker_id(id).start());
+    let servers = [
+        ("router", &router),
+        ("shard_0", &shard_0),
+        ("shard_1", &shard_1),
+    ];
+    let plans = run_example("foreign_partitions.sql", &servers);
+    for sent in ["$1::bigint", "4194304000::bigint"] {
+        let remote = format!("FROM public.orders WHERE ((id >= {sent}))");
+        assert_eq!(plans.matches(&remote).count(), 2, "{plans}");
+    }
+
+    for (shard, own_id) in [(&shard_0, 2), (&shard_1, 3)] {
+        let mut session = shard.connect();
+        session.run("INSERT INTO orders (customer_id) VALUES (0)");
+        let makers = "SELECT DISTINCT snowflake_worker(id) FROM orders ORDER BY 1";
+        assert_eq!(session.column::<i32>(makers), [1, own_id]);
+    }
+    let mut session = router.connect();
+    let recent =
+        "SELECT id FROM orders WHERE id >= (SELECT snowflake_at(now() - interval '1 hour'))";
+    let ids: Vec<i64> = session.column(recent);
+    assert_eq!(ids.len(), 102);
+    assert_no_repeat(ids);
+
+    // The two mistakes that the example warns of.
+    let unsent = "EXPLAIN SELECT id FROM orders WHERE id >= snowflake_at(now())";
+    assert_contains(session.text(unsent), &["Filter: (id >= snowflake_at"]);
+    session.run("ALTER TABLE orders ALTER id DROP DEFAULT, ALTER id DROP NOT NULL");
+    session.pg_error("INSERT INTO orders (customer_id) VALUES (1)", "23502");
+}
+
+#[test]
+fn two_writers_exchange_rows_without_a_conflict() {
+    let [east, west] = [(); 2].map(|()| empty_server().start());
+    let output = run_example("two_writers.sql", &[("east", &east), ("west", &west)]);
+    assert_contains(output, &["east|1|100|1|199\nwest|2|100|2|200"]);
+
+    // Had a server sent the other's rows back, the conflict would hold up these later ones.
+    let mut sessions = [east.connect(), west.connect()];
+    for session in &mut sessions {
+        session.wait_until("SELECT count(DISTINCT taken_by) >= 2 FROM orders");
+        session.run("INSERT INTO orders (taken_by) SELECT taken_by FROM orders LIMIT 50");
+    }
+    for session in &mut sessions {
+        session.wait_until("SELECT count(*) = 300 FROM orders");
+    }
+    let [east_rows, west_rows] = sessions.map(|mut s| s.text("TABLE orders ORDER BY id"));
+    assert_eq!(east_rows, west_rows);
+}
+
+#[test]
+fn a_subscriber_whose_clock_is_behind_resumes_above_the_publisher() {
+    let old = empty_server().start();
+    let behind = empty_server().clock(-30.0).set("distid.max_lead", "1min");
+    let new = behind.start();
+    let output = run_example("cut_over.sql", &[("old", &old), ("new", &new)]);
+    assert_eq!(output.trim(), "t");
+
+    let mut session = new.connect();
+    assert_eq!(session.one::<i64>("SELECT count(*) FROM orders"), 201);
+    assert_ascending(&session.column::<i64>("SELECT invoice FROM orders ORDER BY id"));
+}
+
+#[test]
+fn monthly_partitions_take_their_months_ids_and_are_pruned() {
+    let server = empty_server().start();
+    let output = run_example("monthly_partitions.sql", &[("server", &server)]);
+    assert_contains(output, &["Subplans Removed: 2"]);
+
+    let mut session = server.connect();
+    session.run(
+        "CALL add_month('2026-02-14'); CALL add_month('2026-03-31');
+         INSERT INTO events VALUES (snowflake_at('2026-03-01') - 1, ''),
+                                   (snowflake_at('2026-03-01'), '')",
+    );
+    let in_their_month = "SELECT count(*) FROM events
+        WHERE tableoid::regclass::text = 'events_' || to_char(snowflake_time(id), 'YYYY_MM')";
+    assert_eq!(session.one::<i64>(in_their_month), 3);
+}
