@@ -92,6 +92,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            format('Leave %s one parent with ALTER TABLE ... NO INHERIT first.', rel)
     FROM narrow WHERE attinhcount > 1
     UNION
+    -- From PostgreSQL 18 on NOT NULL has a name, and ALTER TABLE fails to rebuild it under two.
+    SELECT '42P16', format('Column %s has a NOT NULL constraint named unlike its parent''s.', label),
+           format('Run first: ALTER TABLE %1$s NO INHERIT %2$s; ALTER TABLE %1$s RENAME CONSTRAINT '
+                  '%3$I TO %4$I; ALTER TABLE %1$s INHERIT %2$s.',
+                  rel, inhparent::regclass, own.conname, parents.conname)
+    FROM narrow
+    JOIN pg_constraint own ON (own.conrelid, own.contype, own.conkey[1]) = (rel, 'n', num)
+    JOIN pg_inherits ON inhrelid = rel
+    JOIN pg_attribute ON (attrelid, attname) = (inhparent, att)
+    JOIN pg_constraint parents
+        ON (parents.conrelid, parents.contype, parents.conkey[1]) = (inhparent, 'n', attnum)
+    WHERE own.conislocal AND own.coninhcount > 0 AND own.conname <> parents.conname
+    UNION
     SELECT '42809', format('Table %s takes its columns from type %s.', rel, reloftype::regtype),
            format('Run ALTER TABLE %s NOT OF first.', rel)
     FROM narrow WHERE reloftype <> 0

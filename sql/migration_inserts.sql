@@ -32,6 +32,8 @@ CREATE FUNCTION distid_state.migration_try(
     tbl regclass, expression text, cols name[], id bigint, widen boolean, OUT outcome text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    -- The expression may call any function, and a plan must change nothing. This ends with the block.
+    SET LOCAL transaction_read_only = on;
     EXECUTE format('SELECT (%s)::text FROM (SELECT %s) candidate', expression, (
         SELECT string_agg(format('%s::%s AS %I',
                    CASE WHEN attname = ANY (cols) THEN '$1' ELSE 'NULL' END,
@@ -57,10 +59,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     tables AS (
         SELECT rel, array_agg(att) AS cols, array_agg(num) AS nums FROM reached GROUP BY rel
     ),
-    -- The other columns are NULL in the trial, so "false" counts only for a check on the key alone.
+    -- The other columns are NULL in the trial, so "false" counts only for a check on one column.
+    -- Nor does it count on a child, where a check may just say which rows belong there.
     expressions (rel, who, expression, must_hold) AS (
         SELECT rel, pg_describe_object(con.tableoid, con.oid, 0), pg_get_expr(conbin, conrelid),
-               rel = tbl AND conkey = ARRAY(SELECT num FROM reached WHERE rel = tbl AND is_key)
+               (rel, conkey) IN (SELECT rel, ARRAY[num] FROM reached WHERE is_root)
         FROM tables JOIN pg_constraint con ON conrelid = rel
         WHERE contype = 'c' AND conkey && nums AND coninhcount = 0
         UNION ALL

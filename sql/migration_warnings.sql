@@ -20,10 +20,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM pg_class WHERE oid = tbl
     ),
     pattern AS MATERIALIZED (
-        SELECT format('(^|_)((%s|%s|%s)_?(id|%s)%s)s?$', noun, regexp_replace(noun, 's$', ''),
-                      regexp_replace(regexp_replace(noun, 'ies$', 'y'), 'es$', ''), key,
+        SELECT format('(^|_)((%s|%s|%s)_?(id|%s)%s)s?$', noun, regexp_replace(noun, '(?<=.)s$', ''),
+                      regexp_replace(regexp_replace(noun, 'ies$', 'y'), '(?<=.)es$', ''), key,
                       CASE WHEN strpos(key, '_') > 0 THEN '|' || key END) AS regex
-        FROM names
+        FROM names WHERE noun <> '' AND key <> ''
     )
     SELECT attrelid::regclass, attname, atttypid::regtype
     FROM pattern, pg_attribute JOIN pg_class class ON class.oid = attrelid

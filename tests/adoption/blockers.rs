@@ -68,7 +68,7 @@ fn a_stored_row_type_blocks() {
 }
 
 #[test]
-fn columns_that_cannot_become_bigint_block() {
+fn references_that_cannot_hold_a_snowflake_block() {
     let (server, mut owner) = shop(
         "CREATE DOMAIN small_key AS int; CREATE TYPE item AS (o int);
          CREATE TABLE mixin (o int); CREATE TABLE other_mixin (o int);",
@@ -88,6 +88,11 @@ fn columns_that_cannot_become_bigint_block() {
             format!("TABLE items (o int, {reference}) PARTITION BY LIST ((o % 4))"),
             "42P16",
             "partition key",
+        ),
+        (
+            format!("TABLE items (o int CHECK (o < 1000000), {reference})"),
+            "23514",
+            "constraint items_o_check on table public.items",
         ),
         (
             format!("TABLE items (o small_key, {reference})"),

@@ -42,6 +42,17 @@ fn the_plan_changes_nothing_and_can_be_run_by_hand() {
 }
 
 #[test]
+fn the_plan_lets_no_check_constraint_write() {
+    let (_server, mut owner) = shop(
+        "CREATE SEQUENCE calls;
+         CREATE TABLE orders (id bigserial CHECK (id > -nextval('calls')))",
+    );
+    assert_eq!(notes(&mut owner, "Blocked"), "");
+    owner.run(MIGRATE);
+    assert_eq!(owner.one::<i64>("SELECT nextval('calls')"), 1);
+}
+
+#[test]
 fn running_it_twice_is_harmless_and_takes_no_lock() {
     let (server, mut owner) = shop(&format!("{ORDERS} {ITEMS} {MIGRATE}"));
     owner.run("INSERT INTO orders VALUES (snowflake_at(now() + '1 hour'))");
