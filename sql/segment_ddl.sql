@@ -1,0 +1,166 @@
+-- Creating, altering and dropping tags. A tag is a sequence of its name: START is start, INCREMENT
+-- is stride, CACHE is step, MAXVALUE is max_id, and the comment is the description. The public
+-- functions run as the extension's owner, and name no relation outside the two schemas of tags.
+
+CREATE FUNCTION distid_state.check_tag(tag text) RETURNS void
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'check_tag';
+COMMENT ON FUNCTION distid_state.check_tag(text) IS 'Refuses text that cannot name a tag';
+REVOKE ALL ON FUNCTION distid_state.check_tag(text) FROM PUBLIC;
+
+CREATE FUNCTION distid_state.lock_tag(tag text, to_drop boolean) RETURNS regclass
+VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'lock_tag';
+COMMENT ON FUNCTION distid_state.lock_tag(text, boolean) IS
+'Locks the sequence of a tag for ALTER or for DROP';
+REVOKE ALL ON FUNCTION distid_state.lock_tag(text, boolean) FROM PUBLIC;
+
+CREATE FUNCTION distid_state.refuse_argument(name text, value text, rule text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE invalid_parameter_value USING
+        MESSAGE = format('invalid %s for a tag', name),
+        DETAIL = format('It is %s.', coalesce(value, 'NULL')),
+        HINT = format('Give a value that is %s.', rule);
+END
+$$;
+COMMENT ON FUNCTION distid_state.refuse_argument IS 'Raises the error for a bad setting of a tag';
+REVOKE ALL ON FUNCTION distid_state.refuse_argument FROM PUBLIC;
+
+CREATE FUNCTION distid_state.tag_options(start bigint, step bigint, stride bigint, max_id bigint)
+RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF start IS NULL OR start < 0 THEN
+        PERFORM distid_state.refuse_argument('start', start::text, '0 or more');
+    ELSIF step IS NULL OR step NOT BETWEEN 1 AND 1000000000 THEN
+        PERFORM distid_state.refuse_argument('step', step::text, 'from 1 to 1000000000');
+    ELSIF stride IS NULL OR stride < 1 THEN
+        PERFORM distid_state.refuse_argument('stride', stride::text, '1 or more');
+    ELSIF max_id < start THEN
+        PERFORM distid_state.refuse_argument('max_id', max_id::text, format('at least start, %s', start));
+    END IF;
+    RETURN format('START %s CACHE %s INCREMENT %s MAXVALUE %s', start, step, stride, max_id);
+END
+$$;
+COMMENT ON FUNCTION distid_state.tag_options IS 'Checks the settings of a tag, and spells them as sequence options';
+REVOKE ALL ON FUNCTION distid_state.tag_options FROM PUBLIC;
+
+-- Refills queue behind a waiting ALTER or DROP, so the wait is bounded.
+CREATE FUNCTION distid_state.seize_tag(tag text, to_drop boolean) RETURNS regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own_timeout text := current_setting('lock_timeout');
+    patience interval := least(
+        nullif(own_timeout::interval, '0'),
+        greatest(coalesce(current_setting('distid.max_wait', true), '5s')::interval, '1ms'));
+    seized regclass;
+BEGIN
+    IF tag IS NULL THEN
+        PERFORM distid_state.refuse_argument('name', tag, '1 to 63 bytes long');
+    END IF;
+    PERFORM set_config('lock_timeout', (extract(epoch FROM patience) * 1000)::bigint::text, true);
+    seized := distid_state.lock_tag(tag, to_drop);
+    PERFORM set_config('lock_timeout', own_timeout, true);
+    RETURN seized;
+EXCEPTION WHEN lock_not_available THEN
+    RAISE lock_not_available USING
+        MESSAGE = format('tag "%s" is in use by an open transaction', tag),
+        DETAIL = format('It was not free within %s s.', trim_scale(extract(epoch FROM patience))),
+        HINT = 'Try again once that transaction has ended, or raise distid.max_wait.';
+END
+$$;
+COMMENT ON FUNCTION distid_state.seize_tag IS 'Locks a tag, waiting for at most distid.max_wait';
+REVOKE ALL ON FUNCTION distid_state.seize_tag FROM PUBLIC;
+
+CREATE FUNCTION segment_create(
+    tag text,
+    start bigint DEFAULT 1,
+    step bigint DEFAULT 1000,
+    stride bigint DEFAULT 1,
+    max_id bigint DEFAULT NULL,
+    global boolean DEFAULT FALSE,
+    description text DEFAULT NULL,
+    if_not_exists boolean DEFAULT FALSE
+) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    options text := distid_state.tag_options(start, step, stride, coalesce(max_id, 9223372036854775807));
+    created regclass;
+BEGIN
+    IF tag IS NULL THEN
+        PERFORM distid_state.refuse_argument('name', tag, '1 to 63 bytes long');
+    ELSIF global IS NULL THEN
+        PERFORM distid_state.refuse_argument('global', NULL, 'true or false');
+    END IF;
+    PERFORM distid_state.check_tag(tag);
+
+    -- Every tag starts out local, so that the catalog's unique index settles a race between a
+    -- local and a global one too.
+    EXECUTE format('CREATE SEQUENCE distid_tags.%I MINVALUE -1 %s', tag, options);
+    created := format('distid_tags.%I', tag);
+    PERFORM distid_state.seal(created);
+    EXECUTE format('COMMENT ON SEQUENCE %s IS %L', created, description);
+    IF to_regclass(format('distid_global_tags.%I', tag)) IS NOT NULL THEN
+        RAISE duplicate_table;
+    ELSIF global THEN
+        EXECUTE format('ALTER SEQUENCE %s SET SCHEMA distid_global_tags', created);
+    END IF;
+EXCEPTION WHEN duplicate_table OR unique_violation THEN
+    IF if_not_exists IS NOT TRUE THEN
+        RAISE duplicate_object USING
+            MESSAGE = format('tag "%s" already exists', tag),
+            DETAIL = 'Its settings and numbers are unchanged.',
+            HINT = 'Pass if_not_exists => true to keep it, or change it with segment_alter().';
+    END IF;
+    RAISE NOTICE 'tag "%" already exists, skipping', tag;
+END
+$$;
+COMMENT ON FUNCTION segment_create IS 'Creates a tag, whose numbers are start, start + stride, and so on';
+REVOKE ALL ON FUNCTION segment_create FROM PUBLIC;
+
+CREATE FUNCTION segment_alter(
+    tag text,
+    start bigint DEFAULT NULL,
+    step bigint DEFAULT NULL,
+    stride bigint DEFAULT NULL,
+    max_id bigint DEFAULT NULL,
+    description text DEFAULT NULL
+) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    seized regclass := distid_state.seize_tag(tag, false);
+    options text;
+    mark bigint;
+BEGIN
+    IF num_nonnulls(start, step, stride, max_id) > 0 THEN
+        SELECT distid_state.tag_options(
+            coalesce(start, s.seqstart), coalesce(step, s.seqcache),
+            coalesce(stride, s.seqincrement), coalesce(max_id, s.seqmax))
+        INTO options FROM pg_sequence s WHERE s.seqrelid = seized;
+        EXECUTE format('SELECT last_value FROM %s', seized) INTO mark;
+        IF max_id < mark THEN
+            PERFORM distid_state.refuse_argument('max_id', max_id::text,
+                format('at least %s, up to which the tag has reserved', mark));
+        END IF;
+        EXECUTE format('ALTER SEQUENCE %s %s', seized, options);
+    END IF;
+    IF description IS NOT NULL THEN
+        EXECUTE format('COMMENT ON SEQUENCE %s IS %L', seized, description);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION segment_alter IS 'Changes the settings of a tag; its numbers resume above its mark';
+REVOKE ALL ON FUNCTION segment_alter FROM PUBLIC;
+
+CREATE FUNCTION segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('DROP SEQUENCE %s', distid_state.seize_tag(tag, true));
+EXCEPTION WHEN undefined_object THEN
+    IF if_exists IS NOT TRUE THEN
+        RAISE;
+    END IF;
+    RAISE NOTICE 'tag "%" does not exist, skipping', tag;
+END
+$$;
+COMMENT ON FUNCTION segment_drop IS 'Drops a tag, and with it the memory of its numbers';
+REVOKE ALL ON FUNCTION segment_drop FROM PUBLIC;

@@ -1,0 +1,46 @@
+-- The extension's own schemas, and a database's snowflake mark. These names end up in dumps, so
+-- they are a storage format.
+
+CREATE SCHEMA distid_state;
+COMMENT ON SCHEMA distid_state IS 'distid''s marks and internal functions';
+CREATE SCHEMA distid_tags;
+COMMENT ON SCHEMA distid_tags IS 'One sequence for each local tag; change them only through the segment functions';
+CREATE SCHEMA distid_global_tags;
+COMMENT ON SCHEMA distid_global_tags IS 'One sequence for each global tag; change them only through the segment functions';
+CREATE SCHEMA distid_coordinator;
+COMMENT ON SCHEMA distid_coordinator IS 'What other servers call when this database is their coordinator';
+GRANT USAGE ON SCHEMA distid_state, distid_tags, distid_global_tags, distid_coordinator TO PUBLIC;
+
+-- PUBLIC may read, or a database owner's pg_dump would fail. Nobody may write, whatever the
+-- creator's default privileges say.
+CREATE FUNCTION distid_state.seal(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    grantee text;
+BEGIN
+    FOR grantee IN
+        SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+        FROM pg_class c, aclexplode(c.relacl) a
+        WHERE c.oid = relation AND a.grantee <> c.relowner
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s FROM %s', relation, grantee);
+    END LOOP;
+    EXECUTE format('GRANT SELECT ON %s TO PUBLIC', relation);
+END
+$$;
+COMMENT ON FUNCTION distid_state.seal IS 'Makes a relation readable by all, and writable by its owner alone';
+REVOKE ALL ON FUNCTION distid_state.seal FROM PUBLIC;
+
+CREATE SEQUENCE distid_state.mark MINVALUE -1 START 0;
+COMMENT ON SEQUENCE distid_state.mark IS 'No snowflake of this database is above this ID';
+CREATE SEQUENCE distid_state.layout_epoch MINVALUE -9223372036854775807 START 0;
+COMMENT ON SEQUENCE distid_state.layout_epoch IS 'Epoch of the layout that this database issues under, in Unix milliseconds';
+CREATE SEQUENCE distid_state.layout_bits MINVALUE 0 START 0;
+COMMENT ON SEQUENCE distid_state.layout_bits IS 'Tick and bit counts of the layout that this database issues under';
+
+SELECT
+    distid_state.seal(mark),
+    pg_catalog.pg_extension_config_dump(mark, '')
+FROM pg_catalog.unnest(
+    ARRAY['distid_state.mark', 'distid_state.layout_epoch', 'distid_state.layout_bits']::regclass []
+) AS mark;

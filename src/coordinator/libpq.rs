@@ -1,0 +1,251 @@
+//! A libpq connection whose every step has a time limit, and whose errors hold no password.
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr;
+use std::time::Instant;
+
+use pq_sys::{ConnStatusType, ExecStatusType, PGconn, PGresult};
+
+use super::{CALL_TIMEOUT, CONNECT_TIMEOUT};
+
+#[derive(Debug, Default)]
+pub struct Error {
+    /// Empty unless the server sent the error.
+    pub sqlstate: String,
+    pub message: String,
+    pub detail: String,
+    pub hint: String,
+}
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Self {
+            message,
+            ..Self::default()
+        }
+    }
+}
+
+pub struct Connection {
+    raw: *mut PGconn,
+    /// Set by [`on_notice`].
+    warned: Box<Cell<bool>>,
+}
+
+/// # Safety
+/// `text` must be null or a C string.
+unsafe fn string(text: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    let text = if text.is_null() {
+        c""
+    } else {
+        unsafe { CStr::from_ptr(text) }
+    };
+    text.to_string_lossy().into_owned()
+}
+
+/// # Safety
+/// `result` must be a live result.
+unsafe fn field(result: *const PGresult, code: u8) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { string(pq_sys::PQresultErrorField(result, code.into())) }
+}
+
+unsafe extern "C" fn on_notice(warned: *mut c_void, notice: *const PGresult) {
+    // SAFETY: `warned` is the connection's own flag, and libpq passes a live notice.
+    unsafe {
+        if field(notice, b'V') == "WARNING" {
+            (*warned.cast::<Cell<bool>>()).set(true);
+        }
+    }
+}
+
+/// libpq quotes what it cannot parse, and a misplaced `@` or `/` turns part of a password into a
+/// host, port or database name, which it quotes too. So such a string never gets that far.
+fn is_well_formed(address: &CStr) -> bool {
+    // SAFETY: walks the array up to its null keyword, then frees it.
+    unsafe {
+        let options = pq_sys::PQconninfoParse(address.as_ptr(), ptr::null_mut());
+        if options.is_null() {
+            return false;
+        }
+        let is_uri = address.to_bytes().starts_with(b"postgres");
+        let all = (0..)
+            .map(|index| &*options.add(index))
+            .take_while(|option| !option.keyword.is_null());
+        let sound = all
+            .map(|option| (string(option.keyword), string(option.val)))
+            .all(|(key, value)| match &*key {
+                "host" => value
+                    .split(',')
+                    .all(|host| host.starts_with(['/', '@']) || !host.contains('@')),
+                "port" => value
+                    .chars()
+                    .all(|c| c.is_ascii_digit() || ", ".contains(c)),
+                "dbname" => !(is_uri && value.contains('@')),
+                _ => true,
+            });
+        pq_sys::PQconninfoFree(options);
+        sound
+    }
+}
+
+impl Connection {
+    pub fn open(address: &str) -> Result<Self, Error> {
+        let address = CString::new(address).ok().filter(|address| is_well_formed(address)).ok_or_else(|| {
+            "distid.coordinator is not a valid connection string or URI; in a URI, percent-encode \
+             the password"
+                .to_owned()
+        })?;
+        let timeout = CString::new(CONNECT_TIMEOUT.as_secs().to_string()).unwrap_or_default();
+        // What comes before the address, it may override.
+        let (keys, values): (Vec<_>, Vec<_>) = [
+            (c"connect_timeout", &*timeout),
+            (c"fallback_application_name", c"distid"),
+            (c"dbname", &address),
+            (c"client_encoding", c"UTF8"),
+        ]
+        .iter()
+        .map(|(key, value)| (key.as_ptr(), value.as_ptr()))
+        .chain([(ptr::null(), ptr::null())])
+        .unzip();
+
+        // SAFETY: both arrays end in null. libpq takes a null connection as a bad one.
+        unsafe {
+            let raw = pq_sys::PQconnectdbParams(keys.as_ptr(), values.as_ptr(), 1);
+            let connection = Self {
+                raw,
+                warned: Box::default(),
+            };
+            connection.require(pq_sys::PQstatus(raw) == ConnStatusType::CONNECTION_OK)?;
+            connection.require(pq_sys::PQsetnonblocking(raw, 1) == 0)?;
+            pq_sys::PQsetNoticeReceiver(raw, Some(on_notice), connection.warned.as_ptr().cast());
+            Ok(connection)
+        }
+    }
+
+    fn require(&self, succeeded: bool) -> Result<(), Error> {
+        if succeeded {
+            return Ok(());
+        }
+        // SAFETY: the message is copied at once.
+        let message = unsafe { string(pq_sys::PQerrorMessage(self.raw)) };
+        Err(message
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .into())
+    }
+
+    /// Runs one statement in a transaction of its own, and gives its rows as text.
+    pub fn query(
+        &mut self,
+        statement: &CStr,
+        values: &[String],
+    ) -> Result<Vec<Vec<String>>, Error> {
+        let deadline = Instant::now() + CALL_TIMEOUT;
+        let values: Vec<_> = values
+            .iter()
+            .map(|value| CString::new(&**value).unwrap_or_default())
+            .collect();
+        let pointers: Vec<_> = values.iter().map(|value| value.as_ptr()).collect();
+        self.warned.set(false);
+        let mut outcome = Ok(Vec::new());
+        // SAFETY: the connection is open, the values outlive the call, and each result is cleared.
+        unsafe {
+            let (count, none) = (pointers.len() as c_int, ptr::null());
+            let sent = pq_sys::PQsendQueryParams(
+                self.raw,
+                statement.as_ptr(),
+                count,
+                ptr::null(),
+                pointers.as_ptr(),
+                none,
+                none,
+                0,
+            );
+            self.require(sent == 1)?;
+            loop {
+                self.await_result(deadline)?;
+                let result = pq_sys::PQgetResult(self.raw);
+                if result.is_null() {
+                    break;
+                }
+                outcome = outcome.and(read(result));
+                pq_sys::PQclear(result);
+            }
+        }
+        // A commit whose wait for a standby was cancelled succeeds, with only a warning to show.
+        if self.warned.get() {
+            return Err("the coordinator warned of its own answer; see its log"
+                .to_owned()
+                .into());
+        }
+        outcome
+    }
+
+    fn await_result(&self, deadline: Instant) -> Result<(), Error> {
+        // SAFETY: the connection is open, and `poll` gets one descriptor.
+        unsafe {
+            loop {
+                let unsent = pq_sys::PQflush(self.raw);
+                self.require(unsent >= 0)?;
+                if unsent == 0 && pq_sys::PQisBusy(self.raw) == 0 {
+                    return Ok(());
+                }
+                let left = deadline.saturating_duration_since(Instant::now());
+                if left.is_zero() {
+                    return Err(format!("no answer within {} s", CALL_TIMEOUT.as_secs()).into());
+                }
+                let events = if unsent == 0 {
+                    libc::POLLIN
+                } else {
+                    libc::POLLIN | libc::POLLOUT
+                };
+                let mut socket = libc::pollfd {
+                    fd: pq_sys::PQsocket(self.raw),
+                    events,
+                    revents: 0,
+                };
+                libc::poll(&mut socket, 1, left.as_millis() as c_int + 1);
+                self.require(pq_sys::PQconsumeInput(self.raw) == 1)?;
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `result` must be a live result.
+unsafe fn read(result: *const PGresult) -> Result<Vec<Vec<String>>, Error> {
+    // SAFETY: the caller's promise; rows and columns stay within the result's counts.
+    unsafe {
+        if pq_sys::PQresultStatus(result) != ExecStatusType::PGRES_TUPLES_OK {
+            let [sqlstate, message, detail, hint] = b"CMDH".map(|code| field(result, code));
+            let message = if message.is_empty() {
+                string(pq_sys::PQresultErrorMessage(result))
+            } else {
+                message
+            };
+            return Err(Error {
+                sqlstate,
+                message,
+                detail,
+                hint,
+            });
+        }
+        let row = |row| {
+            (0..pq_sys::PQnfields(result))
+                .map(|column| string(pq_sys::PQgetvalue(result, row, column)))
+                .collect()
+        };
+        Ok((0..pq_sys::PQntuples(result)).map(row).collect())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // SAFETY: the connection is not used again.
+        unsafe { pq_sys::PQfinish(self.raw) };
+    }
+}

@@ -1,0 +1,189 @@
+//! A PostgreSQL coordinator, through version 1 of the functions in `distid_coordinator`.
+
+use std::ffi::CStr;
+use std::str::FromStr;
+
+use distid_logic::cluster::mailbox::Errand;
+use distid_logic::cluster::{Call, Coordinator, Failure, Reply, TagRequest, lost_tag};
+use distid_logic::error::{Code, quoted};
+use distid_logic::segment::Range;
+use uuid::Uuid;
+
+use super::line::{Connection, Outcome};
+use super::{CALL_TIMEOUT, libpq};
+
+struct Postgres {
+    connection: libpq::Connection,
+    is_this_server: bool,
+}
+
+pub fn connect(address: &str, token: u128) -> Outcome<Box<dyn Connection>> {
+    // The timeout keeps a call that we have given up on from lingering there.
+    const HELLO: &CStr = c"SELECT distid_coordinator.hello_v1($1), \
+        pg_catalog.set_config('statement_timeout', $2, false), \
+        pg_catalog.set_config('client_min_messages', 'warning', false), \
+        pg_catalog.set_config('default_transaction_isolation', 'read committed', false)";
+    let mut connection = libpq::Connection::open(address).map_err(failure)?;
+    let rows = connection
+        .query(HELLO, &[text(token), CALL_TIMEOUT.as_millis().to_string()])
+        .map_err(failure)?;
+    let is_this_server = column::<char>(rows.first(), 0)? == 't';
+    Ok(Box::new(Postgres {
+        connection,
+        is_this_server,
+    }))
+}
+
+impl Connection for Postgres {
+    /// An open connection to our own server would hold up its smart shutdown, and `DROP DATABASE`.
+    fn is_brief(&self) -> bool {
+        self.is_this_server
+    }
+}
+
+impl Coordinator for Postgres {
+    fn call(&mut self, call: Call) -> Outcome {
+        let mut query = |statement, values: &[String]| {
+            self.connection.query(statement, values).map_err(failure)
+        };
+        match call {
+            Call::Errand(Errand::Take(request, count)) => {
+                let values = [
+                    request.tag.to_string(),
+                    count.to_string(),
+                    request.above.to_string(),
+                ];
+                let rows = query(
+                    c"SELECT * FROM distid_coordinator.take_v1($1, $2, $3)",
+                    &values,
+                )
+                .map_err(|failure| explain_unknown(failure, &request))?;
+                let row = rows.first();
+                Ok(Reply::Range(Range {
+                    first: column(row, 0)?,
+                    last: column(row, 1)?,
+                    stride: column(row, 2)?,
+                }))
+            }
+            Call::Errand(Errand::Raise(request)) => {
+                let values = [request.tag.to_string(), request.above.to_string()];
+                query(c"SELECT distid_coordinator.raise_v1($1, $2)", &values)
+                    .map_err(|failure| explain_unknown(failure, &request))?;
+                Ok(Reply::Done)
+            }
+            Call::Lease(request) => {
+                let values = [
+                    text(request.token),
+                    request.holder,
+                    request.layout.to_string(),
+                    request.pool.to_string(),
+                    request.start.to_string(),
+                    request.end.to_string(),
+                ];
+                let rows = query(
+                    c"SELECT * FROM distid_coordinator.lease_v1($1, $2, $3, $4, $5, $6)",
+                    &values,
+                )?;
+                let row = rows.first();
+                Ok(Reply::Lease {
+                    worker: column(row, 0)?,
+                    start: column(row, 1)?,
+                    end: column(row, 2)?,
+                })
+            }
+            Call::Release { token, at } => {
+                query(
+                    c"SELECT distid_coordinator.release_v1($1, $2)",
+                    &[text(token), at.to_string()],
+                )?;
+                Ok(Reply::Done)
+            }
+            Call::Announce {
+                token,
+                holder,
+                workers,
+            } => {
+                let workers: Vec<_> = workers.iter().map(u32::to_string).collect();
+                let values = [text(token), holder, format!("{{{}}}", workers.join(","))];
+                let rows = query(
+                    c"SELECT * FROM distid_coordinator.announce_v1($1, $2, $3)",
+                    &values,
+                )?;
+                let twins = rows
+                    .iter()
+                    .map(|row| Ok((column(Some(row), 0)?, column(Some(row), 1)?)));
+                twins.collect::<Outcome<_>>().map(Reply::Twins)
+            }
+        }
+    }
+}
+
+fn text(token: u128) -> String {
+    Uuid::from_u128(token).to_string()
+}
+
+fn column<T: FromStr>(row: Option<&Vec<String>>, index: usize) -> Outcome<T> {
+    row.and_then(|row| row.get(index)?.parse().ok())
+        .ok_or_else(|| {
+            Failure::Unreachable("the coordinator's answer has the wrong columns".to_owned())
+        })
+}
+
+/// The coordinator's own refusals are passed on; anything else may pass with a new connection.
+fn failure(error: libpq::Error) -> Failure {
+    const REFUSALS: [Code; 6] = [
+        Code::NotReady,
+        Code::Clock,
+        Code::Exhausted,
+        Code::BadArgument,
+        Code::UnknownTag,
+        Code::Unavailable,
+    ];
+    let libpq::Error {
+        sqlstate,
+        message,
+        detail,
+        hint,
+    } = error;
+    if let Some(code) = REFUSALS
+        .into_iter()
+        .find(|code| code.sqlstate() == sqlstate)
+    {
+        let place = if message.contains("coordinator") {
+            ""
+        } else {
+            "on the coordinator, "
+        };
+        return Failure::Refused(code.error(format!("{place}{message}"), detail, hint));
+    }
+    Failure::Unreachable(match &*sqlstate {
+        "3F000" | "42883" => {
+            format!("{message}; its database needs distid, with version 1 of the calls")
+        }
+        "42501" => format!(
+            "{message}; grant the role EXECUTE on all functions in schema distid_coordinator"
+        ),
+        "25006" => format!("{message}; add target_session_attrs=read-write to distid.coordinator"),
+        _ => message,
+    })
+}
+
+fn explain_unknown(failure: Failure, request: &TagRequest) -> Failure {
+    match failure {
+        Failure::Refused(error) if error.code == Code::UnknownTag => {
+            Failure::Refused(if request.drawn {
+                lost_tag(&request.tag)
+            } else {
+                Code::UnknownTag.error(
+                    format!(
+                        "tag {} does not exist on the coordinator",
+                        quoted(&request.tag)
+                    ),
+                    "A global tag draws its ranges from the coordinator's tag of the same name.",
+                    "Call segment_create() in the coordinator's database, with global => false.",
+                )
+            })
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,92 @@
+//! Servers that share a coordinator.
+//!
+//! Sessions never talk to it. They leave what they need in the [`member`] state or the
+//! [`mailbox`], and one [`courier`] per server carries that across. [`lease`] is the
+//! coordinator's side of leased worker IDs.
+
+pub mod courier;
+pub mod lease;
+pub mod mailbox;
+pub mod member;
+
+use arrayvec::ArrayString;
+
+use crate::error::{Code, Error, quoted};
+use crate::segment::{Range, Series};
+use crate::time::Micros;
+use mailbox::Errand;
+
+/// What a server says about a global tag.
+#[derive(Clone, Copy, Debug)]
+pub struct TagRequest {
+    /// 63 bytes of any encoding fit in three times as many of UTF-8.
+    pub tag: ArrayString<189>,
+    /// For a coordinator that has only a counter.
+    pub series: Series,
+    /// The server has used, or been told to skip, the numbers up to this one.
+    pub above: i64,
+    /// Whether the server has had a range of this tag before.
+    pub drawn: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Call {
+    Errand(Errand),
+    Lease(lease::Request),
+    /// Gives back what lies from `at` on of the token's lease.
+    Release {
+        token: u128,
+        at: Micros,
+    },
+    /// Names all the fixed worker IDs in use, and doubles as the sign of life.
+    Announce {
+        token: u128,
+        holder: String,
+        workers: Vec<u32>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Reply {
+    Done,
+    Range(Range),
+    Lease {
+        worker: u32,
+        start: Micros,
+        end: Micros,
+    },
+    /// The announced worker IDs that are refused, each with its holder.
+    Twins(Vec<(u32, String)>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// The call may or may not have happened, and is worth trying again.
+    Unreachable(String),
+    Refused(Box<Error>),
+}
+
+pub trait Coordinator {
+    fn call(&mut self, call: Call) -> Result<Reply, Failure>;
+}
+
+pub fn went_backwards(tag: &str, next: i64, above: i64) -> Box<Error> {
+    Code::NotReady.error(
+        "the coordinator's counter went backwards",
+        format!(
+            "For tag {} it would give {next} next, but this server is past {above}.",
+            quoted(tag)
+        ),
+        "Call segment_advance() with the highest reserved_to that segment_status shows on any \
+         of the servers.",
+    )
+}
+
+pub fn lost_tag(tag: &str) -> Box<Error> {
+    Code::NotReady.error(
+        format!("the coordinator has no counter for tag {}", quoted(tag)),
+        "It was never created, or has been lost. Counting from zero could repeat numbers.",
+        "Create the tag on a PostgreSQL coordinator. Then call segment_advance() here, with the \
+         highest reserved_to of any server, or 0 for a new tag.",
+    )
+}

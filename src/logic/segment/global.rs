@@ -1,0 +1,90 @@
+//! Global tags: the ranges come from the coordinator, by way of the mailbox.
+
+use super::{Dispenser, LARGEST_STEP, Need, Options, Range, Tag};
+use crate::cluster::mailbox::{Answer, Errand};
+use crate::cluster::{TagRequest, went_backwards};
+use crate::error::{Result, clipped};
+use crate::host::Host;
+use crate::mark::{Mark, Reading};
+use crate::time::SECOND;
+
+impl<H: Host, T: Tag> Dispenser<'_, H, T> {
+    pub(super) fn request(&self, options: &Options, reading: &Reading, above: i64) -> TagRequest {
+        TagRequest {
+            tag: clipped(&self.tag.name()),
+            series: options.series,
+            above,
+            drawn: reading.used,
+        }
+    }
+
+    /// Under the mark's lock: a range above `past` if one has come, else a request for one.
+    pub(super) fn collect(
+        &self,
+        options: &Options,
+        reading: &Reading,
+        past: i64,
+        count: u64,
+        need: Need,
+    ) -> Result<Option<Range>> {
+        let key = self.tag.mark().key();
+        let now = self.host.steady();
+        match (self.host.write(|state| state.mailbox.answer(key)), need) {
+            (Answer::Pending, _) => return Ok(None),
+            // One at or below `past` was overtaken by an advance or a restore.
+            (Answer::Range(range), _) if range.first > past => {
+                let usable = range.clipped(options.series.max, LARGEST_STEP);
+                return match need {
+                    Need::Early => Ok(usable),
+                    Need::Since(_) => usable
+                        .map(Some)
+                        .ok_or_else(|| self.ran_out(&options.series)),
+                };
+            }
+            (Answer::Refused(error, at), Need::Since(since)) if at >= since => {
+                return Err(error.error());
+            }
+            (Answer::Refused(_, at), Need::Early) if now - at < SECOND => return Ok(None),
+            _ => {}
+        }
+        self.post(Errand::Take(self.request(options, reading, past), count));
+        Ok(None)
+    }
+
+    /// Under the mark's lock: has the coordinator run `errand`, and waits for the outcome.
+    pub(super) fn run_errand(&self, errand: Errand) -> Result<Option<Range>> {
+        let key = self.tag.mark().key();
+        let since = self.host.steady();
+        self.post(errand);
+        loop {
+            match self.host.write(|state| state.mailbox.answer(key)) {
+                Answer::Range(range) => return Ok(Some(range)),
+                Answer::Raised => return Ok(None),
+                Answer::Refused(error, _) => return Err(error.error()),
+                Answer::Pending => {}
+                Answer::Absent => self.post(errand),
+            }
+            self.await_coordinator(since)
+                .inspect_err(|_| self.host.write(|state| state.mailbox.withdraw(key)))?;
+        }
+    }
+
+    fn post(&self, errand: Errand) {
+        let now = self.host.steady();
+        self.host
+            .write(|state| state.mailbox.post(self.tag.mark().key(), errand, now));
+        self.host.wake_courier();
+    }
+
+    /// The coordinator's side: up to `count` numbers of this, its own tag, for a server that has
+    /// seen numbers up to `above`. A counter below that stays there, and keeps refusing: were it
+    /// to move, it would in time pass the check with numbers that other servers hold.
+    pub fn serve(&self, count: u64, above: i64) -> Result<Range> {
+        self.set_aside(|options, _, past| match options.series.take(past, count) {
+            Some(range) if range.first <= above => {
+                Err(went_backwards(&self.tag.name(), range.first, above))
+            }
+            range => range.ok_or_else(|| self.ran_out(&options.series)),
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! Everything that differs between PostgreSQL 15 and 18.
+
+use distid_logic::host::Wait;
+use pgrx::pg_sys;
+
+/// This backend's number, which is below `MaxBackends`.
+pub fn backend_number() -> usize {
+    // SAFETY: a backend that runs SQL has its PGPROC.
+    unsafe {
+        cfg_select! {
+            any(feature = "pg15", feature = "pg16") => (*pg_sys::MyProc).pgprocno as usize,
+            _ => pg_sys::MyProcNumber as usize,
+        }
+    }
+}
+
+#[cfg(any(feature = "pg15", feature = "pg16"))]
+pub fn wait_event(_: Wait) -> u32 {
+    pg_sys::PG_WAIT_EXTENSION
+}
+
+#[cfg(not(any(feature = "pg15", feature = "pg16")))]
+pub fn wait_event(wait: Wait) -> u32 {
+    let name = match wait {
+        Wait::Clock => c"DistidClock",
+        Wait::Standby => c"DistidStandby",
+        Wait::Coordinator => c"DistidCoordinator",
+    };
+    // SAFETY: the name is copied, and a known one gives its number again.
+    unsafe { pg_sys::WaitEventExtensionNew(name.as_ptr()) }
+}
+
+/// A relation's storage.
+pub struct Storage {
+    #[cfg(feature = "pg15")]
+    pub locator: pg_sys::RelFileNode,
+    #[cfg(not(feature = "pg15"))]
+    pub locator: pg_sys::RelFileLocator,
+    pub number: u32,
+    /// This transaction gave it to a relation that existed before, so ROLLBACK brings back the old.
+    pub is_provisional: bool,
+}
+
+pub fn storage(relation: &pg_sys::RelationData) -> Storage {
+    let (locator, number, replaced_in) = cfg_select! {
+        feature = "pg15" => (relation.rd_node, relation.rd_node.relNode, relation.rd_firstRelfilenodeSubid),
+        _ => (relation.rd_locator, relation.rd_locator.relNumber, relation.rd_firstRelfilelocatorSubid),
+    };
+    let is_provisional = replaced_in != 0 && relation.rd_createSubid == 0;
+    Storage {
+        locator,
+        number: number.to_u32(),
+        is_provisional,
+    }
+}
+
+/// Whether the byte after `WalSndCtl->lsn` says that synchronous standbys are configured; `None`
+/// if the checkpointer has not set it yet. Minor releases turned it from a bool into flags.
+pub fn standbys_defined(status: u8, server_version: i32) -> Option<bool> {
+    const INITIALISED: u8 = 1;
+    const DEFINED: u8 = 2;
+    let has_flags = !matches!(server_version, ..150_013 | 160_000..160_009 | 170_000..170_005);
+    (status & INITIALISED != 0).then_some(!has_flags || status & DEFINED != 0)
+}

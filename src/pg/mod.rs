@@ -1,0 +1,33 @@
+//! PostgreSQL's side of the rules: shared memory, sequences, settings and error reports.
+
+pub mod call;
+pub mod clock;
+mod compat;
+pub mod database;
+mod file;
+pub mod process;
+pub mod report;
+pub mod segments;
+mod sequence;
+pub mod server;
+pub mod session;
+pub mod settings;
+mod shmem;
+pub mod slots;
+pub mod snowflakes;
+mod standby;
+pub mod tag;
+pub mod text;
+
+use pgrx::pg_sys;
+
+pub fn is_preloading() -> bool {
+    // SAFETY: a plain global of this process.
+    unsafe { pg_sys::process_shared_preload_libraries_in_progress }
+}
+
+pub fn preload() {
+    settings::define();
+    shmem::request();
+    session::watch();
+}
