@@ -6,7 +6,7 @@ use distid_logic::time::Micros;
 use distid_logic::uuids::{self, Origin};
 use pgrx::IntoDatum;
 use pgrx::pg_sys::Datum;
-use uuid::{Builder, Uuid};
+use uuid::Uuid;
 
 use crate::pg::call::{self, Call, sql_function};
 use crate::pg::server::Server;
@@ -41,7 +41,7 @@ fn named(call: Call, hash: fn(&Uuid, &[u8]) -> Uuid) -> Result<Datum> {
 sql_function!(uuid_v1, full: |_| gregorian(uuids::v1));
 sql_function!(uuid_v6, full: |_| gregorian(uuids::v6));
 sql_function!(uuid_v7, full: |_| Ok(datum(uuids::v7(Server::get()?.unix_clock().unix(now()), rand::random()))));
-sql_function!(uuid_v4, full: |_| Ok(datum(Builder::from_random_bytes(rand::random::<u128>().to_ne_bytes()).into_uuid())));
+sql_function!(uuid_v4, full: |_| Ok(datum(uuids::v4(rand::random()))));
 sql_function!(uuid_v3, full: |call| named(call, Uuid::new_v3));
 sql_function!(uuid_v5, full: |call| named(call, Uuid::new_v5));
 sql_function!(uuid_namespace, full: |call| uuids::namespace(&text::to_string(call.text(0))).map(datum));

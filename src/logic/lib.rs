@@ -24,3 +24,8 @@ pub mod workers;
 pub use shuttle::sync::atomic::AtomicU64;
 #[cfg(not(test))]
 pub use std::sync::atomic::AtomicU64;
+
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;

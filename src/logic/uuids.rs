@@ -60,6 +60,11 @@ pub fn v1(time: u64, origin: &Origin) -> Uuid {
 }
 
 #[inline]
+pub fn v4(random: u128) -> Uuid {
+    Builder::from_random_bytes(random.to_be_bytes()).into_uuid()
+}
+
+#[inline]
 pub fn v6(time: u64, origin: &Origin) -> Uuid {
     Builder::from_sorted_gregorian_timestamp(time, origin.clock_sequence, &origin.node).into_uuid()
 }

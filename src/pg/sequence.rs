@@ -252,7 +252,9 @@ impl Mark for Sequence {
             );
             pg_sys::SetUserIdAndSecContext(user, context);
         }
-        self.read()
+        // Not `read`: a cancel here would leave the write unrecorded.
+        // SAFETY: the relation is open, and `setval` holds its lock.
+        Ok(self.read_page(unsafe { pg_sys::ReadBuffer(self.0.as_ptr(), 0) }))
     }
 
     fn secure(&self, written: &Reading) -> Result<()> {

@@ -2,7 +2,7 @@
 
 mod spelling;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use crate::error::{Code, Result};
 use crate::time::{MILLISECOND, Micros};

@@ -1,0 +1,194 @@
+//! What a simulated client does. Like a backend, it keeps a pass or a claim for one transaction.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::history::{self, History, Space, Stream};
+use super::world::{Machine, Server, below, one_in};
+use crate::error::{Code, Result};
+use crate::host::Host;
+use crate::mark::Mark;
+use crate::segment::{self, Claim, Dispenser};
+use crate::snowflake::{Generator, Pass, Rules};
+use crate::time::SECOND;
+use crate::workers::Worker;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Work {
+    Fixed,
+    Leased,
+    LocalTag,
+    GlobalTag,
+}
+
+pub struct Session {
+    pub number: usize,
+    pub machine: Arc<Machine>,
+    pub history: Arc<Mutex<History>>,
+    pub rules: Rules,
+}
+
+impl Session {
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap()
+    }
+
+    pub fn transaction(&self, work: Work) {
+        let server = &self.machine.connect();
+        let outcome = match work {
+            Work::Fixed => self.snowflakes(server, Worker::Fixed(self.number as u32)),
+            Work::Leased => self.snowflakes(server, Worker::Leased),
+            Work::LocalTag => self.numbers(server, 1 + below(3) as u32, false),
+            Work::GlobalTag => self.numbers(server, 4 + below(2) as u32, true),
+        };
+        if let Err(error) = outcome {
+            let excusable = [Code::Clock, Code::Unavailable].contains(&error.code);
+            assert!(excusable || !server.is_up(), "{error:?}");
+        }
+    }
+
+    fn snowflakes(&self, host: &Server, worker: Worker) -> Result<()> {
+        let (machine, layout, failovers) = (self.number, &self.rules.layout, host.failovers());
+        let database = below(2) as u32;
+        let mark = &super::snowflake_mark(host, database);
+        let generator = Generator {
+            host,
+            database: mark,
+            rules: self.rules,
+        };
+        let whole = Stream::Database {
+            machine,
+            database,
+            worker: None,
+        };
+        let ahead = layout.lowest_id_at(host.now() + below(SECOND));
+        match below(12) {
+            0 => {
+                generator.advance(ahead)?;
+                host.step()?;
+                history::raise(&mut self.history().calls, whole, ahead);
+            }
+            1 => self.restore(mark, ahead, whole)?,
+            _ => {}
+        }
+
+        let restored = self.history().transactions.clone();
+        let mut pass: Option<Pass> = None;
+        for _ in 0..1 + below(8) {
+            let (before, now) = (self.history().calls.clone(), host.now());
+            let quick = pass
+                .and_then(|pass| pass.draw(host.atomics(), layout, self.rules.moment(now, now)));
+            let id = match quick {
+                Some(id) => id,
+                None => {
+                    let (id, new) = generator.next(worker, now)?;
+                    pass = Some(new);
+                    id
+                }
+            };
+            host.step()?;
+
+            let fields = layout.decode(id)?;
+            assert!(fields.tick >= layout.tick_at(now), "{id} predates its call");
+            history::assert_above(&before, whole, id);
+            history::assert_above(&restored, whole, id);
+            let spaces = match worker {
+                Worker::Leased => vec![Space::Leased],
+                Worker::Fixed(_) => vec![
+                    Space::Database { machine, database },
+                    Space::Machine { machine, failovers },
+                ],
+            };
+            let streams = [
+                Stream::Database {
+                    machine,
+                    database,
+                    worker: Some(fields.worker),
+                },
+                Stream::Worker {
+                    machine,
+                    failovers,
+                    worker: fields.worker,
+                },
+            ];
+            self.history().receive(id, &spaces, &streams, &before);
+            if one_in(4) {
+                host.pass_time(below(SECOND / 2));
+            }
+        }
+        Ok(())
+    }
+
+    fn numbers(&self, host: &Server, number: u32, global: bool) -> Result<()> {
+        let tag = &super::tag(host, number, global);
+        let dispenser = Dispenser {
+            host,
+            tag,
+            max_wait: self.rules.max_wait,
+        };
+        let stream = Stream::Tag {
+            machine: self.number,
+            tag: number,
+        };
+        let space = Space::Tag {
+            machine: (!global).then_some(self.number),
+            tag: number,
+        };
+        let before = self.history().calls.clone();
+        let near = before.get(&stream).unwrap_or(&0) + below(30);
+        match below(16) {
+            0 => {
+                dispenser.advance(near)?;
+                host.step()?;
+                history::raise(&mut self.history().calls, stream, near);
+            }
+            1 => {
+                let range = dispenser.reserve(3)?;
+                host.step()?;
+                for id in (range.first..=range.last).step_by(range.stride as usize) {
+                    self.history().receive(id, &[space], &[stream], &before);
+                }
+            }
+            2 if !global => self.restore(tag, near, stream)?,
+            // An ALTER that rolls back.
+            3 => tag.locked(|| {
+                segment::cast_doubt(host, tag.key);
+                Ok(())
+            })?,
+            _ => {}
+        }
+
+        let restored = self.history().transactions.clone();
+        let mut claim: Option<Claim> = None;
+        for _ in 0..1 + below(8) {
+            let before = self.history().calls.clone();
+            let id = match claim.and_then(|claim| claim.draw()) {
+                Some(id) => id,
+                None => {
+                    let (id, new) = dispenser.next()?;
+                    claim = Some(new);
+                    id
+                }
+            };
+            host.step()?;
+            let series = tag.options.series;
+            assert_eq!(
+                (id - series.start) % series.stride,
+                0,
+                "{id} is not of {series:?}"
+            );
+            history::assert_above(&restored, stream, id);
+            self.history().receive(id, &[space], &[stream], &before);
+        }
+        Ok(())
+    }
+
+    /// Sets a mark behind the extension's back, often to the value that it has.
+    fn restore(&self, mark: &impl Mark, at_least: i64, stream: Stream) -> Result<()> {
+        mark.locked(|| {
+            let value = mark.read()?.value.max(at_least);
+            mark.secure(&mark.write(value)?)?;
+            history::raise(&mut self.history().transactions, stream, value);
+            Ok(())
+        })
+    }
+}
