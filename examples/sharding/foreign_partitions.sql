@@ -15,11 +15,11 @@ SELECT 'CREATE EXTENSION distid;
 
 \connect :shard_0
 :make_shard;
-SELECT :'HOST' AS host, :'PORT' AS port, :'DBNAME' AS dbname \gset shard_0_
+SELECT :'HOST' AS host, :'PORT' AS port, :'DBNAME' AS dbname, :'USER' AS user \gset shard_0_
 
 \connect :shard_1
 :make_shard;
-SELECT :'HOST' AS host, :'PORT' AS port, :'DBNAME' AS dbname \gset shard_1_
+SELECT :'HOST' AS host, :'PORT' AS port, :'DBNAME' AS dbname, :'USER' AS user \gset shard_1_
 
 \connect :router
 CREATE EXTENSION distid;
@@ -29,8 +29,9 @@ CREATE SERVER shard_0 FOREIGN DATA WRAPPER postgres_fdw
     OPTIONS (host :'shard_0_host', port :'shard_0_port', dbname :'shard_0_dbname');
 CREATE SERVER shard_1 FOREIGN DATA WRAPPER postgres_fdw
     OPTIONS (host :'shard_1_host', port :'shard_1_port', dbname :'shard_1_dbname');
-CREATE USER MAPPING FOR CURRENT_USER SERVER shard_0;
-CREATE USER MAPPING FOR CURRENT_USER SERVER shard_1;
+-- Add a password option where the shards ask for one.
+CREATE USER MAPPING FOR CURRENT_USER SERVER shard_0 OPTIONS (user :'shard_0_user');
+CREATE USER MAPPING FOR CURRENT_USER SERVER shard_1 OPTIONS (user :'shard_1_user');
 
 -- The router needs the default too. postgres_fdw sends every column, so without it a shard
 -- would get NULL. These IDs carry the router's worker ID.

@@ -14,7 +14,7 @@ def main() -> None:
         single = Order(customer="single")
         session.add(single)
         session.flush()
-        # This is one statement. With add_all, SQLAlchemy would send one for each row.
+        # The rows go in one INSERT, and come back as objects.
         bulk = session.scalars(
             insert(Order).returning(Order),
             [{"customer": f"bulk {n}"} for n in range(100)],
