@@ -1,0 +1,113 @@
+//! The sites and their coordinator, and the choice of faults.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use support::{Server, Sql, Stop};
+
+use crate::client::Task;
+use crate::site::Site;
+
+const SITES: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    KillServer,
+    KillBackend,
+    RestartServer,
+    FailOver,
+    ClockBack,
+    ClockForward,
+    ClockFarBack,
+    StopCoordinator,
+    KillCoordinator,
+    FreezeCoordinator,
+}
+
+impl Fault {
+    pub const ALL: [Self; 10] = [
+        Self::KillServer,
+        Self::KillBackend,
+        Self::RestartServer,
+        Self::FailOver,
+        Self::ClockBack,
+        Self::ClockForward,
+        Self::ClockFarBack,
+        Self::StopCoordinator,
+        Self::KillCoordinator,
+        Self::FreezeCoordinator,
+    ];
+}
+
+pub struct Fleet {
+    sites: Vec<Site>,
+    coordinator: Server,
+    /// When the coordinator comes back. Other faults go on until then.
+    outage_ends: Option<Instant>,
+}
+
+impl Fleet {
+    pub fn new(settings: &[(String, String)]) -> Self {
+        let coordinator = Server::new();
+        coordinator.connect().run("SELECT segment_create('global')");
+        // With a small pool and short leases, worker IDs pass from one server to another.
+        let mut member = Server::builder()
+            .set("distid.coordinator", coordinator.conninfo("postgres"))
+            .set("distid.auto_pool", "512-516")
+            .set("distid.lease_time", "2s")
+            .set("distid.max_wait", "500ms");
+        for (name, value) in settings {
+            member = member.set(name, value);
+        }
+        let site = |number| Site::new(number, member.clone());
+        Self {
+            sites: (0..SITES).map(site).collect(),
+            coordinator,
+            outage_ends: None,
+        }
+    }
+
+    pub fn tasks(&self) -> Vec<Task> {
+        self.sites.iter().flat_map(Site::tasks).collect()
+    }
+
+    pub fn inflict(&mut self, fault: Fault, random: &mut Rng) {
+        if self.outage_ends.is_some_and(|end| end <= Instant::now()) {
+            self.end_outage();
+        }
+        let first = usize::from(fault == Fault::FailOver);
+        let site = &mut self.sites[random.usize(first..SITES)];
+        match fault {
+            Fault::KillServer => {
+                site.primary.crash();
+                site.start_again(random);
+            }
+            Fault::RestartServer => {
+                site.primary.stop(Stop::Fast);
+                site.start_again(random);
+            }
+            Fault::KillBackend => site.kill_backend(random),
+            Fault::FailOver => site.fail_over(random),
+            Fault::ClockBack => site.step_clock_back(random),
+            Fault::ClockForward => site.step_clock_forward(random),
+            Fault::ClockFarBack => site.throw_clock_back(random),
+            Fault::StopCoordinator => self.begin_outage(|it| it.stop(Stop::Fast), random),
+            Fault::KillCoordinator => self.begin_outage(Server::crash, random),
+            Fault::FreezeCoordinator => self.begin_outage(Server::freeze, random),
+        }
+    }
+
+    fn begin_outage(&mut self, cause: fn(&Server), random: &mut Rng) {
+        self.end_outage();
+        cause(&self.coordinator);
+        self.outage_ends = Some(Instant::now() + Duration::from_millis(random.u64(0..3000)));
+    }
+
+    pub fn end_outage(&mut self) {
+        match self.outage_ends.take() {
+            Some(_) if self.coordinator.is_running() => self.coordinator.thaw(),
+            Some(_) => self.coordinator.start(),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! A primary server, its synchronous standby if it has one, and the faults that they can suffer.
+
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use fastrand::Rng;
+use support::{Builder, Server, Sql, Stop, eventually_some};
+
+use crate::client::{APPLICATION, Address, Kind, Task};
+
+const STANDBY: &str = "standby";
+/// How far, in seconds, a clock stays from the real one for longer than a moment.
+const DRIFT: f64 = 2.0;
+
+pub struct Site {
+    number: usize,
+    pub primary: Server,
+    standby: Option<Server>,
+    address: Address,
+    clock: f64,
+}
+
+impl Site {
+    /// Site 0 has two databases that share a worker ID. A failover does not protect those from
+    /// each other, so it has no standby.
+    pub fn new(number: usize, member: Builder) -> Self {
+        let primary = member.worker_id(number + 1).fake_clock().start();
+        primary.create_database("leased");
+        primary.connect().run(
+            "ALTER DATABASE leased SET distid.worker_id = auto;
+             SELECT segment_create('local'), segment_create('global', global => true)",
+        );
+        let mut site = Self {
+            number,
+            address: Arc::new(Mutex::new(primary.config("postgres", "postgres"))),
+            primary,
+            standby: None,
+            clock: 0.0,
+        };
+        if number == 0 {
+            site.primary.create_database("sibling");
+        } else {
+            site.build_standby();
+        }
+        site
+    }
+
+    pub fn tasks(&self) -> Vec<Task> {
+        let mut tasks = vec![
+            (Kind::LeasedSnowflake, "leased"),
+            (Kind::LocalTag, "postgres"),
+            (Kind::GlobalTag, "postgres"),
+        ];
+        if self.standby.is_some() {
+            tasks.push((Kind::FixedSnowflake, "postgres"));
+        } else {
+            tasks.extend(["postgres", "sibling"].map(|name| (Kind::SharedSnowflake, name)));
+        }
+        let task = |(kind, database)| Task {
+            kind,
+            site: self.number,
+            database,
+            address: self.address.clone(),
+        };
+        tasks.into_iter().map(task).collect()
+    }
+
+    fn build_standby(&mut self) {
+        let standby = Server::builder().fake_clock();
+        self.standby = Some(standby.standby_of(&self.primary, STANDBY));
+        self.primary.require_standby(STANDBY);
+    }
+
+    pub fn step_clock_back(&mut self, random: &mut Rng) {
+        self.clock -= (self.clock + DRIFT) * random.f64();
+        self.primary.set_clock(self.clock);
+    }
+
+    pub fn step_clock_forward(&mut self, random: &mut Rng) {
+        self.clock += (DRIFT - self.clock) * random.f64();
+        self.primary.set_clock(self.clock);
+    }
+
+    /// Puts the clock half a minute back, and soon right again.
+    pub fn throw_clock_back(&self, random: &mut Rng) {
+        self.primary.set_clock(self.clock - 30.0);
+        thread::sleep(Duration::from_millis(random.u64(100..500)));
+        self.primary.set_clock(self.clock);
+    }
+
+    /// Starts the stopped primary, half of the time with its clock set back.
+    pub fn start_again(&mut self, random: &mut Rng) {
+        if random.bool() {
+            self.step_clock_back(random);
+        }
+        self.primary.start();
+    }
+
+    pub fn kill_backend(&self, random: &mut Rng) {
+        let mut session = self.primary.connect();
+        let sql =
+            format!("SELECT pid FROM pg_stat_activity WHERE application_name = '{APPLICATION}'");
+        let chance = random.usize(..);
+        let pid = eventually_some("a client connects", || {
+            let pids: Vec<i32> = session.column(&sql);
+            chance.checked_rem(pids.len()).map(|place| pids[place])
+        });
+        self.primary.crash_backend(pid);
+    }
+
+    /// Promotes the standby with its clock behind, and gives it a standby of its own.
+    pub fn fail_over(&mut self, random: &mut Rng) {
+        let standby = self.standby.take().expect("this site has a standby");
+        // It is synchronous from its first moment as a primary.
+        standby.set("synchronous_standby_names", STANDBY);
+        // Meanwhile the primary writes marks that never arrive, and must not use them.
+        standby.crash();
+        thread::sleep(Duration::from_millis(random.u64(0..1500)));
+        self.primary.stop(Stop::Immediate);
+        self.primary = standby;
+        self.step_clock_back(random);
+        self.primary.start();
+        self.primary.promote();
+        *self.address.lock().expect("the address") = self.primary.config("postgres", "postgres");
+        self.build_standby();
+    }
+}
