@@ -93,7 +93,7 @@ fn no_lead_waits_and_no_lead_with_no_wait_refuses() {
     assert!(lead(&mut session, after) <= 0.0);
 
     session.run("SET distid.max_wait = 0");
-    server.set_clock(-5.0);
+    server.set_clock(-30.0);
     session.error(NEXT, "58000");
 }
 

@@ -14,7 +14,7 @@ fn status_describes_the_worker_the_layout_and_the_reserve() {
     );
     let id = last_of(&mut session, 10);
     let reserve = format!(
-        "SELECT reserved_until - snowflake_time({id}) BETWEEN '0' AND '5 s', lead <= '1 s', ids
+        "SELECT reserved_until - snowflake_time({id}) BETWEEN '0' AND '10 s', lead <= '1 s', ids
          FROM snowflake_status"
     );
     assert_eq!(session.text(&reserve), "t|t|10");

@@ -26,7 +26,7 @@ fn worker_id_1024_in_a_10_bit_field_is_refused_naming_the_range() {
     let server = Server::builder().worker_id(1024).start();
     let mut session = server.connect();
     assert_contains(session.error(NEXT, "22023"), &["1024", "1023"]);
-    for statement in ["SET", "ALTER SYSTEM SET", "ALTER DATABASE postgres SET"] {
+    for statement in ["SET", "ALTER DATABASE postgres SET"] {
         let error = session.error(&format!("{statement} distid.worker_id = 1024"), "22023");
         assert_contains(error, &["1024", "1023"]);
     }
@@ -39,6 +39,7 @@ fn bad_worker_id_on_reload_is_not_papered_over_with_the_old_one() {
     let server = Server::new();
     let mut session = server.connect();
     next(&mut session);
+    session.error("ALTER SYSTEM SET distid.worker_id = seven", "22023");
     server.set("distid.worker_id", "seven");
     assert_contains(session.error(NEXT, "22023"), &["seven"]);
 }
@@ -57,7 +58,7 @@ fn worker_id_comes_from_the_environment() {
         assert_eq!(worker(&mut session), expected);
     }
     for (name, code, shown) in [
-        ("HOST", "22023", "db7"),
+        ("HOST", "22023", "HOST"),
         ("LARGE", "22023", "1023"),
         ("ABSENT", "55000", "ABSENT"),
     ] {

@@ -33,6 +33,8 @@ impl Server {
         command.arg("-D").arg(self.data_dir());
         command.arg("-k").arg(self.dir());
         command.args(["-h", listen, "-p", &self.port().to_string()]);
+        // With this set, pgrx adds a backtrace to the detail of errors.
+        command.env_remove("RUST_BACKTRACE");
         command.envs(self.env.iter().cloned());
         log_to(&mut command, &self.log_path());
         *self.child() = Some(command.spawn().expect("run postgres"));
