@@ -1,9 +1,9 @@
 //! A call that waits for the clock can be seen, and ended.
 
-use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
-use support::postgres::{self, NoTls, error::SqlState};
-use support::{Client, Server, Sql, Stop};
+use support::postgres::NoTls;
+use support::{Client, Pending, Server, Sql, Stop, assert_our_error, eventually};
 
 use crate::{NEXT, count, next};
 
@@ -18,22 +18,8 @@ fn far_behind() -> (Server, i64) {
     (server, last)
 }
 
-type Call = JoinHandle<(Client, Result<i64, postgres::Error>)>;
-
-/// Returns once the call is asleep.
-fn start_waiting(server: &Server, mut session: Client) -> Call {
-    let pid = session.pid();
-    let call = thread::spawn(move || {
-        let result = session.query_one(NEXT, &[]).map(|row| row.get(0));
-        (session, result)
-    });
-    server.wait_until_waiting(pid, "Extension");
-    call
-}
-
-fn finish(call: Call) -> (Client, Result<i64, postgres::Error>) {
-    support::eventually("the call ends", || call.is_finished());
-    call.join().unwrap()
+fn start_waiting(server: &Server, session: Client) -> Pending {
+    Pending::waiting(server, session, NEXT, "Extension")
 }
 
 #[test]
@@ -43,8 +29,7 @@ fn cancel_ends_a_wait_and_harms_no_later_call() {
     let token = session.cancel_token();
     let call = start_waiting(&server, session);
     token.cancel_query(NoTls).unwrap();
-    let (mut session, result) = finish(call);
-    assert_eq!(result.unwrap_err().code(), Some(&SqlState::QUERY_CANCELED));
+    let mut session = call.fails("57014");
     server.set_clock(0.0);
     assert!(next(&mut session) > last);
     assert_eq!(count(&mut session, "waits"), 1);
@@ -63,7 +48,7 @@ fn fast_shutdown_ends_a_wait() {
     let (server, _) = far_behind();
     let call = start_waiting(&server, server.connect());
     server.stop(Stop::Fast);
-    finish(call).1.unwrap_err();
+    call.id().unwrap_err();
     assert!(server.log().contains("database system is shut down"));
 }
 
@@ -72,7 +57,7 @@ fn correcting_the_clock_ends_a_wait_with_an_id() {
     let (server, last) = far_behind();
     let call = start_waiting(&server, server.connect());
     server.set_clock(0.0);
-    assert!(finish(call).1.unwrap() > last);
+    assert!(call.id().unwrap() > last);
 }
 
 #[test]
@@ -80,7 +65,7 @@ fn clock_that_falls_further_back_ends_a_wait_with_an_error() {
     let (server, _) = far_behind();
     let call = start_waiting(&server, server.connect());
     server.set_clock(-3600.0);
-    support::assert_our_error(finish(call).1, "58000");
+    assert_our_error(call.id(), "58000");
 }
 
 #[test]
@@ -100,4 +85,20 @@ fn waiting_call_shows_as_a_wait_event_and_blocks_no_other_worker_id() {
     let mut other = server.create_database("other");
     other.run("SET distid.worker_id = 8; SET statement_timeout = '1min'");
     assert_eq!(other.text("SELECT snowflake_worker(snowflake_next())"), "8");
+}
+
+#[test]
+fn wait_is_bounded_under_a_clock_that_keeps_stepping_back() {
+    let server = Server::builder().fake_clock().start();
+    let mut observer = server.connect();
+    next(&mut observer);
+    // Each reading by itself calls for a sleep that max_wait allows.
+    let start = Instant::now();
+    server.set_clock(-5.0);
+    let call = start_waiting(&server, server.connect());
+    eventually("the call gives up", || {
+        server.set_clock(-5.0 - start.elapsed().as_secs_f64());
+        count(&mut observer, "clock_refusals") > 0
+    });
+    assert_our_error(call.id(), "58000");
 }

@@ -9,6 +9,10 @@ use postgres::{Client, SimpleQueryMessage};
 
 use crate::eventually;
 
+/// An SQL expression for the kilobytes of memory that the backend shares with no other process.
+pub const PRIVATE_KB: &str =
+    r"substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\s*(\d+)')::bigint";
+
 pub trait Sql {
     /// Runs one or more statements.
     fn run(&mut self, sql: &str);

@@ -22,6 +22,14 @@ impl Server {
         );
     }
 
+    /// Names a synchronous standby that never comes, so that each reservation hangs until
+    /// `synchronous_standby_names` is unset.
+    pub fn require_absent_standby(&self) {
+        self.set("synchronous_standby_names", "absent");
+        // The setting counts once the checkpointer has read it, which it does before a checkpoint.
+        self.connect().run("CHECKPOINT");
+    }
+
     /// Waits until this standby has replayed all that `primary` has flushed.
     pub fn catch_up_with(&self, primary: &Server) {
         let lsn = primary.connect().text("SELECT pg_current_wal_flush_lsn()");
