@@ -55,6 +55,7 @@ extension_sql_file!(
 
 #[pg_guard]
 pub extern "C-unwind" fn _PG_init() {
+    pg::report::spare_backtraces();
     // Loaded on demand, the library serves the readers alone.
     if pg::is_preloading() {
         pg::preload();

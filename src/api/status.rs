@@ -12,7 +12,7 @@ use crate::pg::call::{self, Call, sql_function};
 use crate::pg::server::Server;
 use crate::pg::slots::{self, Counter, Slot};
 use crate::pg::tag::TagSequence;
-use crate::pg::{report, segments, settings, snowflakes, text};
+use crate::pg::{segments, settings, snowflakes, text};
 
 sql_function!(snowflake_status, full: snowflake_status);
 sql_function!(tag_status, full: tag_status);
@@ -61,7 +61,11 @@ fn snowflake_backends() -> TableIterator<
         name!(clock_refusals, i64),
     ),
 > {
-    let slots = slots::all(report::answer(Server::get)).iter().zip(0..);
+    let slots = Server::get()
+        .map(slots::all)
+        .unwrap_or_default()
+        .iter()
+        .zip(0..);
     TableIterator::new(slots.filter_map(|(slot, number)| {
         Some((
             slot.pid()?,

@@ -156,8 +156,11 @@ macro_rules! sql_function {
             #[inline(never)]
             fn guarded(call: Call) -> Datum {
                 let full: fn(Call) -> distid_logic::error::Result<Datum> = $full;
+                let body = || full(call).map_err(|error| $crate::pg::report::Report::of(&error));
                 // SAFETY: nothing between here and PostgreSQL has a destructor for an error to skip.
-                unsafe { pg_sys::panic::pgrx_extern_c_guard(|| $crate::pg::report::answer(|| full(call))) }
+                unsafe {
+                    pg_sys::panic::pgrx_extern_c_guard(body).unwrap_or_else(|report| report.raise())
+                }
             }
 
             #[unsafe(export_name = stringify!($name))]

@@ -90,7 +90,7 @@ pub fn exit_without_handlers() {
 }
 
 /// Ends a background worker so that the postmaster starts it again, unless it is shutting down.
-pub fn exit_for_restart() -> ! {
+pub fn exit_for_restart() {
     // SAFETY: the ordinary way out of a PostgreSQL process.
     unsafe { pg_sys::proc_exit(1) }
 }

@@ -23,7 +23,8 @@ use pgrx::guc::{GucFlags, GucRegistry, GucSetting};
 use pgrx::pg_sys::GucSource;
 use pgrx::{pg_guard, pg_sys};
 
-use super::{report, session, text};
+use super::report::Report;
+use super::{session, text};
 
 type TextSetting = GucSetting<Option<CString>>;
 
@@ -167,7 +168,7 @@ unsafe fn check(value: *mut *mut c_char, source: GucSource::Type, check: Check) 
     };
     match layout.map(|layout| check(&value, &layout)) {
         Ok(Err(error)) if error.code == Code::BadArgument => {
-            report::refuse_setting(&error);
+            Report::of(&error).refuse_setting();
             false
         }
         _ => true,

@@ -149,6 +149,14 @@ impl Session {
                 }
             }
             2 if !global => self.restore(tag, near, stream)?,
+            // A dump of another server, whose range may be later than one on its way here.
+            2 => {
+                let other = Stream::Tag {
+                    machine: 1 - self.number,
+                    tag: number,
+                };
+                self.restore(tag, before.get(&other).copied().unwrap_or(0), stream)?
+            }
             // An ALTER that rolls back.
             3 => tag.locked(|| {
                 segment::cast_doubt(host, tag.key);
