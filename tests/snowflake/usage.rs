@@ -121,7 +121,6 @@ fn no_shared_preload_libraries_names_the_line_to_add() {
         "SELECT snowflake_accept_layout()",
         "SELECT snowflake_reset_clock()",
         "SELECT * FROM snowflake_status",
-        "SELECT * FROM snowflake_backends",
         "SELECT snowflake_time(1)",
     ] {
         assert_contains(
@@ -129,6 +128,7 @@ fn no_shared_preload_libraries_names_the_line_to_add() {
             &["shared_preload_libraries", "distid"],
         );
     }
+    assert_eq!(session.text("SELECT count(*) FROM snowflake_backends"), "0");
     session.run("LOAD 'distid'; SELECT * FROM pg_settings");
 }
 

@@ -40,6 +40,16 @@ fn text_arguments_in_other_encodings_give_a_clear_error() {
         }
         session.error(&format!("SET distid.worker_id = {text}"), "22023");
     }
-    let mut bytes = server.create_encoded_database("bytes", "SQL_ASCII");
-    bytes.pg_error(r"SELECT uuid_v5(uuid_namespace('dns'), E'\xff')", "22021");
+}
+
+#[test]
+fn sql_ascii_bytes_that_are_not_utf8_are_hashed_as_they_are() {
+    let server = Server::new();
+    let mut session = server.create_encoded_database("bytes", "SQL_ASCII");
+    session.run(r#"CREATE EXTENSION "uuid-ossp""#);
+    assert_eq!(
+        session.text(r"SELECT uuid_v5(uuid_ns_dns(), E'\xff')"),
+        session.text(r"SELECT uuid_generate_v5(uuid_ns_dns(), E'\xff')")
+    );
+    session.error(r"SELECT snowflake_layout(E'\xff')", "22023");
 }
