@@ -92,10 +92,3 @@ REVOKE ALL ON FUNCTION distid_state.worker_leases() FROM PUBLIC;
 CREATE VIEW worker_leases AS SELECT * FROM distid_state.worker_leases();
 COMMENT ON VIEW worker_leases IS
 'On a coordinator: the latest lease of each worker ID, and the fixed IDs announced in the last minute';
-
-GRANT EXECUTE ON FUNCTION
-distid_state.snowflake_status, distid_state.snowflake_backends, distid_state.tag_status,
-distid_state.coordinator_status, distid_state.worker_leases
-TO pg_monitor;
-GRANT SELECT ON snowflake_status, snowflake_backends, segment_status, coordinator_status, worker_leases
-TO pg_monitor;

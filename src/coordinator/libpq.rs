@@ -36,13 +36,13 @@ pub struct Connection {
 /// # Safety
 /// `text` must be null or a C string.
 unsafe fn string(text: *const c_char) -> String {
+    if text.is_null() {
+        return String::new();
+    }
     // SAFETY: the caller's promise.
-    let text = if text.is_null() {
-        c""
-    } else {
-        unsafe { CStr::from_ptr(text) }
-    };
-    text.to_string_lossy().into_owned()
+    unsafe { CStr::from_ptr(text) }
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// # Safety

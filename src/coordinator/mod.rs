@@ -23,7 +23,7 @@ use pgrx::bgworkers::{
 use pgrx::prelude::*;
 
 use crate::pg::server::Server;
-use crate::pg::{process, settings};
+use crate::pg::{process, settings, standby};
 use line::Line;
 
 /// The longest that a connection, or the answer to a call, may take.
@@ -59,10 +59,12 @@ pub extern "C-unwind" fn distid_courier(_argument: pg_sys::Datum) {
     let Ok(server) = Server::get() else { return };
     server.become_courier();
 
+    standby::publish_setting(server);
     let mut route = plan(server, None);
     while !process::shutdown_is_pending() {
         if process::reload_is_pending() {
             process::reload();
+            standby::publish_setting(server);
             route = plan(server, route);
         }
         let rest = route.as_mut().map_or(IDLE, |route| {

@@ -37,16 +37,25 @@ pub struct Storage {
     #[cfg(not(feature = "pg15"))]
     pub locator: pg_sys::RelFileLocator,
     pub number: u32,
-    /// This transaction gave it to a relation that existed before, so ROLLBACK brings back the old.
+    /// A rollback could bring back older storage and leave the relation standing.
     pub is_provisional: bool,
 }
 
 pub fn storage(relation: &pg_sys::RelationData) -> Storage {
     let (locator, number, replaced_in) = cfg_select! {
-        feature = "pg15" => (relation.rd_node, relation.rd_node.relNode, relation.rd_firstRelfilenodeSubid),
-        _ => (relation.rd_locator, relation.rd_locator.relNumber, relation.rd_firstRelfilelocatorSubid),
+        feature = "pg15" => (
+            relation.rd_node,
+            relation.rd_node.relNode,
+            [relation.rd_firstRelfilenodeSubid, relation.rd_newRelfilenodeSubid],
+        ),
+        _ => (
+            relation.rd_locator,
+            relation.rd_locator.relNumber,
+            [relation.rd_firstRelfilelocatorSubid, relation.rd_newRelfilelocatorSubid],
+        ),
     };
-    let is_provisional = replaced_in != 0 && relation.rd_createSubid == 0;
+    // The subtransactions of the first and the last replacement; 0 for none.
+    let is_provisional = replaced_in[0] != 0 && replaced_in != [relation.rd_createSubid; 2];
     Storage {
         locator,
         number: number.to_u32(),

@@ -15,7 +15,7 @@ pub mod settings;
 mod shmem;
 pub mod slots;
 pub mod snowflakes;
-mod standby;
+pub mod standby;
 pub mod tag;
 pub mod text;
 

@@ -103,8 +103,8 @@ impl Host for Server {
     }
 
     fn write<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
-        // SAFETY: the exclusive lock keeps everyone else out.
         self.locked(LWLockMode::LW_EXCLUSIVE, |state| {
+            // SAFETY: the exclusive lock keeps everyone else out.
             change(unsafe { &mut *state })
         })
     }

@@ -8,8 +8,8 @@ use std::cell::UnsafeCell;
 use std::ffi::CStr;
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use distid_logic::shared::{Arena, Atomics, Capacity, State};
 use distid_logic::uuids::{Node, Origin, RisingClock};
@@ -30,6 +30,9 @@ pub struct Shared {
     /// `None` if `distid.uuid_node` is invalid.
     pub origin: Option<Origin>,
     pub courier_latch: AtomicPtr<pg_sys::Latch>,
+    /// `distid.wait_for_standby` is off. A backend takes in no reload while it waits, so the
+    /// background worker says so here.
+    pub standby_waived: AtomicBool,
 }
 
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(ptr::null_mut());
@@ -108,6 +111,7 @@ unsafe extern "C-unwind" fn on_startup() {
             unix_clock: RisingClock::default(),
             origin: settings::uuid_node().ok().map(origin),
             courier_latch: AtomicPtr::default(),
+            standby_waived: AtomicBool::default(),
         });
         SHARED.store(shared, Relaxed);
     }

@@ -38,11 +38,23 @@ fn confirmed() -> Option<XLogRecPtr> {
         .then_some(flushed)
 }
 
+/// Passes this process's `distid.wait_for_standby` on to the calls that are waiting already.
+pub fn publish_setting(server: Server) {
+    server
+        .0
+        .standby_waived
+        .store(!settings::wait_for_standby(), SeqCst);
+}
+
 /// Lasts as a commit's wait would. A cancel ends it with an error.
 pub fn await_confirmation(lsn: XLogRecPtr) -> Result<()> {
-    let mut pause = MILLISECOND;
-    while settings::wait_for_standby() && confirmed().is_some_and(|flushed| flushed < lsn) {
-        Server::get()?.sleep(pause, Wait::Standby)?;
+    if !settings::wait_for_standby() {
+        return Ok(());
+    }
+    let (server, mut pause) = (Server::get()?, MILLISECOND);
+    while !server.0.standby_waived.load(SeqCst) && confirmed().is_some_and(|flushed| flushed < lsn)
+    {
+        server.sleep(pause, Wait::Standby)?;
         pause = (pause + pause / 8).min(50 * MILLISECOND);
     }
     Ok(())
