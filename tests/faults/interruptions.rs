@@ -13,6 +13,7 @@ for_both_kinds!(
     backend_killed_in_mid_reservation_harms_no_later_call,
     call_queued_behind_a_reservation_can_be_cancelled,
     error_caught_in_mid_reservation_frees_the_mark,
+    turning_wait_for_standby_off_frees_the_calls_that_wait,
 );
 
 /// A server whose reservations hang, and the last ID from before they did.
@@ -96,4 +97,13 @@ fn error_caught_in_mid_reservation_frees_the_mark(kind: Kind) {
     let other = waiting(&server, kind, "Extension");
     server.unset("synchronous_standby_names");
     assert_ascending(&[before, other.id().unwrap(), kind.next(&mut open)]);
+}
+
+fn turning_wait_for_standby_off_frees_the_calls_that_wait(kind: Kind) {
+    let (server, before) = stuck(kind);
+    let calls = ["Extension", "Lock"].map(|wait| waiting(&server, kind, wait));
+    server.set("distid.wait_for_standby", "off");
+    for call in calls {
+        assert!(call.id().unwrap() > before);
+    }
 }
