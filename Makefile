@@ -42,8 +42,9 @@ lint: ## Run the formatters' checks and the linters
 	@$(scripts)/setup.sh lint
 	@$(scripts)/lint.sh "$(PG_CONFIG)"
 
-bench: setup ## Measure each generator beside nextval and gen_random_uuid
-	@$(staged) cargo run --release --package distid-benches -- $(ARGS)
+bench: setup ## Measure speed: all sections or BENCH=calls; RECORD=1 rewrites docs/performance.md
+	@$(staged) cargo run --release --package distid-benches -- \
+		$(if $(filter-out 0,$(RECORD)),--record) $(if $(SCALE),--scale $(SCALE)) $(BENCH)
 
 soak: ## Draw IDs under random faults, and count repeats
 	@$(scripts)/setup.sh test

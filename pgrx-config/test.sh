@@ -4,7 +4,7 @@
 source "$(dirname "$0")/common.sh"
 
 case ${SUITE:-} in
-'') selection=(--package distid-logic --package distid-tests) ;;
+'') selection=(--package distid-logic --package distid-tests --package distid-benches) ;;
 logic) selection=(--package distid-logic) ;;
 *) selection=(--package distid-tests --test "$SUITE") ;;
 esac
