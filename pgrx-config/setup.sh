@@ -79,6 +79,7 @@ need_for_clients() {
 need_for_test() {
     need faketime have faketime
     need redis-server have redis-server
+    need openssl have openssl
     need pgbouncer have pgbouncer
     need_for_clients
     need git have git

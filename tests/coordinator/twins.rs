@@ -1,0 +1,186 @@
+//! Fixed worker IDs that are in use on two servers.
+
+use std::time::{Duration, Instant};
+
+use support::{Client, Server, Sql, Stop, WORKER_ID, assert_contains, eventually};
+
+use crate::fleet::*;
+
+const SHARD: &str = "SELECT snowflake_next(101)";
+
+/// A twin is refused after two of the holder's calls and one of its own, and then stays refused.
+#[track_caller]
+fn assert_not_refused(server: &Server, beside: &[&Server], call: impl FnOnce()) {
+    await_calls(server, 2);
+    beside.iter().for_each(|other| await_calls(other, 3));
+    await_calls(server, 3);
+    call();
+}
+
+fn await_claim(coordinator: &Server, worker: i32) {
+    coordinator.connect().wait_until(&format!(
+        "SELECT EXISTS (SELECT FROM worker_leases WHERE worker_id = {worker})"
+    ));
+}
+
+fn named(coordinator: &Server, name: &str, worker: i32) -> Server {
+    let builder = member(coordinator).worker_id(worker);
+    let server = builder.set("cluster_name", name).start();
+    await_claim(coordinator, worker);
+    server
+}
+
+/// A session of a new database, `shop`, whose own worker ID is 50.
+fn shop(server: &Server) -> Client {
+    let setting = "ALTER DATABASE shop SET distid.worker_id = 50";
+    server.create_database("shop").run(setting);
+    server.connect_to("shop")
+}
+
+#[test]
+fn second_container_from_one_image_is_refused_within_ten_seconds() {
+    let coordinator = coordinator();
+    let image = member(&coordinator).unset("distid.lease_time");
+    let first = image.clone().set("cluster_name", "first").start();
+    await_claim(&coordinator, WORKER_ID);
+    let second = image.set("cluster_name", "second").start();
+    let started = Instant::now();
+
+    // An open transaction keeps its leave to draw, unless that is revoked.
+    let mut session = second.connect();
+    session.run("BEGIN");
+    let error = stops_with(&mut session, SNOWFLAKE, "55006");
+    assert!(started.elapsed() < Duration::from_secs(10));
+    let postmaster = format!("postmaster {}", first.pid());
+    assert_contains(error, &["worker ID 7", "first at ", &postmaster]);
+    assert_eq!(worker(&first), WORKER_ID);
+    let claims = "SELECT worker_id, kind, split_part(holder, ' ', 1), refused
+                  FROM worker_leases ORDER BY holder";
+    let claims = coordinator.connect().text(claims);
+    assert_eq!(claims, "7|fixed|first|f\n7|fixed|second|t");
+}
+
+#[test]
+fn promoted_base_backup_beside_its_source_is_refused_until_it_has_its_own_id() {
+    let coordinator = coordinator();
+    let source = named(&coordinator, "source", WORKER_ID);
+    let copy = Server::builder().set("cluster_name", "copy");
+    let copy = copy.standby_of(&source, "copy");
+    copy.promote();
+    let error = stops_with(&mut copy.connect(), SNOWFLAKE, "55006");
+    assert_contains(error, &["source at "]);
+    assert_not_refused(&source, &[&copy], || assert_eq!(worker(&source), 7));
+
+    copy.set("distid.worker_id", 8);
+    assert_not_refused(&copy, &[&source], || assert_eq!(worker(&copy), 8));
+}
+
+#[test]
+fn restart_crash_and_failover_are_not_taken_for_a_twin() {
+    let coordinator = coordinator();
+    let server = named(&coordinator, "server", WORKER_ID);
+    let carries_on = |it: &Server| assert_not_refused(it, &[], || assert_eq!(worker(it), 7));
+    server.restart();
+    carries_on(&server);
+    server.crash();
+    server.start();
+    carries_on(&server);
+    let standby = Server::builder().standby_of(&server, "standby");
+    server.crash();
+    standby.promote();
+    carries_on(&standby);
+}
+
+#[test]
+fn holder_that_restarts_beside_its_refused_twin_is_not_refused() {
+    let coordinator = coordinator();
+    let holder = named(&coordinator, "holder", WORKER_ID);
+    let twin = clone_of(&holder, "twin");
+    stops_with(&mut twin.connect(), SNOWFLAKE, "55006");
+    holder.stop(Stop::Fast);
+    await_calls(&twin, 3);
+    twin.connect().error(SNOWFLAKE, "55006");
+
+    holder.start();
+    assert_not_refused(&holder, &[&twin], || assert_eq!(worker(&holder), 7));
+    twin.connect().error(SNOWFLAKE, "55006");
+}
+
+#[test]
+fn outage_leaves_the_holder_working_and_its_twin_refused() {
+    let coordinator = coordinator();
+    let holder = named(&coordinator, "holder", WORKER_ID);
+    let twin = clone_of(&holder, "twin");
+    stops_with(&mut twin.connect(), SNOWFLAKE, "55006");
+    coordinator.stop(Stop::Fast);
+    await_outage(&twin);
+    twin.connect().error(SNOWFLAKE, "55006");
+    holder.restart();
+    await_outage(&holder);
+    assert_eq!(worker(&holder), WORKER_ID);
+}
+
+#[test]
+fn shard_id_on_two_servers_is_refused_until_the_first_gives_it_up() {
+    let coordinator = coordinator();
+    let (east, west) = (
+        named(&coordinator, "east", 1),
+        named(&coordinator, "west", 2),
+    );
+    east.set("distid.shard_ids", "100-101");
+    east.connect().run(SHARD);
+    await_claim(&coordinator, 101);
+    west.set("distid.shard_ids", "101-102");
+    let mut session = west.connect();
+    let error = stops_with(&mut session, SHARD, "55006");
+    assert_contains(error, &["worker ID 101", "east at "]);
+    session.run("SELECT snowflake_next(), snowflake_next(102)");
+    east.connect().run(SHARD);
+
+    east.set("distid.shard_ids", 100);
+    eventually("west takes over", || session.batch_execute(SHARD).is_ok());
+    east.connect().error(SHARD, "22023");
+}
+
+#[test]
+fn shard_id_moved_to_another_server_is_not_refused() {
+    let coordinator = coordinator();
+    let (east, west) = (
+        named(&coordinator, "east", 1),
+        named(&coordinator, "west", 2),
+    );
+    east.set("distid.shard_ids", 101);
+    east.connect().run(SHARD);
+    await_claim(&coordinator, 101);
+    east.unset("distid.shard_ids");
+    west.set("distid.shard_ids", 101);
+    assert_not_refused(&west, &[&east], || west.connect().run(SHARD));
+}
+
+fn per_database_id_moves_after(giving_up: &str) {
+    let coordinator = coordinator();
+    let (east, west) = (
+        named(&coordinator, "east", 1),
+        named(&coordinator, "west", 2),
+    );
+    shop(&east).run(SNOWFLAKE);
+    await_claim(&coordinator, 50);
+    let mut moved = shop(&west);
+    let error = stops_with(&mut moved, SNOWFLAKE, "55006");
+    assert_contains(error, &["worker ID 50", "east at "]);
+    assert_eq!(worker(&west), 2);
+
+    east.connect().run(giving_up);
+    eventually("west takes over", || moved.batch_execute(SNOWFLAKE).is_ok());
+    assert_not_refused(&west, &[&east], || moved.run(SNOWFLAKE));
+}
+
+#[test]
+fn per_database_id_is_refused_until_the_first_database_is_dropped() {
+    per_database_id_moves_after("DROP DATABASE shop");
+}
+
+#[test]
+fn per_database_id_is_refused_until_the_first_database_gives_it_up() {
+    per_database_id_moves_after("ALTER DATABASE shop RESET distid.worker_id");
+}
