@@ -61,11 +61,11 @@ CREATE FUNCTION distid_coordinator.hello_v1(token uuid) RETURNS boolean
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'hello_v1';
 COMMENT ON FUNCTION distid_coordinator.hello_v1(uuid) IS 'Whether the caller is this very server';
 
-CREATE FUNCTION distid_coordinator.take_v1(tag text, count bigint, above bigint)
+CREATE FUNCTION distid_coordinator.take_v1(tag text, count bigint, above bigint, start bigint)
 RETURNS TABLE (first_id bigint, last_id bigint, stride bigint)
 VOLATILE STRICT PARALLEL UNSAFE ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'take_v1';
-COMMENT ON FUNCTION distid_coordinator.take_v1(text, bigint, bigint) IS
-'Up to count numbers of a tag, unless its counter is behind what the caller has seen';
+COMMENT ON FUNCTION distid_coordinator.take_v1(text, bigint, bigint, bigint) IS
+'Up to count numbers of a tag from start on, unless its counter is behind what the caller has seen';
 
 CREATE FUNCTION distid_coordinator.raise_v1(tag text, past_id bigint) RETURNS void
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'raise_v1';
@@ -80,13 +80,16 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'lease_v1';
 COMMENT ON FUNCTION distid_coordinator.lease_v1(uuid, text, text, text, bigint, bigint) IS
 'Grants or extends the lease of a worker ID, for a span in Unix microseconds';
 
-CREATE FUNCTION distid_coordinator.release_v1(token uuid, unused_from bigint) RETURNS void
+CREATE FUNCTION distid_coordinator.release_v1(token uuid, worker_id int, unused_from bigint) RETURNS void
 STRICT LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- No span starts before the year 1.
+    unused timestamptz := distid_state.moment(greatest(unused_from, -62135596800000000));
 BEGIN
     PERFORM distid_state.open_registry();
     UPDATE distid_state.leases l
-    SET span_end = least(l.span_end, greatest(l.span_start, distid_state.moment(unused_from)))
-    WHERE l.token = release_v1.token;
+    SET span_end = least(l.span_end, greatest(l.span_start, unused))
+    WHERE l.token = release_v1.token AND l.worker_id = release_v1.worker_id;
 END
 $$;
 COMMENT ON FUNCTION distid_coordinator.release_v1 IS 'Takes back the unused rest of a lease';
@@ -107,7 +110,9 @@ BEGIN
     INSERT INTO distid_state.servers AS s VALUES (caller, announce_v1.holder, turn, 0, now())
     ON CONFLICT (token) DO UPDATE
     SET holder = excluded.holder, previous_turn = s.last_turn, last_turn = turn, last_seen = now();
-    DELETE FROM distid_state.servers s WHERE s.last_seen < now() - interval '1 day';
+    DELETE FROM distid_state.servers s
+    WHERE s.last_seen < now() - interval '1 day'
+        AND NOT EXISTS (SELECT FROM distid_state.claims c WHERE c.refused_for = s.token);
 
     -- Out go the IDs that the caller has given up, and its refusals whose holder has.
     DELETE FROM distid_state.claims c

@@ -111,7 +111,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_statements IS
     'Internal: the statements that move a key to snowflakes, LOCK TABLE first; none once it is moved';
 
-CREATE FUNCTION snowflake_migration_plan(tbl regclass, col name) RETURNS
+CREATE FUNCTION @extschema@.snowflake_migration_plan(tbl regclass, col name) RETURNS
     TABLE (step int, statement text, note text)
 LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -145,7 +145,7 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_migration_plan IS
+COMMENT ON FUNCTION @extschema@.snowflake_migration_plan IS
     'The statements that snowflake_migrate would run, or what blocks them; changes nothing';
 
 CREATE FUNCTION distid_state.migration_prepare(tbl regclass, col name) RETURNS text[]
@@ -201,7 +201,7 @@ COMMENT ON FUNCTION distid_state.migration_prepare IS
 
 -- The statements run under the caller's search_path, as they would by hand: a rewrite calls the
 -- functions in the table's constraints, and those may rely on it. Every name here is qualified.
-CREATE FUNCTION snowflake_migrate(tbl regclass, col name) RETURNS void
+CREATE FUNCTION @extschema@.snowflake_migrate(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     statement pg_catalog.text;
@@ -211,5 +211,5 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_migrate IS
+COMMENT ON FUNCTION @extschema@.snowflake_migrate IS
     'Makes snowflake_next() a column''s default, widens it and its references, and drops its sequence';

@@ -7,19 +7,19 @@ BEGIN
     FOR statement IN
         WITH members AS (
             SELECT d.classid, d.objid
-            FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid
-            WHERE d.refclassid = 'pg_catalog.pg_extension'::regclass AND d.deptype = 'e'
+            FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
+            WHERE d.refclassid = 'pg_extension'::regclass AND d.deptype = 'e'
                 AND e.extname = 'distid'
         )
-        SELECT pg_catalog.format('REVOKE CREATE ON SCHEMA %I FROM %s',
+        SELECT format('REVOKE CREATE ON SCHEMA %I FROM %s',
             n.nspname, CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
-        FROM members m JOIN pg_catalog.pg_namespace n ON (n.tableoid, n.oid) = (m.classid, m.objid),
-            pg_catalog.aclexplode(n.nspacl) a
+        FROM members m JOIN pg_namespace n ON (n.tableoid, n.oid) = (m.classid, m.objid),
+            aclexplode(n.nspacl) a
         WHERE a.grantee <> n.nspowner AND a.privilege_type = 'CREATE'
         UNION ALL
-        SELECT pg_catalog.format('REVOKE ALL ON FUNCTION %s FROM %s', p.oid::regprocedure, a.grantee::regrole)
-        FROM members m JOIN pg_catalog.pg_proc p ON (p.tableoid, p.oid) = (m.classid, m.objid),
-            pg_catalog.aclexplode(p.proacl) a
+        SELECT format('REVOKE ALL ON FUNCTION %s FROM %s', p.oid::regprocedure, a.grantee::regrole)
+        FROM members m JOIN pg_proc p ON (p.tableoid, p.oid) = (m.classid, m.objid),
+            aclexplode(p.proacl) a
         WHERE a.grantee NOT IN (0, p.proowner)
     LOOP
         EXECUTE statement;
@@ -31,5 +31,7 @@ GRANT EXECUTE ON FUNCTION
 distid_state.snowflake_status, distid_state.snowflake_backends, distid_state.tag_status,
 distid_state.coordinator_status, distid_state.worker_leases
 TO pg_monitor;
-GRANT SELECT ON snowflake_status, snowflake_backends, segment_status, coordinator_status, worker_leases
+GRANT SELECT ON
+@extschema@.snowflake_status, @extschema@.snowflake_backends, @extschema@.segment_status,
+@extschema@.coordinator_status, @extschema@.worker_leases
 TO pg_monitor;

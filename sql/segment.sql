@@ -1,18 +1,18 @@
 -- Drawing from tags.
 
-CREATE FUNCTION segment_next(tag text) RETURNS bigint
+CREATE FUNCTION @extschema@.segment_next(tag text) RETURNS bigint
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'segment_next';
-COMMENT ON FUNCTION segment_next(text) IS 'The next number of a tag';
+COMMENT ON FUNCTION @extschema@.segment_next(text) IS 'The next number of a tag';
 
-CREATE FUNCTION segment_advance(tag text, past_id bigint) RETURNS void
+CREATE FUNCTION @extschema@.segment_advance(tag text, past_id bigint) RETURNS void
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'segment_advance';
-COMMENT ON FUNCTION segment_advance(text, bigint) IS
+COMMENT ON FUNCTION @extschema@.segment_advance(text, bigint) IS
 'Makes the later numbers of a tag exceed a number';
-REVOKE ALL ON FUNCTION segment_advance(text, bigint) FROM PUBLIC;
+REVOKE ALL ON FUNCTION @extschema@.segment_advance(text, bigint) FROM PUBLIC;
 
-CREATE FUNCTION segment_reserve(tag text, count bigint)
+CREATE FUNCTION @extschema@.segment_reserve(tag text, count bigint)
 RETURNS TABLE (first_id bigint, last_id bigint, stride bigint)
 VOLATILE STRICT PARALLEL UNSAFE ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'segment_reserve';
-COMMENT ON FUNCTION segment_reserve(text, bigint) IS
+COMMENT ON FUNCTION @extschema@.segment_reserve(text, bigint) IS
 'Sets numbers of a tag aside, for another server or an application';
-REVOKE ALL ON FUNCTION segment_reserve(text, bigint) FROM PUBLIC;
+REVOKE ALL ON FUNCTION @extschema@.segment_reserve(text, bigint) FROM PUBLIC;

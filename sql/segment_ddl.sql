@@ -41,7 +41,8 @@ BEGIN
     RETURN format('START %s CACHE %s INCREMENT %s MAXVALUE %s', start, step, stride, max_id);
 END
 $$;
-COMMENT ON FUNCTION distid_state.tag_options IS 'Checks the settings of a tag, and spells them as sequence options';
+COMMENT ON FUNCTION distid_state.tag_options IS
+'Checks the settings of a tag, and spells them as sequence options';
 REVOKE ALL ON FUNCTION distid_state.tag_options FROM PUBLIC;
 
 -- Refills queue behind a waiting ALTER or DROP, so the wait is bounded.
@@ -71,7 +72,7 @@ $$;
 COMMENT ON FUNCTION distid_state.seize_tag IS 'Locks a tag, waiting for at most distid.max_wait';
 REVOKE ALL ON FUNCTION distid_state.seize_tag FROM PUBLIC;
 
-CREATE FUNCTION segment_create(
+CREATE FUNCTION @extschema@.segment_create(
     tag text,
     start bigint DEFAULT 1,
     step bigint DEFAULT 1000,
@@ -114,10 +115,11 @@ EXCEPTION WHEN duplicate_table OR unique_violation THEN
     RAISE NOTICE 'tag "%" already exists, skipping', tag;
 END
 $$;
-COMMENT ON FUNCTION segment_create IS 'Creates a tag, whose numbers are start, start + stride, and so on';
-REVOKE ALL ON FUNCTION segment_create FROM PUBLIC;
+COMMENT ON FUNCTION @extschema@.segment_create IS
+'Creates a tag, whose numbers are start, start + stride, and so on';
+REVOKE ALL ON FUNCTION @extschema@.segment_create FROM PUBLIC;
 
-CREATE FUNCTION segment_alter(
+CREATE FUNCTION @extschema@.segment_alter(
     tag text,
     start bigint DEFAULT NULL,
     step bigint DEFAULT NULL,
@@ -132,10 +134,11 @@ DECLARE
     mark bigint;
 BEGIN
     IF num_nonnulls(start, step, stride, max_id) > 0 THEN
+        -- Not from pg_sequence, where an older snapshot would bring back older settings.
         SELECT distid_state.tag_options(
-            coalesce(start, s.seqstart), coalesce(step, s.seqcache),
-            coalesce(stride, s.seqincrement), coalesce(max_id, s.seqmax))
-        INTO options FROM pg_sequence s WHERE s.seqrelid = seized;
+            coalesce(start, s.start_value), coalesce(step, s.cache_size),
+            coalesce(stride, s.increment), coalesce(max_id, s.maximum_value))
+        INTO options FROM pg_sequence_parameters(seized) s;
         EXECUTE format('SELECT last_value FROM %s', seized) INTO mark;
         IF max_id < mark THEN
             PERFORM distid_state.refuse_argument('max_id', max_id::text,
@@ -148,10 +151,11 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION segment_alter IS 'Changes the settings of a tag; its numbers resume above its mark';
-REVOKE ALL ON FUNCTION segment_alter FROM PUBLIC;
+COMMENT ON FUNCTION @extschema@.segment_alter IS
+'Changes the settings of a tag; its numbers resume above its mark';
+REVOKE ALL ON FUNCTION @extschema@.segment_alter FROM PUBLIC;
 
-CREATE FUNCTION segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
+CREATE FUNCTION @extschema@.segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     EXECUTE format('DROP SEQUENCE %s', distid_state.seize_tag(tag, true));
@@ -162,5 +166,5 @@ EXCEPTION WHEN undefined_object THEN
     RAISE NOTICE 'tag "%" does not exist, skipping', tag;
 END
 $$;
-COMMENT ON FUNCTION segment_drop IS 'Drops a tag, and with it the memory of its numbers';
-REVOKE ALL ON FUNCTION segment_drop FROM PUBLIC;
+COMMENT ON FUNCTION @extschema@.segment_drop IS 'Drops a tag, and with it the memory of its numbers';
+REVOKE ALL ON FUNCTION @extschema@.segment_drop FROM PUBLIC;

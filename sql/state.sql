@@ -1,12 +1,18 @@
+-- The rest of the script runs as a superuser, so nothing that others have put in the target schema
+-- may stand in for a function or operator. PostgreSQL restores the path afterwards.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 -- The extension's own schemas, and a database's snowflake mark. These names end up in dumps, so
 -- they are a storage format.
 
 CREATE SCHEMA distid_state;
 COMMENT ON SCHEMA distid_state IS 'distid''s marks and internal functions';
 CREATE SCHEMA distid_tags;
-COMMENT ON SCHEMA distid_tags IS 'One sequence for each local tag; change them only through the segment functions';
+COMMENT ON SCHEMA distid_tags IS
+'One sequence for each local tag; change them only through the segment functions';
 CREATE SCHEMA distid_global_tags;
-COMMENT ON SCHEMA distid_global_tags IS 'One sequence for each global tag; change them only through the segment functions';
+COMMENT ON SCHEMA distid_global_tags IS
+'One sequence for each global tag; change them only through the segment functions';
 CREATE SCHEMA distid_coordinator;
 COMMENT ON SCHEMA distid_coordinator IS 'What other servers call when this database is their coordinator';
 GRANT USAGE ON SCHEMA distid_state, distid_tags, distid_global_tags, distid_coordinator TO PUBLIC;
@@ -34,13 +40,15 @@ REVOKE ALL ON FUNCTION distid_state.seal FROM PUBLIC;
 CREATE SEQUENCE distid_state.mark MINVALUE -1 START 0;
 COMMENT ON SEQUENCE distid_state.mark IS 'No snowflake of this database is above this ID';
 CREATE SEQUENCE distid_state.layout_epoch MINVALUE -9223372036854775807 START 0;
-COMMENT ON SEQUENCE distid_state.layout_epoch IS 'Epoch of the layout that this database issues under, in Unix milliseconds';
+COMMENT ON SEQUENCE distid_state.layout_epoch IS
+'Epoch of the layout that this database issues under, in Unix milliseconds';
 CREATE SEQUENCE distid_state.layout_bits MINVALUE 0 START 0;
-COMMENT ON SEQUENCE distid_state.layout_bits IS 'Tick and bit counts of the layout that this database issues under';
+COMMENT ON SEQUENCE distid_state.layout_bits IS
+'Tick and bit counts of the layout that this database issues under';
 
 SELECT
     distid_state.seal(mark),
-    pg_catalog.pg_extension_config_dump(mark, '')
-FROM pg_catalog.unnest(
+    pg_extension_config_dump(mark, '')
+FROM unnest(
     ARRAY['distid_state.mark', 'distid_state.layout_epoch', 'distid_state.layout_bits']::regclass []
 ) AS mark;

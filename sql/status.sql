@@ -9,8 +9,9 @@ VOLATILE STRICT PARALLEL RESTRICTED ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'sno
 COMMENT ON FUNCTION distid_state.snowflake_status() IS 'The row of snowflake_status';
 REVOKE ALL ON FUNCTION distid_state.snowflake_status() FROM PUBLIC;
 
-CREATE VIEW snowflake_status AS SELECT * FROM distid_state.snowflake_status();
-COMMENT ON VIEW snowflake_status IS 'The snowflakes of this database, with the counts of the whole server';
+CREATE VIEW @extschema@.snowflake_status AS SELECT * FROM distid_state.snowflake_status();
+COMMENT ON VIEW @extschema@.snowflake_status IS
+'The snowflakes of this database, with the counts of the whole server';
 
 CREATE FUNCTION distid_state.snowflake_backends()
 RETURNS TABLE (
@@ -20,8 +21,8 @@ VOLATILE STRICT PARALLEL RESTRICTED ROWS 100 LANGUAGE c AS 'MODULE_PATHNAME', 's
 COMMENT ON FUNCTION distid_state.snowflake_backends() IS 'The rows of snowflake_backends';
 REVOKE ALL ON FUNCTION distid_state.snowflake_backends() FROM PUBLIC;
 
-CREATE VIEW snowflake_backends AS SELECT * FROM distid_state.snowflake_backends();
-COMMENT ON VIEW snowflake_backends IS 'Each live backend that has asked for a snowflake';
+CREATE VIEW @extschema@.snowflake_backends AS SELECT * FROM distid_state.snowflake_backends();
+COMMENT ON VIEW @extschema@.snowflake_backends IS 'Each live backend that has asked for a snowflake';
 
 CREATE FUNCTION distid_state.tag_status(tag oid)
 RETURNS TABLE (
@@ -31,7 +32,7 @@ VOLATILE STRICT PARALLEL RESTRICTED ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'tag
 COMMENT ON FUNCTION distid_state.tag_status(oid) IS 'The live columns of segment_status';
 REVOKE ALL ON FUNCTION distid_state.tag_status(oid) FROM PUBLIC;
 
-CREATE VIEW segment_status AS
+CREATE VIEW @extschema@.segment_status AS
 SELECT
     c.relname::text COLLATE "default" AS tag,
     n.nspname = 'distid_global_tags' AS global,
@@ -55,7 +56,7 @@ INNER JOIN pg_namespace AS n ON c.relnamespace = n.oid
 INNER JOIN pg_sequence AS s ON c.oid = s.seqrelid
 CROSS JOIN LATERAL distid_state.tag_status(c.oid) AS t
 WHERE c.relkind = 'S' AND n.nspname IN ('distid_tags', 'distid_global_tags');
-COMMENT ON VIEW segment_status IS 'Each tag of this database; reading it draws nothing';
+COMMENT ON VIEW @extschema@.segment_status IS 'Each tag of this database; reading it draws nothing';
 
 CREATE FUNCTION distid_state.coordinator_status()
 RETURNS TABLE (
@@ -66,8 +67,8 @@ VOLATILE STRICT PARALLEL RESTRICTED ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'coo
 COMMENT ON FUNCTION distid_state.coordinator_status() IS 'The row of coordinator_status';
 REVOKE ALL ON FUNCTION distid_state.coordinator_status() FROM PUBLIC;
 
-CREATE VIEW coordinator_status AS SELECT * FROM distid_state.coordinator_status();
-COMMENT ON VIEW coordinator_status IS 'How this server stands with its coordinator';
+CREATE VIEW @extschema@.coordinator_status AS SELECT * FROM distid_state.coordinator_status();
+COMMENT ON VIEW @extschema@.coordinator_status IS 'How this server stands with its coordinator';
 
 CREATE FUNCTION distid_state.worker_leases() RETURNS TABLE (
     worker_id int, kind text, holder text, span_start timestamptz, span_end timestamptz,
@@ -89,6 +90,6 @@ $$;
 COMMENT ON FUNCTION distid_state.worker_leases() IS 'The rows of worker_leases';
 REVOKE ALL ON FUNCTION distid_state.worker_leases() FROM PUBLIC;
 
-CREATE VIEW worker_leases AS SELECT * FROM distid_state.worker_leases();
-COMMENT ON VIEW worker_leases IS
+CREATE VIEW @extschema@.worker_leases AS SELECT * FROM distid_state.worker_leases();
+COMMENT ON VIEW @extschema@.worker_leases IS
 'On a coordinator: the latest lease of each worker ID, and the fixed IDs announced in the last minute';

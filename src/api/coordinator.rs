@@ -15,6 +15,7 @@ use super::{segment, void};
 use crate::pg::call::{Call, sql_function};
 use crate::pg::segments::{self, Tagged};
 use crate::pg::server::Server;
+use crate::pg::tag::TagSequence;
 use crate::pg::{clock, text};
 
 sql_function!(hello_v1, full: |call| {
@@ -24,7 +25,7 @@ sql_function!(hello_v1, full: |call| {
 
 sql_function!(take_v1, full: |call| {
     let count = segment::count(call.bigint(1))?;
-    let range = with_own_tag(call, |dispenser| dispenser.serve(count, call.bigint(2)))?;
+    let range = with_own_tag(call, |dispenser| dispenser.serve(count, call.bigint(2), call.bigint(3)))?;
     Ok(segment::range_row(call, range))
 });
 
@@ -33,19 +34,19 @@ sql_function!(raise_v1, full: |call| with_own_tag(call, |dispenser| dispenser.ad
 sql_function!(lease_v1, full: lease);
 
 fn with_own_tag<R>(call: Call, work: impl FnOnce(&Tagged) -> Result<R>) -> Result<R> {
-    segments::with_dispenser("segment_reserve", call.text(0), |dispenser| {
-        if dispenser.tag.is_global() {
-            return Err(Code::NotReady.error(
-                format!(
-                    "tag {} is global in the coordinator's database too",
-                    quoted(&dispenser.tag.name())
-                ),
-                "The coordinator's tag is the counter, so it cannot draw from another.",
-                "Create it there with global => false, in a database apart from those that draw.",
-            ));
-        }
-        work(dispenser)
-    })
+    let host = &Server::for_writing("segment_reserve")?;
+    let tag = &TagSequence::open(call.text(0))?;
+    if tag.is_global() {
+        return Err(Code::NotReady.error(
+            format!(
+                "tag {} is global in the coordinator's database too",
+                quoted(&tag.name())
+            ),
+            "The coordinator's tag is the counter, so it cannot draw from another.",
+            "Create it there with global => false, in a database apart from those that draw.",
+        ));
+    }
+    work(&segments::dispenser(host, tag))
 }
 
 /// Runs as the extension's owner, under a pinned `search_path`.

@@ -61,8 +61,8 @@ unsafe extern "C" fn on_notice(warned: *mut c_void, notice: *const PGresult) {
     }
 }
 
-/// libpq quotes what it cannot parse, and a misplaced `@` or `/` turns part of a password into a
-/// host, port or database name, which it quotes too. So such a string never gets that far.
+/// libpq quotes what it cannot parse, and a misplaced `@`, `/` or `=` turns part of a password into
+/// another value, which it quotes too. So such a string never gets that far.
 fn is_well_formed(address: &CStr) -> bool {
     // SAFETY: walks the array up to its null keyword, then frees it.
     unsafe {
@@ -77,6 +77,16 @@ fn is_well_formed(address: &CStr) -> bool {
         let sound = all
             .map(|option| (string(option.keyword), string(option.val)))
             .all(|(key, value)| match &*key {
+                "password" | "sslpassword" => true,
+                _ if ["password=", "pwd="]
+                    .iter()
+                    .any(|key| value.to_lowercase().contains(key)) =>
+                {
+                    false
+                }
+                "host" | "user" | "dbname" if value.contains('=') && !value.starts_with('/') => {
+                    false
+                }
                 "host" => value
                     .split(',')
                     .all(|host| host.starts_with(['/', '@']) || !host.contains('@')),

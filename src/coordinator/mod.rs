@@ -16,7 +16,7 @@ use distid_logic::error::Result;
 use distid_logic::host::Host;
 use distid_logic::identity::CoordinatorKind;
 use distid_logic::time::{MINUTE, Micros};
-use distid_logic::workers::{Worker, WorkerSet};
+use distid_logic::workers::WorkerSet;
 use pgrx::bgworkers::{
     BackgroundWorker, BackgroundWorkerBuilder, BgWorkerStartTime, SignalWakeFlags,
 };
@@ -89,7 +89,7 @@ fn plan(server: Server, old: Option<Route>) -> Option<Route> {
         courier::forget_coordinator(&server);
     }
     let kind = CoordinatorKind::of(&address)?;
-    let orders = orders(kind)
+    let orders = orders()
         .inspect_err(|error| courier::note_failure(&server, &error.message))
         .ok()?;
     if old
@@ -114,12 +114,10 @@ fn plan(server: Server, old: Option<Route>) -> Option<Route> {
     })
 }
 
-fn orders(kind: CoordinatorKind) -> Result<Orders> {
+fn orders() -> Result<Orders> {
     // A bad worker ID is for the sessions to report; global tags do not depend on it.
     let identity = settings::identity().ok();
-    let auto = identity
-        .as_ref()
-        .is_some_and(|identity| identity.worker == Some(Worker::Leased));
+
     let name = match process::setting(c"cluster_name") {
         name if name.is_empty() => name,
         name => format!("{name} at "),
@@ -133,7 +131,7 @@ fn orders(kind: CoordinatorKind) -> Result<Orders> {
         layout: settings::layout()?,
         pool: settings::auto_pool()?,
         lease_time: settings::lease_time(),
-        leases: auto && kind == CoordinatorKind::Postgres,
+
         fixed: identity.map_or_else(WorkerSet::default, |identity| identity.fixed()),
     })
 }

@@ -52,9 +52,10 @@ impl Coordinator for Postgres {
                     request.tag.to_string(),
                     count.to_string(),
                     request.above.to_string(),
+                    request.series.start.to_string(),
                 ];
                 let rows = query(
-                    c"SELECT * FROM distid_coordinator.take_v1($1, $2, $3)",
+                    c"SELECT * FROM distid_coordinator.take_v1($1, $2, $3, $4)",
                     &values,
                 )
                 .map_err(|failure| explain_unknown(failure, &request))?;
@@ -91,10 +92,10 @@ impl Coordinator for Postgres {
                     end: column(row, 2)?,
                 })
             }
-            Call::Release { token, at } => {
+            Call::Release { token, worker, at } => {
                 query(
-                    c"SELECT distid_coordinator.release_v1($1, $2)",
-                    &[text(token), at.to_string()],
+                    c"SELECT distid_coordinator.release_v1($1, $2, $3)",
+                    &[text(token), worker.to_string(), at.to_string()],
                 )?;
                 Ok(Reply::Done)
             }

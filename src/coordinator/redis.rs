@@ -4,21 +4,32 @@ use distid_logic::cluster::mailbox::Errand;
 use distid_logic::cluster::{
     Call, Coordinator, Failure, Reply, TagRequest, lost_tag, went_backwards,
 };
-use distid_logic::error::{Code, quoted};
+use distid_logic::segment::Series;
 use redis::{Client, RedisError};
 
 use super::line::{Connection, Outcome};
 use super::{CALL_TIMEOUT, CONNECT_TIMEOUT};
 
-/// Reads the counter and compares it with `ARGV[1]`, as text, since Lua's numbers lose the low bits
-/// of a bigint. With `ARGV[2]`, adds that to a sound counter; without, raises an unsound one.
-/// Returns the counter as it was.
-const SCRIPT: &str = "
-    local counter, least = redis.call('GET', KEYS[1]), ARGV[1]
-    if counter and not counter:match('^%d+$') then counter = false end
-    local sound = counter and (#counter > #least or (#counter == #least and counter >= least))
-    if ARGV[2] and sound then redis.call('INCRBY', KEYS[1], ARGV[2]) end
-    if not ARGV[2] and not sound then redis.call('SET', KEYS[1], least) end
+/// Counters are compared as text, since Lua's numbers lose the low bits of a bigint.
+const PRELUDE: &str = "
+    local function below(a, b) return #a < #b or (#a == #b and a < b) end
+    local counter = redis.call('GET', KEYS[1])
+    if counter and not counter:match('^%d+$') then counter = false end";
+
+/// Makes the counter at least `ARGV[1]`.
+const RAISE: &str = "
+    if not counter or below(counter, ARGV[1]) then redis.call('SET', KEYS[1], ARGV[1]) end";
+
+/// Leaves a counter that is missing or below `ARGV[1]` as it is. Otherwise makes it at least
+/// `ARGV[2]`, and adds `ARGV[3]`, stopping at the largest bigint. Returns what it added to.
+const TAKE: &str = "
+    if not counter or below(counter, ARGV[1]) then return counter end
+    if below(counter, ARGV[2]) then counter = ARGV[2]; redis.call('SET', KEYS[1], counter) end
+    local sum = redis.pcall('INCRBY', KEYS[1], ARGV[3])
+    if type(sum) == 'table' then
+        if not sum.err:find('overflow') then return sum end
+        redis.call('SET', KEYS[1], '9223372036854775807')
+    end
     return counter";
 
 struct Redis(redis::Connection);
@@ -53,54 +64,35 @@ fn unreachable(error: RedisError) -> Failure {
 }
 
 impl Redis {
-    fn run(
-        &mut self,
-        request: &TagRequest,
-        increment: Option<i64>,
-    ) -> Result<Option<i64>, RedisError> {
-        let key = format!("distid:{}", request.tag);
-        redis::cmd("EVAL")
-            .arg(SCRIPT)
+    fn run(&mut self, script: &str, tag: &str, numbers: &[i64]) -> Outcome<Option<i64>> {
+        let numbers: Vec<_> = numbers.iter().map(|&number| number.max(0)).collect();
+        let mut command = redis::cmd("EVAL");
+        command
+            .arg(format!("{PRELUDE}{script}"))
             .arg(1)
-            .arg(key)
-            .arg(request.above.max(0))
-            .arg(increment)
-            .query(&mut self.0)
+            .arg(format!("distid:{tag}"))
+            .arg(numbers);
+        command.query(&mut self.0).map_err(unreachable)
     }
 
     fn take(&mut self, request: &TagRequest, count: u64) -> Outcome {
-        let ran_out =
-            || {
-                Failure::Refused(Code::Exhausted.error(
-                format!("tag {} has run out of numbers", quoted(&request.tag)),
-                format!("Its counter in Redis has no range left up to {}.", request.series.max),
-                "Raise max_id with segment_alter(), if the columns that take the numbers allow it.",
-            ))
-            };
-        // Any run of this many integers holds exactly `count` numbers of the series.
-        let increment = (count as i64)
-            .checked_mul(request.series.stride)
-            .ok_or_else(ran_out)?;
-        let counter = self.run(request, Some(increment)).map_err(|error| {
-            if error.to_string().contains("overflow") {
-                ran_out()
-            } else {
-                unreachable(error)
+        let TagRequest {
+            tag, series, above, ..
+        } = request;
+        // From the start on, any run of this many integers holds `count` numbers of the series.
+        let increment = (count as i64).saturating_mul(series.stride);
+        let range = match self.run(TAKE, tag, &[*above, series.start - 1, increment])? {
+            None => Err(lost_tag(tag)),
+            Some(counter) if counter < *above => Err(went_backwards(tag, counter + 1, *above)),
+            Some(counter) => {
+                let ours = Series {
+                    max: counter.saturating_add(increment).min(series.max),
+                    ..*series
+                };
+                ours.take(counter, count).ok_or_else(|| series.ran_out(tag))
             }
-        })?;
-        match counter {
-            None => Err(Failure::Refused(lost_tag(&request.tag))),
-            Some(counter) if counter < request.above => Err(Failure::Refused(went_backwards(
-                &request.tag,
-                counter + 1,
-                request.above,
-            ))),
-            Some(counter) => request
-                .series
-                .take(counter, count)
-                .map(Reply::Range)
-                .ok_or_else(ran_out),
-        }
+        };
+        range.map(Reply::Range).map_err(Failure::Refused)
     }
 }
 
@@ -111,9 +103,8 @@ impl Coordinator for Redis {
         match call {
             Call::Errand(Errand::Take(request, count)) => self.take(&request, count),
             Call::Errand(Errand::Raise(request)) => self
-                .run(&request, None)
-                .map(|_| Reply::Done)
-                .map_err(unreachable),
+                .run(RAISE, &request.tag, &[request.above])
+                .map(|_| Reply::Done),
             // Redis serves global tags only, so the rest is just a sign of life.
             _ => redis::cmd("PING")
                 .exec(&mut self.0)

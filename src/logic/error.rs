@@ -87,7 +87,9 @@ pub fn clipped<const N: usize>(text: &str) -> ArrayString<N> {
 
 /// A user's text in quotes, short enough for a message.
 pub fn quoted(text: &str) -> String {
-    let shown = clipped::<96>(text);
-    let rest = if shown.len() < text.len() { "..." } else { "" };
-    format!("\"{shown}{rest}\"")
+    // The longest tag still shows whole.
+    match text.char_indices().nth(96) {
+        Some((end, _)) => format!("\"{}...\"", &text[..end]),
+        None => format!("\"{text}\""),
+    }
 }

@@ -11,6 +11,7 @@
 //! 4. The turn at the data-directory file.
 
 use std::ffi::{CStr, c_int};
+use std::mem::ManuallyDrop;
 
 use distid_logic::error::{Code, Result, quoted};
 use distid_logic::mark::{Mark, Reading};
@@ -73,7 +74,18 @@ struct Row {
     is_called: bool,
 }
 
-pub struct Sequence(PgRelation);
+pub struct Sequence(ManuallyDrop<PgRelation>);
+
+impl Drop for Sequence {
+    fn drop(&mut self) {
+        // After an error the resource owner may be another, and closing under it would raise a
+        // second error inside the first, which aborts the server. The transaction's abort closes it.
+        if !std::thread::panicking() {
+            // SAFETY: the relation is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.0) };
+        }
+    }
+}
 
 impl Sequence {
     /// Finds `schema.name`, and locks it until the transaction ends, savepoints or not.
@@ -104,7 +116,7 @@ impl Sequence {
     /// The caller has locked the relation, and knows that it exists.
     pub fn open(oid: Oid) -> Result<Self> {
         // SAFETY: as the caller knows.
-        let sequence = Self(unsafe { PgRelation::open(oid) });
+        let sequence = Self(ManuallyDrop::new(unsafe { PgRelation::open(oid) }));
         let class = sequence.class();
         if (class.relkind as u8, class.relpersistence as u8)
             == (pg_sys::RELKIND_SEQUENCE, pg_sys::RELPERSISTENCE_PERMANENT)
@@ -180,6 +192,12 @@ impl Sequence {
         }
     }
 
+    /// For a holder of RowExclusiveLock.
+    fn read_locked(&self) -> Reading {
+        // SAFETY: the relation is open, and its file stays while the lock is held.
+        self.read_page(unsafe { pg_sys::ReadBuffer(self.0.as_ptr(), 0) })
+    }
+
     /// Runs `work` under RowExclusiveLock.
     fn unaltered<R>(&self, work: impl FnOnce() -> R) -> R {
         // SAFETY: locks and unlocks an open relation under one resource owner.
@@ -214,10 +232,7 @@ impl Mark for Sequence {
         unsafe { pg_sys::AcceptInvalidationMessages() };
         Ok(match self.resident_page() {
             Some(buffer) => self.read_page(buffer),
-            // SAFETY: the relation is open, and its file stays while the lock is held.
-            None => {
-                self.unaltered(|| self.read_page(unsafe { pg_sys::ReadBuffer(self.0.as_ptr(), 0) }))
-            }
+            None => self.unaltered(|| self.read_locked()),
         })
     }
 
@@ -253,8 +268,7 @@ impl Mark for Sequence {
             pg_sys::SetUserIdAndSecContext(user, context);
         }
         // Not `read`: a cancel here would leave the write unrecorded.
-        // SAFETY: the relation is open, and `setval` holds its lock.
-        Ok(self.read_page(unsafe { pg_sys::ReadBuffer(self.0.as_ptr(), 0) }))
+        Ok(self.read_locked())
     }
 
     fn secure(&self, written: &Reading) -> Result<()> {

@@ -52,8 +52,9 @@ pub fn await_confirmation(lsn: XLogRecPtr) -> Result<()> {
         return Ok(());
     }
     let (server, mut pause) = (Server::get()?, MILLISECOND);
-    while !server.0.standby_waived.load(SeqCst) && confirmed().is_some_and(|flushed| flushed < lsn)
-    {
+    // Only a backend that has yet to take in a reload can be behind the background worker.
+    let waived = || process::reload_is_pending() && server.0.standby_waived.load(SeqCst);
+    while !waived() && confirmed().is_some_and(|flushed| flushed < lsn) {
         server.sleep(pause, Wait::Standby)?;
         pause = (pause + pause / 8).min(50 * MILLISECOND);
     }

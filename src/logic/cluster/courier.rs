@@ -23,8 +23,7 @@ pub struct Orders {
     pub layout: Layout,
     pub pool: WorkerSet,
     pub lease_time: Micros,
-    /// Whether to hold a lease before any session asks for one.
-    pub leases: bool,
+
     pub fixed: WorkerSet,
 }
 
@@ -36,8 +35,6 @@ pub struct Courier {
     /// No call is made before this, after the coordinator could not be reached.
     retry_at: Micros,
     back_off: Micros,
-    /// Set once a session has asked for a lease, which is then kept up.
-    asked: bool,
 }
 
 /// The coordinator could not be reached, for this reason.
@@ -78,10 +75,12 @@ impl Courier {
     ) -> Round {
         let now = host.steady();
         let heartbeat = now >= self.next_heartbeat;
-        let urgent = now >= self.next_lease && host.read(|state| state.member.wanted.is_some());
-        self.asked |= urgent;
-        if urgent || (heartbeat && (self.asked || orders.leases)) {
-            self.lease(host, coordinator, orders)?;
+        let wanted = host.write(|state| state.member.wanted.take_if(|_| now >= self.next_lease));
+        let held = host.read(|state| state.member.lease).filter(|_| heartbeat);
+        // A span starts where the sessions are, which a clock that has moved since cannot tell.
+        let renewal = held.map(|span| span.from.max(last_tick(host, span, &orders.layout)));
+        if let Some(from) = wanted.or(renewal) {
+            self.lease(host, coordinator, orders, from)?;
         }
         if heartbeat {
             announce(host, coordinator, orders)?;
@@ -95,13 +94,10 @@ impl Courier {
         host: &impl Host,
         coordinator: &mut impl Coordinator,
         orders: &Orders,
+        from: Tick,
     ) -> Round {
         let layout = orders.layout;
-        let (token, wanted) =
-            host.write(|state| (state.member.lease_token, state.member.wanted.take()));
-        // A waiting call's tick may be some way back; the span reaches on from the present.
-        let now = layout.tick_at(host.now());
-        let from = wanted.unwrap_or(0).max(now);
+        let token = host.read(|state| state.member.lease_token);
         let ticks = (orders.lease_time / layout.tick_length()) as Tick + 1;
         let request = lease::Request {
             token,
@@ -109,7 +105,7 @@ impl Courier {
             layout,
             pool: orders.pool.clone(),
             start: layout.start_of(from),
-            end: layout.start_of(from + ticks),
+            end: layout.start_of(from.max(layout.tick_at(host.now())) + ticks),
         };
         let outcome =
             call(host, coordinator, Call::Lease(request))?.and_then(|reply| match reply {
@@ -140,6 +136,10 @@ impl Courier {
     }
 }
 
+fn last_tick(host: &impl Host, span: Span, layout: &Layout) -> Tick {
+    host.atomics().word(span.worker).load(SeqCst) >> layout.sequence_bits()
+}
+
 /// Stops using the lease, and returns the call that gives back the rest of it.
 pub fn surrender(host: &impl Host, layout: &Layout) -> Option<Call> {
     let (token, span) = host.write(|state| {
@@ -147,10 +147,11 @@ pub fn surrender(host: &impl Host, layout: &Layout) -> Option<Call> {
         host.atomics().revoke_passes();
         lease
     })?;
-    let last = host.atomics().word(span.worker).load(SeqCst) >> layout.sequence_bits();
+
     Some(Call::Release {
         token,
-        at: layout.start_of(last + 1),
+        worker: span.worker,
+        at: layout.start_of(last_tick(host, span, layout) + 1),
     })
 }
 

@@ -3,7 +3,7 @@
 //! A lease is a worker ID for a span of ID time. Spans of one worker ID never overlap, and that
 //! alone keeps IDs apart. The coordinator's clock only turns away requests that make no sense.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::error::{Code, Result};
 use crate::layout::Layout;
@@ -66,11 +66,27 @@ pub fn grant(leases: &[Lease], request: &Request, now: Micros) -> Result<Lease> 
                 "Its servers use \"{}\", and this one \"{layout}\".",
                 other.layout
             ),
-            "Set distid.layout alike on all servers of one coordinator.",
+            "Set distid.layout alike on all servers of one coordinator. Once all have changed, empty \
+             distid_state.leases there.",
         ));
     }
-    let live = |lease: &&Lease| lease.token != token && lease.end > now;
-    if let Some(other) = leases.iter().filter(live).find(|lease| lease.pool != pool) {
+    // Only a newcomer is held to the others' pool, so that running servers can change it in turn.
+    let mut live: HashMap<u128, &Lease> = HashMap::new();
+    for lease in leases
+        .iter()
+        .filter(|lease| lease.end > now || lease.token == token)
+    {
+        live.entry(lease.token)
+            .and_modify(|latest| {
+                if lease.end > latest.end {
+                    *latest = lease
+                }
+            })
+            .or_insert(lease);
+    }
+    if !live.contains_key(&token)
+        && let Some(other) = live.values().find(|lease| lease.pool != pool)
+    {
         return Err(Code::NotReady.error(
             "the coordinator leases worker IDs from another pool",
             format!(

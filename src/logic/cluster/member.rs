@@ -157,7 +157,7 @@ impl Member {
     }
 }
 
-/// Asks for a lease that includes `tick`. Fails once a call that has waited `since` should.
+/// Asks for a lease from `tick` on. Fails once a call that has waited `since` should.
 pub(crate) fn ask_for_lease(
     host: &impl Host,
     tick: Tick,

@@ -21,7 +21,7 @@ use mailbox::Errand;
 pub struct TagRequest {
     /// 63 bytes of any encoding fit in three times as many of UTF-8.
     pub tag: ArrayString<189>,
-    /// For a coordinator that has only a counter.
+    /// No range lies below its start. The stride counts only where the coordinator has no tag.
     pub series: Series,
     /// The server has used, or been told to skip, the numbers up to this one.
     pub above: i64,
@@ -33,9 +33,10 @@ pub struct TagRequest {
 pub enum Call {
     Errand(Errand),
     Lease(lease::Request),
-    /// Gives back what lies from `at` on of the token's lease.
+    /// Gives back what lies from `at` on of the token's lease of `worker`.
     Release {
         token: u128,
+        worker: u32,
         at: Micros,
     },
     /// Names all the fixed worker IDs in use, and doubles as the sign of life.

@@ -59,14 +59,14 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
         self.set_aside(|options, reading, past| {
             let mut range = options.series.take(past, count);
             if self.tag.is_global() && range.is_some_and(|range| range.count() == count) {
-                let errand = Errand::Take(self.request(options, reading, past), count);
+                let errand = self.take_errand(options, reading, past, count);
                 range = self
                     .run_errand(errand)?
                     .and_then(|range| range.clipped(options.series.max, count));
             }
             range
                 .filter(|range| range.count() == count)
-                .ok_or_else(|| self.ran_out(&options.series))
+                .ok_or_else(|| options.series.ran_out(&self.tag.name()))
         })
     }
 

@@ -18,6 +18,21 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
         }
     }
 
+    /// A new tag's mark lies just below its start, but that is no sign of where the counter was.
+    pub(super) fn take_errand(
+        &self,
+        options: &Options,
+        reading: &Reading,
+        past: i64,
+        count: u64,
+    ) -> Errand {
+        let is_new = !reading.used && past < options.series.start;
+        Errand::Take(
+            self.request(options, reading, if is_new { -1 } else { past }),
+            count,
+        )
+    }
+
     /// Under the mark's lock: a range above `past` if one has come, else a request for one.
     pub(super) fn collect(
         &self,
@@ -31,14 +46,16 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
         let now = self.host.steady();
         match (self.host.write(|state| state.mailbox.answer(key)), need) {
             (Answer::Pending, _) => return Ok(None),
-            // One at or below `past` was overtaken by an advance or a restore.
-            (Answer::Range(range), _) if range.first > past => {
+            // Any other was overtaken by a restore, or by a new start.
+            (Answer::Range(range), _)
+                if range.first > past && range.first >= options.series.start =>
+            {
                 let usable = range.clipped(options.series.max, LARGEST_STEP);
                 return match need {
                     Need::Early => Ok(usable),
                     Need::Since(_) => usable
                         .map(Some)
-                        .ok_or_else(|| self.ran_out(&options.series)),
+                        .ok_or_else(|| options.series.ran_out(&self.tag.name())),
                 };
             }
             (Answer::Refused(error, at), Need::Since(since)) if at >= since => {
@@ -47,7 +64,7 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
             (Answer::Refused(_, at), Need::Early) if now - at < SECOND => return Ok(None),
             _ => {}
         }
-        self.post(Errand::Take(self.request(options, reading, past), count));
+        self.post(self.take_errand(options, reading, past, count));
         Ok(None)
     }
 
@@ -76,15 +93,18 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
         self.host.wake_courier();
     }
 
-    /// The coordinator's side: up to `count` numbers of this, its own tag, for a server that has
-    /// seen numbers up to `above`. A counter below that stays there, and keeps refusing: were it
-    /// to move, it would in time pass the check with numbers that other servers hold.
-    pub fn serve(&self, count: u64, above: i64) -> Result<Range> {
-        self.set_aside(|options, _, past| match options.series.take(past, count) {
-            Some(range) if range.first <= above => {
-                Err(went_backwards(&self.tag.name(), range.first, above))
+    /// The coordinator's side: up to `count` numbers of this, its own tag, from `start` on, for a
+    /// server that has seen numbers up to `above`. A counter below that stays there, and keeps
+    /// refusing: were it to move, it would in time pass the check with numbers that others hold.
+    pub fn serve(&self, count: u64, above: i64, start: i64) -> Result<Range> {
+        self.set_aside(|Options { series, .. }, _, past| {
+            let name = self.tag.name();
+            if let Some(next) = series.take(past, 1).filter(|next| next.first <= above) {
+                return Err(went_backwards(&name, next.first, above));
             }
-            range => range.ok_or_else(|| self.ran_out(&options.series)),
+            series
+                .take(past.max(start.saturating_sub(1)), count)
+                .ok_or_else(|| series.ran_out(&name))
         })
     }
 }

@@ -17,7 +17,7 @@ pub use series::{Range, Series};
 
 use crate::AtomicU64;
 use crate::cluster::member;
-use crate::error::{Code, Error, Result, quoted};
+use crate::error::{Result, quoted};
 use crate::host::{Host, Wait};
 use crate::mark::{self, Mark, Reading};
 use crate::shared::State;
@@ -131,7 +131,7 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
                 self.update(|reserve, _| reserve.spent = true);
                 None
             }
-            None => return Err(self.ran_out(&options.series)),
+            None => return Err(options.series.ran_out(&self.tag.name())),
         };
         let Some(range) = range else {
             return Ok(self.inspect(Reserve::draw).flatten());
@@ -218,16 +218,5 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
                 .read(|state| state.member.unreachable(message, self.max_wait)));
         }
         self.host.sleep(member::POLL, Wait::Coordinator)
-    }
-
-    fn ran_out(&self, series: &Series) -> Box<Error> {
-        Code::Exhausted.error(
-            format!("tag {} has run out of numbers", quoted(&self.tag.name())),
-            format!(
-                "Too few of its numbers remain up to its max_id, {}.",
-                series.max
-            ),
-            "Raise max_id with segment_alter(), if the columns that take the numbers allow it.",
-        )
     }
 }

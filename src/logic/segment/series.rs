@@ -1,5 +1,7 @@
 //! The numbers that a tag may give, and ranges of them.
 
+use crate::error::{Code, Error, quoted};
+
 /// `start`, `start + stride`, and so on, up to `max`. The stride is positive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Series {
@@ -35,6 +37,17 @@ impl Series {
             last: last as i64,
             stride: self.stride,
         })
+    }
+
+    pub fn ran_out(&self, tag: &str) -> Box<Error> {
+        Code::Exhausted.error(
+            format!("tag {} has run out of numbers", quoted(tag)),
+            format!(
+                "Too few of its numbers remain up to its max_id, {}.",
+                self.max
+            ),
+            "Raise max_id with segment_alter(), if the columns that take the numbers allow it.",
+        )
     }
 }
 

@@ -31,9 +31,9 @@ impl Remote {
                     max_wait: 0,
                 };
                 match errand {
-                    Errand::Take(_, count) => {
-                        dispenser.serve(count, request.above).map(Reply::Range)
-                    }
+                    Errand::Take(_, count) => dispenser
+                        .serve(count, request.above, request.series.start)
+                        .map(Reply::Range),
                     Errand::Raise(_) => dispenser.advance(request.above).map(|()| Reply::Done),
                 }
             }
@@ -50,13 +50,13 @@ impl Remote {
                     end: *end,
                 })
             }
-            Call::Release { token, at } => {
+            Call::Release { token, worker, at } => {
                 for lease in self
                     .leases
                     .lock()
                     .unwrap()
                     .iter_mut()
-                    .filter(|lease| lease.token == token)
+                    .filter(|lease| (lease.token, lease.worker) == (token, worker))
                 {
                     lease.end = at.clamp(lease.start, lease.end);
                 }

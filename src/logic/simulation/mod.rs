@@ -187,7 +187,7 @@ fn run_courier(machine: &Arc<Machine>, mut remote: Remote, layout: Layout, runni
         layout,
         pool,
         lease_time: SECOND,
-        leases: false,
+
         fixed,
     };
     while running.load(Relaxed) > 0 {

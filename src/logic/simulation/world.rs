@@ -46,11 +46,13 @@ pub struct Machine {
     fault_odds: Option<i64>,
 }
 
+type Turn = Arc<shuttle::sync::Mutex<()>>;
+
 struct Memory {
     start: u32,
     atomics: Atomics,
     state: shuttle::sync::RwLock<State>,
-    turns: Mutex<HashMap<(u32, u32), Arc<shuttle::sync::Mutex<()>>>>,
+    turns: Mutex<HashMap<(u32, u32), Turn>>,
 }
 
 struct Heap;
@@ -174,7 +176,7 @@ impl Server {
         }
     }
 
-    fn turn(&self, key: Key) -> Arc<shuttle::sync::Mutex<()>> {
+    fn turn(&self, key: Key) -> Turn {
         self.memory
             .turns
             .lock()

@@ -124,7 +124,8 @@ impl<H: Host + DataFile, D: Database> Generator<'_, H, D> {
 
             let Some(Span { worker, until, .. }) = span.filter(|span| tick < span.until) else {
                 let since = *lease_wait.get_or_insert_with(|| host.steady());
-                member::ask_for_lease(host, tick, since, self.rules.max_wait)?;
+                let from = tick.max(layout.tick_at(now));
+                member::ask_for_lease(host, from, since, self.rules.max_wait)?;
                 patience.sleep(host, member::POLL, Wait::Coordinator)?;
                 continue;
             };
