@@ -71,6 +71,24 @@ fn counter_that_went_backwards_keeps_refusing_until_segment_advance() {
 }
 
 #[test]
+fn server_refuses_a_range_below_its_mark_even_if_the_coordinator_offers_it() {
+    let coordinator = coordinator();
+    coordinator.connect().run(
+        "CREATE OR REPLACE FUNCTION distid_coordinator.take_v1(tag text, count bigint, above bigint)
+         RETURNS TABLE (first_id bigint, last_id bigint, stride bigint)
+         LANGUAGE sql AS 'SELECT 1, 3, 1'",
+    );
+    let server = with_order(member(&coordinator));
+    let mut session = server.connect();
+    let three = format!("{ORDER} FROM generate_series(1, 3)");
+    assert_eq!(session.column::<i64>(&three), [1, 2, 3]);
+    assert_contains(session.error(ORDER, "55000"), &["went backwards"]);
+    server.crash();
+    server.start();
+    assert_contains(server.connect().error(ORDER, "55000"), &["went backwards"]);
+}
+
+#[test]
 fn unknown_tag_and_lost_tag_each_give_their_own_error() {
     let coordinator = coordinator();
     let server = member(&coordinator).start();

@@ -76,7 +76,10 @@ fn ride_out(address: &str, begin: impl FnOnce(), end: impl FnOnce()) {
     await_all(&drawers, |tally| &tally.served, 10);
     begin();
     await_all(&drawers, |tally| &tally.refused, 1);
-    servers.iter().for_each(await_outage);
+    for server in &servers {
+        await_outage(server);
+        assert!(!server.log().contains("stuck"), "a step had no timeout");
+    }
     end();
     await_all(&drawers, |tally| &tally.served, 10);
 
@@ -158,11 +161,15 @@ fn coordinator_gives_nothing_that_its_synchronous_standby_lacks() {
     let standby = Server::builder().standby_of(&coordinator, "standby");
     coordinator.require_standby("standby");
     standby.stop(Stop::Fast);
-    // Only one of them asks for a lease, whose wait would hold up its request for a range.
     let drawing = with_order(member(&coordinator));
-    await_calls(&drawing, 1);
-    let leasing = member(&coordinator).worker_id("auto").start();
+    impatient(&drawing).error(ORDER, "53000");
+    coordinator.connect().wait_until(
+        "SELECT EXISTS (SELECT FROM pg_stat_activity
+                        WHERE usename = 'member' AND wait_event_type = 'Extension')",
+    );
+    impatient(&drawing).error(ORDER, "53000");
 
+    let leasing = member(&coordinator).worker_id("auto").start();
     // A commit whose wait is cancelled reports success, with a warning.
     let cancel = "SELECT bool_or(pg_cancel_backend(pid)) FROM pg_stat_activity
                   WHERE wait_event = 'SyncRep'";
@@ -170,9 +177,6 @@ fn coordinator_gives_nothing_that_its_synchronous_standby_lacks() {
         coordinator.connect().wait_until(cancel);
         impatient(&leasing).error(SNOWFLAKE, "53000");
     }
-    let mut session = drawing.connect();
-    session.run("SET distid.max_wait = '1s'");
-    session.error(ORDER, "53000");
 
     standby.start();
     leasing.connect().run(SNOWFLAKE);

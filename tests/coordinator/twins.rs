@@ -46,10 +46,7 @@ fn second_container_from_one_image_is_refused_within_ten_seconds() {
     let second = image.set("cluster_name", "second").start();
     let started = Instant::now();
 
-    // An open transaction keeps its leave to draw, unless that is revoked.
-    let mut session = second.connect();
-    session.run("BEGIN");
-    let error = stops_with(&mut session, SNOWFLAKE, "55006");
+    let error = stops_with(&mut second.connect(), SNOWFLAKE, "55006");
     assert!(started.elapsed() < Duration::from_secs(10));
     let postmaster = format!("postmaster {}", first.pid());
     assert_contains(error, &["worker ID 7", "first at ", &postmaster]);
