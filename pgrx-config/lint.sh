@@ -21,6 +21,7 @@ say "The linters of the Python and JavaScript examples"
 examples/clients/lint.sh
 
 say "cargo check and clippy, for PostgreSQL $PG_MAJOR"
-everything=(--locked --workspace --all-targets --no-default-features --features "pg$PG_MAJOR")
+everything=(--locked --keep-going --workspace --all-targets)
+everything+=(--no-default-features --features "pg$PG_MAJOR")
 cargo check "${everything[@]}"
 cargo clippy "${everything[@]}" -- -D warnings
