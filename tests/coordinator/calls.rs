@@ -55,7 +55,7 @@ fn bad_arguments_are_refused_and_never_give_an_internal_error() {
     ];
     let calls: [(&str, &[&[&str]]); 7] = [
         ("hello_v1", &[&[TOKENS[0], "NULL"]]),
-        ("take_v1", &[&texts, &numbers, &numbers]),
+        ("take_v1", &[&texts, &numbers, &numbers[2..], &numbers[2..]]),
         ("raise_v1", &[&texts, &numbers]),
         (
             "lease_v1",
@@ -65,7 +65,7 @@ fn bad_arguments_are_refused_and_never_give_an_internal_error() {
             "lease_v1",
             &[&TOKENS[..1], &["'a'"], &layouts, &pools, &numbers, &numbers],
         ),
-        ("release_v1", &[&TOKENS, &numbers]),
+        ("release_v1", &[&TOKENS, &["512", "-1", "NULL"], &numbers]),
         ("announce_v1", &[&TOKENS, &texts, &arrays]),
     ];
     // Each runs beside one lease, and is rolled back so that it hides no later case.
@@ -82,7 +82,7 @@ fn bad_arguments_are_refused_and_never_give_an_internal_error() {
                 .map_err(|error| error.code().map(|it| it.code()))
             {
                 Ok(()) => accepted += 1,
-                Err(Some("22023" | "22008" | "2200H" | "42704" | "53000" | "55000" | "58000")) => {}
+                Err(Some("22023" | "2200H" | "42704" | "53000" | "55000" | "58000")) => {}
                 Err(_) => faults.push(format!("{call}: {outcome:?}")),
             }
             session.run("ROLLBACK");
@@ -99,10 +99,10 @@ fn calls_that_write_are_refused_in_a_read_only_transaction() {
     session.run("SET default_transaction_read_only = on");
     let token = TOKENS[0];
     for call in [
-        "take_v1('order', 1, 0)".to_owned(),
+        "take_v1('order', 1, 0, 1)".to_owned(),
         "raise_v1('order', 1)".to_owned(),
         format!("lease_v1({token}, 'a', 'default', '', {NOW}, {NOW})"),
-        format!("release_v1({token}, 0)"),
+        format!("release_v1({token}, 512, 0)"),
         format!("announce_v1({token}, 'a', '{{1}}')"),
     ] {
         session.pg_error(&format!("SELECT distid_coordinator.{call}"), "25006");

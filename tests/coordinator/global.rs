@@ -1,6 +1,8 @@
 //! Global tags from a PostgreSQL coordinator, and the checks that Redis shares.
 
-use support::{Run, Server, Sql, Stop, assert_ascending, assert_contains, eventually};
+use support::{
+    Run, Server, Sql, Stop, assert_ascending, assert_contains, assert_no_repeat, eventually,
+};
 
 use crate::fleet::*;
 
@@ -46,6 +48,26 @@ pub fn assert_refused_until_advanced(server: &Server, reserved: i64) {
     assert_eq!(session.one::<i64>(ORDER), reserved + 1);
 }
 
+/// For a coordinator whose counter exists, and lies far below the start that two servers move to.
+pub fn assert_new_start_keeps_servers_apart(address: &str) {
+    let servers = [1, 2].map(|id| with_order(member_at(address).worker_id(id)));
+    let mut numbers = Vec::new();
+    for server in &servers {
+        let mut session = server.connect();
+        session.run(ORDER);
+        session.run("SELECT segment_alter('order', start => 1000000)");
+        numbers.extend(session.column::<i64>(&format!("{ORDER} FROM generate_series(1, 3000)")));
+    }
+    assert_eq!(numbers.iter().min(), Some(&1_000_000));
+    assert_no_repeat(numbers);
+}
+
+#[test]
+fn same_new_start_on_two_servers_brings_no_repeat() {
+    let coordinator = coordinator();
+    assert_new_start_keeps_servers_apart(&address(&coordinator));
+}
+
 #[test]
 fn draws_go_on_in_an_outage_until_both_ranges_are_used_and_then_recover() {
     let coordinator = coordinator();
@@ -74,7 +96,8 @@ fn counter_that_went_backwards_keeps_refusing_until_segment_advance() {
 fn server_refuses_a_range_below_its_mark_even_if_the_coordinator_offers_it() {
     let coordinator = coordinator();
     coordinator.connect().run(
-        "CREATE OR REPLACE FUNCTION distid_coordinator.take_v1(tag text, count bigint, above bigint)
+        "CREATE OR REPLACE FUNCTION distid_coordinator.take_v1(
+             tag text, count bigint, above bigint, start bigint)
          RETURNS TABLE (first_id bigint, last_id bigint, stride bigint)
          LANGUAGE sql AS 'SELECT 1, 3, 1'",
     );

@@ -256,25 +256,39 @@ fn another_pool_is_refused_while_a_lease_of_the_old_one_lasts() {
 }
 
 #[test]
-fn pool_changes_under_running_servers_as_the_manual_says() {
+fn pool_is_widened_under_running_servers() {
     let coordinator = coordinator();
-    let start = || auto(&coordinator).set("distid.lease_time", "10min").start();
-    let servers = [start(), start()];
-    let workers = servers.each_ref().map(worker);
+    let start = |pool| rival(&coordinator).set("distid.auto_pool", pool).start();
+    let servers = [start("512-513"), start("512-513")];
+    assert_eq!(servers.each_ref().map(worker), [512, 513]);
     for server in &servers {
-        server.set("distid.auto_pool", "256-1023");
+        server.set("distid.auto_pool", "512-514");
+        await_calls(server, 2);
+        let status = "SELECT leased_worker_id IS NOT NULL, last_error FROM coordinator_status";
+        assert_eq!(server.connect().text(status), "t|");
     }
-    let refused = "SELECT last_error LIKE '%another pool%' FROM coordinator_status";
-    servers[1].connect().wait_until(refused);
-    assert_eq!(servers.each_ref().map(worker), workers);
+    assert_eq!(servers.each_ref().map(worker), [512, 513]);
+    assert_eq!(worker(&start("512-514")), 514);
+}
 
-    let ends = servers.each_ref().map(|server| span(server).end);
-    let change = "UPDATE distid_state.leases SET pool = '256-1023'";
-    coordinator.connect().run(change);
-    for (server, end) in servers.iter().zip(ends) {
-        eventually("the lease is extended", || span(server).end > end);
-    }
-    assert_eq!(servers.each_ref().map(worker), workers);
+#[test]
+fn shutdown_after_a_change_of_pool_leaves_the_earlier_span_covering_its_ids() {
+    let coordinator = coordinator();
+    let server = rival(&coordinator).start();
+    let issued = next_time(&server);
+    server.set("distid.auto_pool", 513);
+    let moved = "SELECT leased_worker_id = 513 FROM coordinator_status";
+    server.connect().wait_until(moved);
+    server.stop(Stop::Fast);
+    coordinator.connect().wait_until(
+        "SELECT span_end < now() + interval '1 min' FROM worker_leases WHERE worker_id = 513",
+    );
+    assert!(
+        micros(
+            &coordinator,
+            "span_end FROM worker_leases WHERE worker_id = 512"
+        ) > issued
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use support::{Server, Sql, Stop, assert_no_repeat, assert_our_error, eventually};
+use support::{Pending, Server, Sql, Stop, assert_no_repeat, assert_our_error, eventually};
 
 use crate::fleet::*;
 
@@ -170,15 +170,15 @@ fn coordinator_gives_nothing_that_its_synchronous_standby_lacks() {
     impatient(&drawing).error(ORDER, "53000");
 
     let leasing = member(&coordinator).worker_id("auto").start();
+    let call = Pending::waiting(&leasing, leasing.connect(), SNOWFLAKE, "Extension");
     // A commit whose wait is cancelled reports success, with a warning.
     let cancel = "SELECT bool_or(pg_cancel_backend(pid)) FROM pg_stat_activity
                   WHERE wait_event = 'SyncRep'";
-    for _ in 0..2 {
-        coordinator.connect().wait_until(cancel);
-        impatient(&leasing).error(SNOWFLAKE, "53000");
-    }
+    coordinator.connect().wait_until(cancel);
+    await_outage(&leasing);
+    assert!(call.comes_to_wait(&leasing, "Extension"));
 
     standby.start();
-    leasing.connect().run(SNOWFLAKE);
+    call.id().unwrap();
     drawing.connect().run(ORDER);
 }

@@ -99,6 +99,7 @@ fn password_behind_a_wrong_separator_does_not_show_as_part_of_a_name() {
     let addresses = [
         "user=member;password=hunter-sesame",
         "user=member,password=hunter-sesame",
+        "user= password=hunter-sesame",
         "dbname=postgres;Password=hunter-sesame",
     ]
     .map(|slip| format!("{} {slip}", address(&coordinator)));

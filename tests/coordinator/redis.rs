@@ -3,7 +3,7 @@
 use support::{Redis, Server, Sql, assert_contains, assert_no_repeat, draw};
 
 use crate::fleet::*;
-use crate::global::{assert_refused_until_advanced, fetch_ahead, use_up_both_ranges};
+use crate::global::*;
 
 const KEY: &str = "distid:order";
 const CREATE_KEY: &str = "SELECT segment_advance('order', 0)";
@@ -113,6 +113,23 @@ fn series_and_segment_reserve_are_exact_beyond_the_precision_of_a_double() {
 
     redis.cli(&["SET", KEY, &i64::MAX.to_string()]);
     session.error("SELECT segment_reserve('order', 3)", "2200H");
+}
+
+#[test]
+fn counter_reaches_the_largest_bigint_exactly() {
+    let (redis, server) = fleet();
+    redis.cli(&["SET", KEY, &(i64::MAX - 2).to_string()]);
+    let mut session = server.connect();
+    let two = format!("{ORDER} FROM generate_series(1, 2)");
+    assert_eq!(session.column::<i64>(&two), [i64::MAX - 1, i64::MAX]);
+    session.error(ORDER, "2200H");
+}
+
+#[test]
+fn same_new_start_on_two_servers_brings_no_repeat() {
+    let redis = Redis::new(&[]);
+    redis.cli(&["SET", KEY, "0"]);
+    assert_new_start_keeps_servers_apart(&redis.url());
 }
 
 #[test]
