@@ -114,7 +114,18 @@ impl Server {
     fn running_pid(&self) -> Option<i32> {
         let mut guard = self.child();
         let child = guard.as_mut()?;
-        matches!(child.try_wait(), Ok(None)).then(|| child.id().cast_signed())
+        let pid = child.id().cast_signed();
+        if matches!(child.try_wait(), Ok(None)) {
+            return Some(pid);
+        }
+        *guard = None;
+        if self.fake_clock {
+            // libfaketime leaves these behind when its process is killed.
+            for name in ["faketime_shm", "sem.faketime_sem"] {
+                let _ = fs::remove_file(format!("/dev/shm/{name}_{pid}"));
+            }
+        }
+        None
     }
 
     fn child(&self) -> MutexGuard<'_, Option<Child>> {
