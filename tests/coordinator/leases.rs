@@ -142,12 +142,10 @@ fn lease_covers_ids_that_a_floor_puts_ahead_of_the_clock() {
     assert!(time < micros(&coordinator, "span_end FROM worker_leases"));
 }
 
-/// No clock is set behind the real one: PostgreSQL 15 forks the background worker inside a signal
-/// handler, where libfaketime is switched off, so there only the sessions see the faked time.
 #[test]
 fn servers_whose_clocks_differ_by_minutes_never_get_overlapping_spans() {
-    let coordinator = coordinator_from(Server::builder().clock(300.0));
-    let slow = rival(&coordinator).fake_clock().start();
+    let coordinator = coordinator();
+    let slow = rival(&coordinator).clock(-300.0).start();
     assert_eq!(worker(&slow), 512);
     let fast = rival(&coordinator).clock(600.0).start();
     assert_eq!(worker(&fast), 512);
@@ -158,7 +156,7 @@ fn servers_whose_clocks_differ_by_minutes_never_get_overlapping_spans() {
     }
 
     // Neither gets an ID once its clock has stepped into the other's span.
-    fast.set_clock(10.0);
+    fast.set_clock(-290.0);
     impatient(&fast).error(SNOWFLAKE, "58000");
     slow.set_clock(610.0);
     unavailable(&slow, SNOWFLAKE, "pool of worker IDs is empty");
