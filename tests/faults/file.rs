@@ -1,8 +1,9 @@
 //! The data-directory file, which keeps the databases of one worker ID apart across a restart.
 
 use std::fs;
+use std::process::Command;
 
-use support::{Server, Sql, Stop, assert_contains};
+use support::{Pending, Run, Server, Sql, Stop, assert_contains};
 
 use crate::Kind::{Segment, Snowflake};
 use crate::{BEHIND, mark_file, on_time, outrun_reserve};
@@ -104,4 +105,25 @@ fn half_written_draft_left_by_a_crash_is_harmless() {
     fs::rename(server.data_dir().join("postmaster.opts"), &draft).unwrap();
     fs::write(draft, "distid 1 41").unwrap();
     assert_file_alone_covers(&server, last);
+}
+
+/// A named pipe in the file's place holds up whoever comes first.
+#[test]
+fn databases_take_turns_at_the_file() {
+    let server = on_time().start();
+    let last = Snowflake.next(&mut server.connect());
+    let (file, sound) = (mark_file(&server), fs::read(mark_file(&server)).unwrap());
+    server.set_clock(BEHIND);
+    server.restart();
+    fs::remove_file(&file).unwrap();
+    Command::new("mkfifo").arg("-m644").arg(&file).succeeds();
+
+    let sessions = ["one", "two"].map(|name| server.create_database(name));
+    let calls = sessions.map(|session| Pending::start(session, &Snowflake.select()));
+    let queued = "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'object'";
+    server.connect().wait_until(queued);
+    fs::write(&file, sound).unwrap();
+    for call in calls {
+        assert!(call.id().unwrap() > last);
+    }
 }

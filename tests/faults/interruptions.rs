@@ -5,6 +5,7 @@
 
 use support::{Pending, Server, Sql, assert_ascending};
 
+use crate::Kind::Snowflake;
 use crate::{BEHIND, Kind, for_both_kinds, on_time, outrun_reserve, remove_mark_file};
 
 for_both_kinds!(
@@ -106,4 +107,19 @@ fn turning_wait_for_standby_off_frees_the_calls_that_wait(kind: Kind) {
     for call in calls {
         assert!(call.id().unwrap() > before);
     }
+}
+
+/// The error strikes while the mark is open, and the second sequence is being locked.
+#[test]
+fn timeout_behind_a_lock_on_the_stored_layout_does_not_abort_the_server() {
+    let server = Server::new();
+    let mut holder = server.connect();
+    holder.run("CREATE ROLE other; BEGIN; ALTER SEQUENCE distid_state.layout_bits OWNER TO other");
+    let mut session = server.connect();
+    session.run("SET statement_timeout = '200ms'");
+    session.pg_error(&Snowflake.select(), "57014");
+
+    holder.run("ROLLBACK");
+    session.run("RESET statement_timeout");
+    assert_ascending(&[Snowflake.next(&mut holder), Snowflake.next(&mut session)]);
 }

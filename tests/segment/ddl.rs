@@ -255,6 +255,18 @@ fn omitted_arguments_stay_and_empty_ones_clear() {
 }
 
 #[test]
+fn alter_under_an_old_snapshot_keeps_what_another_session_has_committed() {
+    let (server, mut stale) = with_tag("");
+    stale.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
+    let to_shard = "SELECT segment_alter('order', start => 3, stride => 4, max_id => 500)";
+    server.connect().run(to_shard);
+    stale.run("SELECT segment_alter('order', step => 20); COMMIT");
+    let settings = status(&mut stale, "start, step, stride, max_id");
+    assert_eq!(settings, "3|20|4|500");
+    assert_eq!(take(&mut stale, 2), [3, 7]);
+}
+
+#[test]
 fn duplicate_and_missing_tags_are_errors_unless_allowed() {
     let (server, _) = with_tag("start => 5");
     let (mut session, notices) = server.connect_with_notices("postgres");

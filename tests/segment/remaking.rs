@@ -89,3 +89,14 @@ fn template_copy_resumes_above_the_mark_and_shares_no_range() {
     assert_eq!(take(&mut source, 2), [6, 7]);
     assert_eq!(next(&mut copy), 1003);
 }
+
+/// No segment function runs here, and no transaction ends, to tell the session of the change.
+#[test]
+fn extension_made_again_inside_a_transaction_leaves_no_cached_range() {
+    let (_server, mut session) = with_tag("");
+    session.run("BEGIN");
+    assert_eq!(next(&mut session), 1);
+    session.run("DROP EXTENSION distid CASCADE; CREATE EXTENSION distid");
+    create(&mut session, "start => 5000");
+    assert_eq!(next(&mut session), 5000);
+}

@@ -98,6 +98,16 @@ fn read_only_transaction_is_refused_with_or_without_a_reserve() {
 }
 
 #[test]
+fn transaction_that_altered_the_mark_gets_no_id_that_a_rollback_would_forget() {
+    let server = Server::new();
+    let mut session = server.connect();
+    session.run("BEGIN; ALTER SEQUENCE distid_state.mark CACHE 1");
+    session.error(NEXT, "55000");
+    session.run("ROLLBACK");
+    next(&mut session);
+}
+
+#[test]
 fn standby_decodes_but_does_not_generate() {
     let primary = Server::builder().set("distid.layout", "twitter").start();
     let id = next(&mut primary.connect());

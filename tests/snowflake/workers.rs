@@ -87,6 +87,20 @@ fn each_database_may_have_its_own_worker_id() {
 }
 
 #[test]
+fn new_worker_id_takes_effect_in_the_middle_of_a_transaction() {
+    let server = Server::new();
+    let mut session = server.connect();
+    session.run("BEGIN");
+    for id in 8..20 {
+        session.run(&format!("SET LOCAL distid.worker_id = {id}"));
+        assert_eq!(
+            session.text("SELECT snowflake_next() >> 12 & 1023"),
+            id.to_string()
+        );
+    }
+}
+
+#[test]
 fn ordinary_role_can_change_no_setting() {
     let server = Server::new();
     server
