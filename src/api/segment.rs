@@ -11,8 +11,8 @@ use crate::pg::segments;
 use crate::pg::tag::{self, TagSequence};
 
 sql_function!(segment_next,
-    quick: |call| segments::quick(call.plain_text(0)?),
-    full: |call| segments::next(call.text(0)).map(Datum::from));
+    quick: segments::quick,
+    full: |call| segments::next(call).map(Datum::from));
 
 sql_function!(segment_advance, full: |call| {
     let advance = |dispenser: &segments::Tagged| dispenser.advance(call.bigint(1));

@@ -73,6 +73,20 @@ impl Call {
         unsafe { varlena::varlena_to_byte_slice(pg_sys::pg_detoast_datum_packed(text)) }
     }
 
+    /// Whether the query spells out this argument. A parameter does not count: PL/pgSQL keeps a
+    /// call site while its variables change.
+    pub fn is_constant(self, index: usize) -> bool {
+        // SAFETY: `fn_expr` is null or the node of this call, whose arguments include `index`.
+        unsafe {
+            let node = (*(*self.0).flinfo).fn_expr;
+            pgrx::is_a(node, pg_sys::NodeTag::T_FuncExpr) && {
+                let argument =
+                    pg_sys::list_nth((*node.cast::<pg_sys::FuncExpr>()).args, index as i32);
+                pgrx::is_a(argument.cast(), pg_sys::NodeTag::T_Const)
+            }
+        }
+    }
+
     pub fn nullable(self, value: Option<impl IntoDatum>) -> Datum {
         // SAFETY: the call is running.
         value

@@ -6,6 +6,7 @@ use distid_logic::error::{Code, Result, quoted};
 use distid_logic::segment::{Claim, Dispenser, Tag};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::call::Call;
 use super::server::{self, Server};
 use super::session::{self, Local, MOST_REMEMBERED};
 use super::settings;
@@ -23,18 +24,36 @@ static CLAIMS: Local<RefCell<Claims>> = Local::new(RefCell::new(Claims {
     by_tag: FxHashMap::with_hasher(FxBuildHasher),
 }));
 
-/// The common call: no lock, no allocation, and no call into PostgreSQL.
-#[inline]
-pub fn quick(tag: &[u8]) -> Option<i64> {
-    let claims = CLAIMS.try_borrow().ok()?;
-    if claims.era != session::era() || server::is_read_only() {
-        return None;
-    }
-    claims.by_tag.get(tag)?.draw()
+/// The claim of a call site whose tag is a constant, which spares it the lookup.
+#[derive(Clone, Copy)]
+struct Remembered {
+    era: u64,
+    claim: Claim,
 }
 
-pub fn next(tag: &[u8]) -> Result<i64> {
-    let era = session::era();
+/// The common call: no lock, no allocation, and no call into PostgreSQL.
+#[inline]
+pub fn quick(call: Call) -> Option<i64> {
+    if server::is_read_only() {
+        return None;
+    }
+    match call.remembered::<Remembered>() {
+        Some(known) => (known.era == session::era()).then(|| known.claim.draw())?,
+        None => look_up_and_draw(call),
+    }
+}
+
+#[inline(never)]
+fn look_up_and_draw(call: Call) -> Option<i64> {
+    let claims = CLAIMS
+        .try_borrow()
+        .ok()
+        .filter(|claims| claims.era == session::era())?;
+    claims.by_tag.get(call.plain_text(0)?)?.draw()
+}
+
+pub fn next(mut call: Call) -> Result<i64> {
+    let (era, tag) = (session::era(), call.text(0));
     let (number, claim) = with_dispenser("segment_next", tag, |dispenser| dispenser.next())?;
     let mut claims = CLAIMS.borrow_mut();
     if claims.era != era || claims.by_tag.len() >= MOST_REMEMBERED {
@@ -42,6 +61,9 @@ pub fn next(tag: &[u8]) -> Result<i64> {
         claims.by_tag.clear();
     }
     claims.by_tag.insert(tag.into(), claim);
+    if call.is_constant(0) {
+        call.remember(Remembered { era, claim });
+    }
     Ok(number)
 }
 

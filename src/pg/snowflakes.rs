@@ -36,7 +36,7 @@ struct Passes {
 static PASSES: Local<RefCell<Option<Passes>>> = Local::new(RefCell::new(None));
 
 /// The common call: no lock, no allocation, and nothing that can raise an error.
-#[inline]
+#[inline(always)]
 pub fn quick(shard: Option<i64>) -> Option<i64> {
     let mut passes = PASSES.try_borrow_mut().ok()?;
     let passes = passes

@@ -156,3 +156,16 @@ fn unlogged_tag_is_refused() {
     session.run("ALTER SEQUENCE distid_tags.order SET LOGGED");
     assert_eq!(next(&mut session), 1001);
 }
+
+#[test]
+fn call_site_whose_tag_is_a_variable_draws_from_the_tag_of_each_call() {
+    let (_server, mut session) = with_tag("");
+    session.run(
+        "SELECT segment_create('invoice', start => 5001);
+         CREATE FUNCTION draw(tag text) RETURNS bigint
+         LANGUAGE plpgsql AS $$ BEGIN RETURN segment_next(tag); END $$",
+    );
+    let tags = "unnest('{order,invoice,order,invoice}'::text[]) tag";
+    let numbers: Vec<i64> = session.column(&format!("SELECT draw(tag) FROM {tags}"));
+    assert_eq!(numbers, [1, 5001, 2, 5002]);
+}

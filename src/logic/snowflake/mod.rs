@@ -44,7 +44,7 @@ pub struct Pass {
 
 impl Pass {
     /// The next ID, or `None` if that takes the slow path.
-    #[inline]
+    #[inline(always)]
     pub fn draw(&self, atomics: &Atomics, layout: &Layout, moment: Moment) -> Option<i64> {
         let bits = layout.sequence_bits();
         let (earliest, stop) = (moment.tick.max(self.floor), moment.stop.min(self.stop));
