@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: [PG_CONFIG_<MAJOR>=...] find-postgres.sh MAJOR
-# Prints the pg_config of that major version: the one given, else one that is installed, else one
-# that it creates from conda-forge if micromamba is on PATH.
+# Prints the pg_config of that major version: the one given, else conda-forge's if micromamba is on
+# PATH, else one that is installed. Versions from one source are of one age, which pg_upgrade needs:
+# it fails from Debian's 15.20 to conda-forge's 18.6 for any table.
 source "$(dirname "$0")/common.sh"
 
 (($# == 1)) || die "usage: $0 MAJOR"
@@ -21,16 +22,21 @@ if [[ -n ${!given:-} ]]; then
     exit
 fi
 
-for candidate in pg_config {"/usr/lib/postgresql/$major","/usr/pgsql-$major","$prefix"}/bin/pg_config; do
+if have micromamba; then
+    if ! usable "$prefix/bin/pg_config"; then
+        say "Installing PostgreSQL $major from conda-forge into $prefix"
+        micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+            "postgresql=$major" >&2
+    fi
+    echo "$prefix/bin/pg_config"
+    exit
+fi
+
+for candidate in pg_config {"/usr/lib/postgresql/$major","/usr/pgsql-$major"}/bin/pg_config; do
     if usable "$candidate"; then
         command -v "$candidate"
         exit
     fi
 done
-
-have micromamba || die "found no PostgreSQL $major with its headers" \
+die "found no PostgreSQL $major with its headers" \
     "Install it and pass $given=/path/to/pg_config, or put micromamba on PATH."
-say "Installing PostgreSQL $major from conda-forge into $prefix"
-micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "postgresql=$major" >&2
-echo "$prefix/bin/pg_config"

@@ -94,7 +94,9 @@ fn each_kind_of_change_counts_as_drift_until_an_upgrade_script_makes_it() {
     let trial = Trial::new();
     let script = fs::read_to_string(trial.script_path(VERSION)).unwrap();
     let upgrade = trial.script_path(&format!("old--{VERSION}"));
-    let earlier = |change: &str| format!("-- src/lib.rs:1\n{script}\n{change};");
+    let earlier = |change: &str| {
+        format!("-- src/lib.rs:1\n{script}\nSET LOCAL search_path = public; {change};")
+    };
 
     fs::write(&upgrade, "").unwrap();
     for change in [
