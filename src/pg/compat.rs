@@ -64,10 +64,15 @@ pub fn storage(relation: &pg_sys::RelationData) -> Storage {
 }
 
 /// Whether the byte after `WalSndCtl->lsn` says that synchronous standbys are configured; `None`
-/// if the checkpointer has not set it yet. Minor releases turned it from a bool into flags.
-pub fn standbys_defined(status: u8, server_version: i32) -> Option<bool> {
+/// if the checkpointer may not have set it yet. Minor releases turned it from a bool into flags.
+/// The bool cannot tell "none" from "not yet", so it counts only if our own settings are stale.
+pub fn standbys_defined(status: u8, server_version: i32, stale: bool) -> Option<bool> {
     const INITIALISED: u8 = 1;
     const DEFINED: u8 = 2;
     let has_flags = !matches!(server_version, ..150_013 | 160_000..160_009 | 170_000..170_005);
-    (status & INITIALISED != 0).then_some(!has_flags || status & DEFINED != 0)
+    if has_flags {
+        (status & INITIALISED != 0).then_some(status & DEFINED != 0)
+    } else {
+        (status != 0 || stale).then_some(status != 0)
+    }
 }

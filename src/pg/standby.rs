@@ -33,7 +33,7 @@ fn confirmed() -> Option<XLogRecPtr> {
     };
     // The shared status follows a reload even while this backend is in the middle of a statement.
     let version = process::setting(c"server_version_num").parse().unwrap_or(0);
-    compat::standbys_defined(status, version)
+    compat::standbys_defined(status, version, process::reload_is_pending())
         .unwrap_or_else(|| !process::setting(c"synchronous_standby_names").is_empty())
         .then_some(flushed)
 }
