@@ -97,20 +97,26 @@ impl Sequence {
             relpersistence: pg_sys::RELPERSISTENCE_PERMANENT as _,
             ..Default::default()
         };
-        // SAFETY: the names are only read. On an error the abort sets the resource owner anew.
+        let flags = pg_sys::RVROption::RVR_MISSING_OK;
+        // SAFETY: the names are only read.
         let oid = unsafe {
-            let owner = pg_sys::CurrentResourceOwner;
-            // Only a reader's lock: an aborted ALTER must let go of its own.
-            if mode == ACCESS_SHARE {
-                pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
-            }
-            let flags = pg_sys::RVROption::RVR_MISSING_OK;
-            let oid =
-                pg_sys::RangeVarGetRelidExtended(&target, mode, flags, None, std::ptr::null_mut());
-            pg_sys::CurrentResourceOwner = owner;
-            oid
+            pg_sys::RangeVarGetRelidExtended(&target, mode, flags, None, std::ptr::null_mut())
         };
-        (oid != Oid::INVALID).then(|| Self::open(oid)).transpose()
+        if oid == Oid::INVALID {
+            return Ok(None);
+        }
+        // Only a reader's lock: an aborted ALTER must let go of its own.
+        if mode == ACCESS_SHARE {
+            // SAFETY: the lock is held already, so this only counts it for the transaction too. On
+            // an error the abort sets the resource owner anew.
+            unsafe {
+                let owner = pg_sys::CurrentResourceOwner;
+                pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
+                pg_sys::LockRelationOid(oid, mode);
+                pg_sys::CurrentResourceOwner = owner;
+            }
+        }
+        Self::open(oid).map(Some)
     }
 
     /// The caller has locked the relation, and knows that it exists.

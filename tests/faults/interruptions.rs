@@ -123,3 +123,16 @@ fn timeout_behind_a_lock_on_the_stored_layout_does_not_abort_the_server() {
     session.run("RESET statement_timeout");
     assert_ascending(&[Snowflake.next(&mut holder), Snowflake.next(&mut session)]);
 }
+
+#[test]
+fn timeout_in_the_lookup_of_a_tag_leaves_nothing_open_past_its_savepoint() {
+    let server = Server::new();
+    let (mut holder, mut session) = (server.connect(), server.connect());
+    session.run("SELECT segment_create('order'); SELECT segment_next('order')");
+    session.run("BEGIN; SET lock_timeout = '200ms'; SAVEPOINT attempt");
+    holder.run("BEGIN; REINDEX INDEX pg_class_relname_nsp_index");
+    session.pg_error("SELECT segment_next('other')", "55P03");
+    holder.run("ROLLBACK");
+    session.run("ROLLBACK TO attempt; COMMIT");
+    assert!(!server.log().contains("not closed"), "{}", server.log());
+}
