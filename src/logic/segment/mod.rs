@@ -161,12 +161,12 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
     ) -> R {
         self.host.write(|state| {
             let (reserve, cursor, _) = self.enter(state);
-            // The lock shuts out every open change to the tag.
-            reserve::clear_doubt(cursor);
             if reserve.authorship.adopt(reading) {
                 reserve.void(cursor);
                 reserve.highest = reserve.highest.max(reading.value);
             }
+            // The lock shuts out every open change to the tag. Last, since it lets claims draw again.
+            reserve::clear_doubt(cursor);
             work(reserve, cursor)
         })
     }
