@@ -42,6 +42,7 @@ BEGIN
                 worker_id int,
                 first_turn bigint NOT NULL,
                 refused_for uuid,
+                in_use boolean NOT NULL,
                 PRIMARY KEY (token, worker_id)
             );
             COMMENT ON TABLE distid_state.claims IS 'The fixed worker IDs of those servers';
@@ -73,12 +74,13 @@ COMMENT ON FUNCTION distid_coordinator.raise_v1(text, bigint) IS
 'Moves the counter of a tag past a number';
 
 CREATE FUNCTION distid_coordinator.lease_v1(
-    token uuid, holder text, layout text, pool text, wanted_start bigint, wanted_end bigint
+    token uuid, holder text, layout text, pool text, wanted_start bigint, present bigint, length bigint,
+    held_worker_id bigint, held_end bigint
 ) RETURNS TABLE (worker_id int, span_start bigint, span_end bigint)
 VOLATILE STRICT PARALLEL UNSAFE ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 LANGUAGE c AS 'MODULE_PATHNAME', 'lease_v1';
-COMMENT ON FUNCTION distid_coordinator.lease_v1(uuid, text, text, text, bigint, bigint) IS
-'Grants or extends the lease of a worker ID, for a span in Unix microseconds';
+COMMENT ON FUNCTION distid_coordinator.lease_v1 IS
+'Leases a worker ID until present + length, in Unix microseconds; NULLs if the held lease (-1 for none) is unknown';
 
 CREATE FUNCTION distid_coordinator.release_v1(token uuid, worker_id int, unused_from bigint) RETURNS void
 STRICT LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -114,14 +116,18 @@ BEGIN
     WHERE s.last_seen < now() - interval '1 day'
         AND NOT EXISTS (SELECT FROM distid_state.claims c WHERE c.refused_for = s.token);
 
-    -- Out go the IDs that the caller has given up, and its refusals whose holder has.
+    -- Out go the IDs that the caller has given up, and its refusals whose holder has. Other refusals
+    -- stay, or a twin that fell idle would have to be found anew.
+    UPDATE distid_state.claims c SET in_use = NOT c.in_use
+    WHERE c.token = caller
+        AND c.in_use <> (c.worker_id IN (SELECT id FROM unnest(worker_ids) id WHERE id IS NOT NULL));
     DELETE FROM distid_state.claims c
-    WHERE c.token = caller AND NOT EXISTS (SELECT FROM unnest(worker_ids) id WHERE id = c.worker_id);
+    WHERE c.token = caller AND c.refused_for IS NULL AND NOT c.in_use;
     DELETE FROM distid_state.claims c
     WHERE c.token = caller AND c.refused_for IS NOT NULL AND NOT EXISTS (
         SELECT FROM distid_state.claims h WHERE (h.token, h.worker_id) = (c.refused_for, c.worker_id));
     INSERT INTO distid_state.claims
-    SELECT caller, id, turn FROM unnest(worker_ids) id WHERE id IS NOT NULL
+    SELECT caller, id, turn, NULL, true FROM unnest(worker_ids) id WHERE id IS NOT NULL
     ON CONFLICT DO NOTHING;
 
     UPDATE distid_state.claims c SET refused_for = h.token
@@ -129,11 +135,18 @@ BEGIN
     WHERE c.token = caller AND c.refused_for IS NULL
         AND h.worker_id = c.worker_id AND h.refused_for IS NULL
         AND h.first_turn < c.first_turn AND s.previous_turn > c.first_turn;
+    -- A lease is no claim, so this refusal is made again by each call while the lease lasts.
+    UPDATE distid_state.claims c SET refused_for = l.token
+    FROM distid_state.leases l
+    WHERE c.token = caller AND c.refused_for IS NULL
+        AND l.worker_id = c.worker_id AND l.token <> caller AND l.span_end > now();
 
     RETURN QUERY
-    SELECT c.worker_id, s.holder
-    FROM distid_state.claims c JOIN distid_state.servers s ON s.token = c.refused_for
-    WHERE c.token = caller;
+    SELECT c.worker_id, coalesce(s.holder, l.holder)
+    FROM distid_state.claims c
+    LEFT JOIN distid_state.servers s ON s.token = c.refused_for
+    LEFT JOIN distid_state.leases l ON l.worker_id = c.worker_id
+    WHERE c.token = caller AND c.refused_for IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION distid_coordinator.announce_v1 IS

@@ -83,7 +83,7 @@ BEGIN
         UNION ALL
         SELECT c.worker_id, 'fixed', s.holder, NULL, NULL, s.last_seen, c.refused_for IS NOT NULL
         FROM distid_state.claims c JOIN distid_state.servers s ON s.token = c.token
-        WHERE s.last_seen > now() - interval '1 minute';
+        WHERE c.in_use AND s.last_seen > now() - interval '1 minute';
     END IF;
 END
 $$;

@@ -60,10 +60,17 @@ fn lease(call: Call) -> Result<Datum> {
         layout,
         pool: WorkerSet::pool(&text::to_string(call.text(3)), &layout)?,
         start: call.bigint(4),
-        end: call.bigint(5),
+        present: call.bigint(5),
+        length: call.bigint(6),
+        held: u32::try_from(call.bigint(7))
+            .ok()
+            .map(|worker| (worker, call.bigint(8))),
     };
     let registry = "the registry's statements are fixed";
-    let lease = lease::grant(&leases().expect(registry), &request, clock::now())?;
+    let (leases, fixed) = (leases().expect(registry), fixed().expect(registry));
+    let Some(lease) = lease::grant(&leases, &fixed, &request, clock::now())? else {
+        return Ok(call.row([None; 3]));
+    };
     store(&lease, &request.holder).expect(registry);
     Ok(call.row([
         Some(lease.worker.into()),
@@ -95,6 +102,16 @@ fn leases() -> SpiResult<Vec<Lease>> {
             })
         })
         .collect()
+    })
+}
+
+/// The worker IDs that servers have announced lately.
+fn fixed() -> SpiResult<Vec<u32>> {
+    const QUERY: &str = "SELECT worker_id FROM distid_state.worker_leases() WHERE kind = 'fixed'";
+    Spi::connect_mut(|client| {
+        let rows = client.update(QUERY, None, &[])?;
+        rows.map(|row| Ok(row.get::<i32>(1)?.unwrap_or_default() as u32))
+            .collect()
     })
 }
 

@@ -131,7 +131,6 @@ fn orders() -> Result<Orders> {
         layout: settings::layout()?,
         pool: settings::auto_pool()?,
         lease_time: settings::lease_time(),
-
         fixed: identity.map_or_else(WorkerSet::default, |identity| identity.fixed()),
     })
 }

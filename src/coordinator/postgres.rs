@@ -73,18 +73,28 @@ impl Coordinator for Postgres {
                 Ok(Reply::Done)
             }
             Call::Lease(request) => {
+                let (held, held_end) = request
+                    .held
+                    .map_or((-1, 0), |(worker, end)| (i64::from(worker), end));
                 let values = [
                     text(request.token),
                     request.holder,
                     request.layout.to_string(),
                     request.pool.to_string(),
                     request.start.to_string(),
-                    request.end.to_string(),
+                    request.present.to_string(),
+                    request.length.to_string(),
+                    held.to_string(),
+                    held_end.to_string(),
                 ];
                 let rows = query(
-                    c"SELECT * FROM distid_coordinator.lease_v1($1, $2, $3, $4, $5, $6)",
+                    c"SELECT * FROM distid_coordinator.lease_v1($1, $2, $3, $4, $5, $6, $7, $8, $9) \
+                      WHERE worker_id IS NOT NULL",
                     &values,
                 )?;
+                if rows.is_empty() {
+                    return Ok(Reply::Disowned);
+                }
                 let row = rows.first();
                 Ok(Reply::Lease {
                     worker: column(row, 0)?,

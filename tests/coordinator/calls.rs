@@ -53,23 +53,52 @@ fn bad_arguments_are_refused_and_never_give_an_internal_error() {
         "'{{1,2},{3,4}}'",
         "'{-1,2147483647}'",
     ];
-    let calls: [(&str, &[&[&str]]); 7] = [
+    let moments = format!("{NOW}, {NOW}");
+    let calls: [(&str, &[&[&str]]); 8] = [
         ("hello_v1", &[&[TOKENS[0], "NULL"]]),
         ("take_v1", &[&texts, &numbers, &numbers[2..], &numbers[2..]]),
         ("raise_v1", &[&texts, &numbers]),
         (
             "lease_v1",
-            &[&TOKENS, &texts, &["'default'"], &["''"], &[NOW], &[NOW]],
+            &[
+                &TOKENS,
+                &texts,
+                &["'default', ''"],
+                &[&moments],
+                &["0, -1, 0"],
+            ],
         ),
         (
             "lease_v1",
-            &[&TOKENS[..1], &["'a'"], &layouts, &pools, &numbers, &numbers],
+            &[
+                &TOKENS[..1],
+                &["'a'"],
+                &layouts,
+                &pools,
+                &numbers,
+                &numbers,
+                &["0, -1, 0"],
+            ],
+        ),
+        (
+            "lease_v1",
+            &[
+                &TOKENS,
+                &["'a', 'default', ''"],
+                &[&moments],
+                &numbers,
+                &numbers,
+                &numbers,
+            ],
         ),
         ("release_v1", &[&TOKENS, &["512", "-1", "NULL"], &numbers]),
         ("announce_v1", &[&TOKENS, &texts, &arrays]),
     ];
     // Each runs beside one lease, and is rolled back so that it hides no later case.
-    let lease = format!("lease_v1({}, 'a', 'default', '', {NOW}, {NOW})", TOKENS[1]);
+    let lease = format!(
+        "lease_v1({}, 'a', 'default', '', {moments}, 0, -1, 0)",
+        TOKENS[1]
+    );
     session.run(&format!("SELECT distid_coordinator.{lease}"));
     let mut faults = Vec::new();
     for (function, choices) in calls {
@@ -101,7 +130,7 @@ fn calls_that_write_are_refused_in_a_read_only_transaction() {
     for call in [
         "take_v1('order', 1, 0, 1)".to_owned(),
         "raise_v1('order', 1)".to_owned(),
-        format!("lease_v1({token}, 'a', 'default', '', {NOW}, {NOW})"),
+        format!("lease_v1({token}, 'a', 'default', '', {NOW}, {NOW}, 0, -1, 0)"),
         format!("release_v1({token}, 512, 0)"),
         format!("announce_v1({token}, 'a', '{{1}}')"),
     ] {
@@ -123,7 +152,7 @@ fn simultaneous_leases_from_first_use_on_get_different_worker_ids() {
     let coordinator = coordinator();
     let lease = format!(
         "(distid_coordinator.lease_v1(gen_random_uuid(), 'a', 'default', '',
-                                      {NOW}, {NOW} + 600000000)).worker_id"
+                                      {NOW}, {NOW}, 600000000, -1, 0)).worker_id"
     );
     let sessions = || (0..8).map(|_| coordinator.connect_as("postgres", "member"));
     assert_no_repeat((0..3).flat_map(|_| draw::<i32>(sessions(), &lease, 1).concat()));

@@ -1,7 +1,8 @@
 //! Global tags from a PostgreSQL coordinator, and the checks that Redis shares.
 
 use support::{
-    Run, Server, Sql, Stop, assert_ascending, assert_contains, assert_no_repeat, eventually,
+    Pending, Run, Server, Sql, Stop, assert_ascending, assert_contains, assert_no_repeat,
+    eventually,
 };
 
 use crate::fleet::*;
@@ -174,6 +175,31 @@ fn segment_advance_moves_every_session_and_the_coordinator_and_never_lowers() {
 
     coordinator.stop(Stop::Fast);
     unavailable(&server, "SELECT segment_advance('order', 90000)", "order");
+}
+
+#[test]
+fn advance_or_reserve_that_was_stopped_in_an_outage_never_reaches_the_coordinator() {
+    let coordinator = coordinator();
+    let server = with_order(member(&coordinator));
+    for (function, stop) in [
+        ("segment_advance", "pg_cancel_backend"),
+        ("segment_reserve", "pg_terminate_backend"),
+    ] {
+        coordinator.stop(Stop::Fast);
+        await_outage(&server);
+        let sql = format!("SELECT {function}('order', 900000000)");
+        let call = Pending::waiting(&server, server.connect(), &sql, "Extension");
+        server
+            .connect()
+            .run(&format!("SELECT {stop}({})", call.pid));
+        call.finish().1.unwrap_err();
+        // An errand may still leave for a twentieth of a second.
+        server.connect().run("SELECT pg_sleep(0.1)");
+        coordinator.start();
+        await_calls(&server, 3);
+        assert_eq!(order_status(&mut coordinator.connect(), "next_id"), 1);
+    }
+    assert_eq!(server.connect().one::<i64>(ORDER), 1);
 }
 
 #[test]

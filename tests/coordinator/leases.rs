@@ -183,6 +183,67 @@ fn span_far_in_the_future_is_refused() {
 }
 
 #[test]
+fn renewal_for_a_clock_that_jumped_far_ahead_is_refused() {
+    let coordinator = coordinator();
+    let server = auto(&coordinator).fake_clock().start();
+    worker(&server);
+    server.set_clock(7200.0);
+    let refused = "SELECT last_error LIKE '%future%' FROM coordinator_status";
+    server.connect().wait_until(refused);
+    server.connect().error(SNOWFLAKE, "58000");
+}
+
+#[test]
+fn server_stops_while_it_points_at_a_coordinator_that_never_granted_its_lease() {
+    let (old, new) = (coordinator(), coordinator());
+    let start = || auto(&old).set("distid.lease_time", "4min").start();
+    let servers = [start(), start()];
+    assert_eq!(servers.each_ref().map(worker), [512, 513]);
+    let moved = &servers[1];
+    moved.set("distid.coordinator", address(&new));
+    let error = stops_with(&mut moved.connect(), SNOWFLAKE, "55000");
+    assert_contains(error, &["no record", "distid.coordinator"]);
+    assert_eq!(new.connect().text("SELECT * FROM worker_leases"), "");
+
+    moved.set("distid.coordinator", address(&old));
+    eventually("it resumes", || {
+        moved.connect().batch_execute(SNOWFLAKE).is_ok()
+    });
+    assert_eq!(servers.each_ref().map(worker), [512, 513]);
+}
+
+#[test]
+fn server_stops_when_its_lease_was_lost_and_given_to_another() {
+    let coordinator = coordinator();
+    let first = rival(&coordinator).start();
+    assert_eq!(worker(&first), 512);
+    coordinator.connect().run("DELETE FROM distid_state.leases");
+    let second = rival(&coordinator).start();
+    assert_eq!(worker(&second), 512);
+    await_calls(&first, 2);
+    assert_contains(first.connect().error(SNOWFLAKE, "55000"), &["no record"]);
+}
+
+#[test]
+fn fixed_id_under_another_pool_is_kept_apart_from_leases() {
+    let coordinator = coordinator();
+    let leasing = auto(&coordinator).set("cluster_name", "leasing").start();
+    assert_eq!(worker(&leasing), 512);
+    let fixed = member(&coordinator).set("distid.auto_pool", "900-1023");
+    let fixed = fixed.worker_id(512).set("distid.shard_ids", 513).start();
+    let error = stops_with(&mut fixed.connect(), SNOWFLAKE, "55006");
+    assert_contains(error, &["worker ID 512", "leasing at "]);
+    let refused = "SELECT worker_id, kind FROM worker_leases WHERE refused";
+    assert_eq!(coordinator.connect().text(refused), "512|fixed");
+    assert_eq!(worker(&auto(&coordinator).start()), 514);
+
+    leasing.stop(Stop::Fast);
+    eventually("the lease has ended", || {
+        fixed.connect().batch_execute(SNOWFLAKE).is_ok()
+    });
+}
+
+#[test]
 fn clean_shutdown_gives_back_the_span_above_its_last_id() {
     let coordinator = coordinator();
     let ahead = rival(&coordinator).set("distid.max_lead", "1min");
@@ -267,6 +328,20 @@ fn pool_is_widened_under_running_servers() {
     }
     assert_eq!(servers.each_ref().map(worker), [512, 513]);
     assert_eq!(worker(&start("512-514")), 514);
+}
+
+#[test]
+fn worker_id_stays_when_the_pool_comes_to_include_an_earlier_one() {
+    let coordinator = coordinator();
+    let server = auto(&coordinator).set("distid.auto_pool", 512).start();
+    assert_eq!(worker(&server), 512);
+    server.set("distid.auto_pool", 513);
+    eventually("it moves", || worker(&server) == 513);
+    server.set("distid.auto_pool", "512-513");
+    for _ in 0..6 {
+        await_calls(&server, 1);
+        assert_eq!(worker(&server), 513);
+    }
 }
 
 #[test]

@@ -30,6 +30,10 @@ fn named(coordinator: &Server, name: &str, worker: i32) -> Server {
     server
 }
 
+fn east_and_west(coordinator: &Server) -> [Server; 2] {
+    [named(coordinator, "east", 1), named(coordinator, "west", 2)]
+}
+
 /// A session of a new database, `shop`, whose own worker ID is 50.
 fn shop(server: &Server) -> Client {
     let setting = "ALTER DATABASE shop SET distid.worker_id = 50";
@@ -120,10 +124,7 @@ fn outage_leaves_the_holder_working_and_its_twin_refused() {
 #[test]
 fn shard_id_on_two_servers_is_refused_until_the_first_gives_it_up() {
     let coordinator = coordinator();
-    let (east, west) = (
-        named(&coordinator, "east", 1),
-        named(&coordinator, "west", 2),
-    );
+    let [east, west] = east_and_west(&coordinator);
     east.set("distid.shard_ids", "100-101");
     east.connect().run(SHARD);
     await_claim(&coordinator, 101);
@@ -142,10 +143,7 @@ fn shard_id_on_two_servers_is_refused_until_the_first_gives_it_up() {
 #[test]
 fn shard_id_moved_to_another_server_is_not_refused() {
     let coordinator = coordinator();
-    let (east, west) = (
-        named(&coordinator, "east", 1),
-        named(&coordinator, "west", 2),
-    );
+    let [east, west] = east_and_west(&coordinator);
     east.set("distid.shard_ids", 101);
     east.connect().run(SHARD);
     await_claim(&coordinator, 101);
@@ -154,12 +152,25 @@ fn shard_id_moved_to_another_server_is_not_refused() {
     assert_not_refused(&west, &[&east], || west.connect().run(SHARD));
 }
 
+#[test]
+fn per_database_twin_stays_refused_while_it_is_not_announced() {
+    let coordinator = coordinator();
+    let [east, west] = east_and_west(&coordinator);
+    shop(&east).run(SNOWFLAKE);
+    await_claim(&coordinator, 50);
+    let mut twin = shop(&west);
+    stops_with(&mut twin, SNOWFLAKE, "55006");
+
+    twin.run("ALTER DATABASE shop SET work_mem = '8MB'");
+    let quiet = "SELECT NOT bool_or(refused) FROM worker_leases";
+    coordinator.connect().wait_until(quiet);
+    await_calls(&west, 2);
+    twin.error(SNOWFLAKE, "55006");
+}
+
 fn per_database_id_moves_after(giving_up: &str) {
     let coordinator = coordinator();
-    let (east, west) = (
-        named(&coordinator, "east", 1),
-        named(&coordinator, "west", 2),
-    );
+    let [east, west] = east_and_west(&coordinator);
     shop(&east).run(SNOWFLAKE);
     await_claim(&coordinator, 50);
     let mut moved = shop(&west);

@@ -129,7 +129,7 @@ fn functions_and_operators_of_the_database_owner_never_stand_in_for_built_in_one
     next(&mut admin);
     assert_eq!(status(&mut admin, "share_used"), "0.25");
     let lease = "SELECT worker_id FROM distid_state.microseconds(now()) now,
-        distid_coordinator.lease_v1(uuid_v4(), 'test', 'default', '512', now, now + 1000000)";
+        distid_coordinator.lease_v1(uuid_v4(), 'test', 'default', '512', now, now, 1000000, -1, 0)";
     assert_eq!(admin.text(lease), "512");
 }
 

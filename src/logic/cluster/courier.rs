@@ -23,7 +23,6 @@ pub struct Orders {
     pub layout: Layout,
     pub pool: WorkerSet,
     pub lease_time: Micros,
-
     pub fixed: WorkerSet,
 }
 
@@ -97,18 +96,21 @@ impl Courier {
         from: Tick,
     ) -> Round {
         let layout = orders.layout;
-        let token = host.read(|state| state.member.lease_token);
-        let ticks = (orders.lease_time / layout.tick_length()) as Tick + 1;
+        let (token, held) = host.read(|state| (state.member.lease_token, state.member.lease));
+        let tick = layout.tick_length();
         let request = lease::Request {
             token,
             holder: orders.holder.clone(),
             layout,
             pool: orders.pool.clone(),
             start: layout.start_of(from),
-            end: layout.start_of(from.max(layout.tick_at(host.now())) + ticks),
+            present: layout.start_of(from.max(layout.tick_at(host.now()))),
+            length: (orders.lease_time / tick + 1) * tick,
+            held: held.map(|span| (span.worker, layout.start_of(span.until))),
         };
         let outcome =
             call(host, coordinator, Call::Lease(request))?.and_then(|reply| match reply {
+                Reply::Disowned => Err(disown(host)),
                 Reply::Lease { worker, start, end } if orders.pool.contains(worker) => Ok(Span {
                     worker,
                     from: layout.tick_from(start),
@@ -128,12 +130,27 @@ impl Courier {
             let member = &mut state.member;
             member.refusal = outcome.err();
             if let (Ok(span), true) = (outcome, member.lease_token == token) {
-                member.lease = Some(span);
+                (member.lease, member.disowned) = (Some(span), false);
                 member.wanted.take_if(|wanted| *wanted < span.until);
             }
         });
         Ok(())
     }
+}
+
+/// Stops using a lease whose worker ID the coordinator could give to another server.
+fn disown(host: &impl Host) -> Box<Error> {
+    let error = Code::NotReady.error(
+        "the coordinator has no record of this server's lease",
+        "It has lost writes, or is another coordinator, and could lease one worker ID twice.",
+        "Set distid.coordinator back. Or stop all servers that use auto, and only then start them.",
+    );
+    host.write(|state| {
+        state.member.disowned = true;
+        state.member.contact.note_refusal(&error);
+        host.atomics().revoke_passes();
+    });
+    error
 }
 
 fn last_tick(host: &impl Host, span: Span, layout: &Layout) -> Tick {
@@ -196,7 +213,8 @@ fn announce(host: &impl Host, coordinator: &mut impl Coordinator, orders: &Order
 }
 
 fn run_errand(host: &impl Host, coordinator: &mut impl Coordinator) -> Round {
-    let Some((key, serial, errand)) = host.read(|state| state.mailbox.oldest()) else {
+    let now = host.steady();
+    let Some((key, serial, errand)) = host.write(|state| state.mailbox.next(now)) else {
         return Ok(());
     };
     let reply = call(host, coordinator, Call::Errand(errand))
@@ -230,14 +248,12 @@ fn call(
         Err(Failure::Unreachable(cause)) => return Err(cause),
     };
     let now = host.now();
-    let refusal = outcome
-        .as_ref()
-        .err()
-        .map(|error| clipped(&format!("{}: {}", error.message, error.detail)));
     host.write(|state| {
         let contact = &mut state.member.contact;
         (contact.reachable, contact.last_contact) = (true, Some(now));
-        contact.last_error = refusal.unwrap_or(contact.last_error);
+        if let Err(error) = &outcome {
+            contact.note_refusal(error);
+        }
     });
     Ok(outcome)
 }

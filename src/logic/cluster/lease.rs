@@ -7,12 +7,12 @@ use std::collections::{HashMap, HashSet};
 
 use crate::error::{Code, Result};
 use crate::layout::Layout;
-use crate::time::{DAY, HOUR, Micros, show_moment};
+use crate::time::{DAY, HOUR, Micros, SECOND, show_moment};
 use crate::workers::WorkerSet;
 
 pub const LONGEST_LEASE: Micros = DAY;
-/// A span from further ahead than this would take a worker ID out of the pool for too long.
-const FURTHEST_START: Micros = HOUR;
+/// A server further ahead than this would take a worker ID out of the pool for too long.
+const FURTHEST_AHEAD: Micros = HOUR;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -20,8 +20,13 @@ pub struct Request {
     pub holder: String,
     pub layout: Layout,
     pub pool: WorkerSet,
+    /// Where a new span would start.
     pub start: Micros,
-    pub end: Micros,
+    /// The later of that and the server's clock. The span is to end `length` after it.
+    pub present: Micros,
+    pub length: Micros,
+    /// The worker ID and the end of the last lease that the server was given.
+    pub held: Option<(u32, Micros)>,
 }
 
 /// The latest lease of one worker ID. All its earlier ones end at or before `start`.
@@ -35,30 +40,111 @@ pub struct Lease {
     pub end: Micros,
 }
 
-/// The lease to store, in the place of any other of its worker ID, and then to send.
-pub fn grant(leases: &[Lease], request: &Request, now: Micros) -> Result<Lease> {
+/// The lease to store, in the place of any other of its worker ID, and then to send. `None` if the
+/// server's last lease is not on record. No new lease is of a `fixed` worker ID.
+pub fn grant(
+    leases: &[Lease],
+    fixed: &[u32],
+    request: &Request,
+    now: Micros,
+) -> Result<Option<Lease>> {
+    check_span(request, now)?;
+    if !knows_last_lease(leases, request) {
+        return Ok(None);
+    }
+    check_settings(leases, request, now)?;
+
+    let &Request { token, start, .. } = request;
+    let (pool, end) = (request.pool.to_string(), request.present + request.length);
+    let in_pool = || {
+        leases
+            .iter()
+            .filter(|lease| request.pool.contains(lease.worker))
+    };
+    // Changes of pool can leave a server with several.
+    let own = in_pool()
+        .filter(|lease| lease.token == token)
+        .max_by_key(|lease| request.held.is_some_and(|(held, _)| held == lease.worker));
+    if let Some(own) = own {
+        return Ok(Some(Lease {
+            end: own.end.max(end),
+            pool,
+            ..own.clone()
+        }));
+    }
+    // An unused ID first, then the longest free: a server with a slow clock keeps its own.
+    let fixed: HashSet<u32> = fixed.iter().copied().collect();
+    let leased: HashSet<u32> = leases.iter().map(|lease| lease.worker).collect();
+    let unused = request
+        .pool
+        .ids()
+        .find(|worker| !leased.contains(worker) && !fixed.contains(worker));
+    let longest_free = in_pool()
+        .filter(|lease| lease.end <= start && !fixed.contains(&lease.worker))
+        .min_by_key(|lease| lease.end);
+    let Some(worker) = unused.or(longest_free.map(|lease| lease.worker)) else {
+        return Err(Code::Unavailable.error(
+            "the pool of worker IDs is empty",
+            format!(
+                "Every worker ID in \"{pool}\" is fixed, or leased beyond {}.",
+                show_moment(start)
+            ),
+            "Widen distid.auto_pool on all servers, or wait for a lease in worker_leases to end.",
+        ));
+    };
+    Ok(Some(Lease {
+        worker,
+        token,
+        layout: request.layout.to_string(),
+        pool,
+        start,
+        end,
+    }))
+}
+
+fn check_span(request: &Request, now: Micros) -> Result<()> {
     let &Request {
-        token, start, end, ..
+        start,
+        present,
+        length,
+        ..
     } = request;
-    let (layout, pool) = (request.layout.to_string(), request.pool.to_string());
-    if start < request.layout.epoch() || end < start {
+    // A server rounds the length up to its tick.
+    let lengths = 0..=LONGEST_LEASE + SECOND;
+    if !(request.layout.epoch()..=present).contains(&start) || !lengths.contains(&length) {
         return Err(Code::BadArgument.error(
             "invalid span for a lease",
-            format!("It runs from {start} to {end}."),
-            "Give Unix microseconds in rising order, from the layout's epoch on.",
+            format!("It runs from {start} to {length} after {present}."),
+            "Give Unix microseconds in rising order from the layout's epoch on, and a length of up \
+             to a day.",
         ));
     }
-    if start > now + FURTHEST_START || end > now + 2 * FURTHEST_START + LONGEST_LEASE {
+    if present > now + FURTHEST_AHEAD {
         return Err(Code::Clock.error(
             "the coordinator refuses a lease so far in the future",
             format!(
-                "It would start at {}, and the coordinator's clock reads {}.",
-                show_moment(start),
+                "The server has reached {}, and the coordinator's clock reads {}.",
+                show_moment(present),
                 show_moment(now)
             ),
             "Correct the clock of this server, or of the coordinator.",
         ));
     }
+    Ok(())
+}
+
+/// A lease that was granted here is still on record, or else a later one of its worker ID is.
+fn knows_last_lease(leases: &[Lease], request: &Request) -> bool {
+    request.held.is_none_or(|(worker, end)| {
+        leases.iter().any(|lease| {
+            lease.worker == worker && (lease.token == request.token || lease.start >= end)
+        })
+    })
+}
+
+fn check_settings(leases: &[Lease], request: &Request, now: Micros) -> Result<()> {
+    let token = request.token;
+    let (layout, pool) = (request.layout.to_string(), request.pool.to_string());
     if let Some(other) = leases.iter().find(|lease| lease.layout != layout) {
         return Err(Code::NotReady.error(
             "the coordinator leases worker IDs under another layout",
@@ -96,40 +182,5 @@ pub fn grant(leases: &[Lease], request: &Request, now: Micros) -> Result<Lease> 
             "Set distid.auto_pool alike on all servers of one coordinator.",
         ));
     }
-
-    let in_pool = || {
-        leases
-            .iter()
-            .filter(|lease| request.pool.contains(lease.worker))
-    };
-    if let Some(own) = in_pool().find(|lease| lease.token == token) {
-        return Ok(Lease {
-            end: own.end.max(end),
-            pool,
-            ..own.clone()
-        });
-    }
-    // An unused ID first, then the longest free: a server with a slow clock keeps its own.
-    let used: HashSet<u32> = leases.iter().map(|lease| lease.worker).collect();
-    let unused = request.pool.ids().find(|worker| !used.contains(worker));
-    let longest_free = in_pool()
-        .filter(|lease| lease.end <= start)
-        .min_by_key(|lease| lease.end);
-    let worker = unused
-        .or(longest_free.map(|lease| lease.worker))
-        .ok_or_else(|| {
-            Code::Unavailable.error(
-            "the pool of worker IDs is empty",
-            format!("Every worker ID in \"{pool}\" is leased beyond {}.", show_moment(start)),
-            "Widen distid.auto_pool on all servers, or wait for a lease in worker_leases to end.",
-        )
-        })?;
-    Ok(Lease {
-        worker,
-        token,
-        layout,
-        pool,
-        start,
-        end,
-    })
+    Ok(())
 }

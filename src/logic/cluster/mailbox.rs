@@ -33,6 +33,8 @@ struct Letter {
     /// Keeps the answer to a replaced errand from being taken for this one's.
     serial: u64,
     posted: Micros,
+    /// The steady time after which nobody wants it sent.
+    expires: Micros,
     errand: Option<Errand>,
     answer: Answer,
 }
@@ -52,7 +54,7 @@ impl Mailbox {
         }
     }
 
-    pub(crate) fn post(&mut self, key: Key, errand: Errand, now: Micros) {
+    pub(crate) fn post(&mut self, key: Key, errand: Errand, now: Micros, expires: Micros) {
         let spare = |_, old: &mut Letter| old.errand.is_some() || now - old.posted < SECOND;
         let row = self
             .letters
@@ -62,13 +64,16 @@ impl Mailbox {
         self.letters[row] = Letter {
             serial: self.serial,
             posted: now,
+            expires,
             errand: Some(errand),
             answer: Answer::Pending,
         };
     }
 
-    pub(crate) fn withdraw(&mut self, key: Key) {
-        self.letters.remove(key);
+    pub(crate) fn prolong(&mut self, key: Key, expires: Micros) {
+        if let Some(letter) = self.letters.get_mut(key) {
+            letter.expires = expires;
+        }
     }
 
     /// A range is given out once. A refusal stays, for all the sessions that wait on it.
@@ -91,6 +96,17 @@ impl Mailbox {
             .filter(|(_, letter)| letter.errand.is_some());
         let (key, letter) = open.min_by_key(|(_, letter)| letter.serial)?;
         Some((key, letter.serial, letter.errand?))
+    }
+
+    /// The oldest errand that has not expired. Those before it are thrown away.
+    pub(super) fn next(&mut self, now: Micros) -> Option<(Key, u64, Errand)> {
+        loop {
+            let oldest @ (key, ..) = self.oldest()?;
+            if self.letters.get(key)?.expires >= now {
+                return Some(oldest);
+            }
+            self.letters.remove(key);
+        }
     }
 
     pub(super) fn deliver(&mut self, key: Key, serial: u64, answer: Answer) {

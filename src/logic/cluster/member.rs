@@ -29,6 +29,12 @@ pub struct Contact {
     pub last_error: ArrayString<512>,
 }
 
+impl Contact {
+    pub(super) fn note_refusal(&mut self, error: &Error) {
+        self.last_error = clipped(&format!("{}: {}", error.message, error.detail));
+    }
+}
+
 struct Use {
     database: u32,
     workers: Run,
@@ -41,6 +47,8 @@ pub struct Member {
     /// Changes when a lease is given up, so that no late message about it touches the next.
     pub(super) lease_token: u128,
     pub lease: Option<Span>,
+    /// The coordinator does not know that lease, so it is kept only to be asked about again.
+    pub(super) disowned: bool,
     /// The latest tick that a session has asked for since the last attempt at a lease.
     pub(super) wanted: Option<Tick>,
     /// Why that attempt was refused, and its steady time.
@@ -56,6 +64,7 @@ impl Member {
             token,
             lease_token: token,
             lease: None,
+            disowned: false,
             wanted: None,
             refusal: None,
             contact: Contact::default(),
@@ -67,7 +76,7 @@ impl Member {
     /// When `worker` may be used; `None` while there is no lease.
     pub(crate) fn span_of(&self, worker: Worker) -> Result<Option<Span>> {
         let Worker::Fixed(worker) = worker else {
-            return Ok(self.lease);
+            return Ok(self.lease.filter(|_| !self.disowned));
         };
         match self.twins.iter().find(|(run, _)| run.contains(worker)) {
             None => Ok(Some(Span {
@@ -77,8 +86,9 @@ impl Member {
             })),
             Some((_, holder)) => Err(Code::Twin.error(
                 format!("worker ID {worker} is in use on another server"),
-                format!("The coordinator heard of it first from {holder}, which is still running."),
-                "Give this server a worker ID of its own, or set distid.worker_id to auto.",
+                format!("The coordinator has it down for {holder}."),
+                "Give this server a worker ID of its own, or set distid.worker_id to auto. If the \
+                 other no longer uses it, restart this one.",
             )),
         }
     }

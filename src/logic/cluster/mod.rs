@@ -56,6 +56,8 @@ pub enum Reply {
         start: Micros,
         end: Micros,
     },
+    /// The coordinator has no record of the lease that the server holds.
+    Disowned,
     /// The announced worker IDs that are refused, each with its holder.
     Twins(Vec<(u32, String)>),
 }

@@ -6,7 +6,11 @@ use crate::cluster::{TagRequest, went_backwards};
 use crate::error::{Result, clipped};
 use crate::host::Host;
 use crate::mark::{Mark, Reading};
-use crate::time::SECOND;
+use crate::time::{MILLISECOND, Micros, SECOND};
+
+/// How long an administrator's errand outlives the last look of the call that waits for it. It
+/// cannot be undone, so it must not be sent after that call was cancelled or terminated.
+const UNWATCHED: Micros = 50 * MILLISECOND;
 
 impl<H: Host, T: Tag> Dispenser<'_, H, T> {
     pub(super) fn request(&self, options: &Options, reading: &Reading, above: i64) -> TagRequest {
@@ -64,7 +68,7 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
             (Answer::Refused(_, at), Need::Early) if now - at < SECOND => return Ok(None),
             _ => {}
         }
-        self.post(self.take_errand(options, reading, past, count));
+        self.post(self.take_errand(options, reading, past, count), Micros::MAX);
         Ok(None)
     }
 
@@ -72,24 +76,31 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
     pub(super) fn run_errand(&self, errand: Errand) -> Result<Option<Range>> {
         let key = self.tag.mark().key();
         let since = self.host.steady();
-        self.post(errand);
+        self.post(errand, since + UNWATCHED);
         loop {
-            match self.host.write(|state| state.mailbox.answer(key)) {
+            let expires = self.host.steady() + UNWATCHED;
+            let answer = self.host.write(|state| {
+                state.mailbox.prolong(key, expires);
+                state.mailbox.answer(key)
+            });
+            match answer {
                 Answer::Range(range) => return Ok(Some(range)),
                 Answer::Raised => return Ok(None),
                 Answer::Refused(error, _) => return Err(error.error()),
                 Answer::Pending => {}
-                Answer::Absent => self.post(errand),
+                Answer::Absent => self.post(errand, expires),
             }
-            self.await_coordinator(since)
-                .inspect_err(|_| self.host.write(|state| state.mailbox.withdraw(key)))?;
+            self.await_coordinator(since)?;
         }
     }
 
-    fn post(&self, errand: Errand) {
+    fn post(&self, errand: Errand, expires: Micros) {
         let now = self.host.steady();
-        self.host
-            .write(|state| state.mailbox.post(self.tag.mark().key(), errand, now));
+        self.host.write(|state| {
+            state
+                .mailbox
+                .post(self.tag.mark().key(), errand, now, expires)
+        });
         self.host.wake_courier();
     }
 

@@ -41,7 +41,8 @@ impl Remote {
                 let mut leases = self.leases.lock().unwrap();
                 let granted @ Lease {
                     worker, start, end, ..
-                } = &lease::grant(&leases, &request, host.now())?;
+                } = &lease::grant(&leases, &[], &request, host.now())?
+                    .expect("a coordinator that loses nothing disowns no lease");
                 leases.retain(|lease| lease.worker != *worker);
                 leases.push(granted.clone());
                 Ok(Reply::Lease {

@@ -187,7 +187,6 @@ fn run_courier(machine: &Arc<Machine>, mut remote: Remote, layout: Layout, runni
         layout,
         pool,
         lease_time: SECOND,
-
         fixed,
     };
     while running.load(Relaxed) > 0 {
