@@ -227,7 +227,8 @@ fn server_stops_when_its_lease_was_lost_and_given_to_another() {
 #[test]
 fn fixed_id_under_another_pool_is_kept_apart_from_leases() {
     let coordinator = coordinator();
-    let leasing = auto(&coordinator).set("cluster_name", "leasing").start();
+    let leasing = auto(&coordinator).set("distid.lease_time", "20s");
+    let leasing = leasing.set("cluster_name", "leasing").start();
     assert_eq!(worker(&leasing), 512);
     let fixed = member(&coordinator).set("distid.auto_pool", "900-1023");
     let fixed = fixed.worker_id(512).set("distid.shard_ids", 513).start();
