@@ -19,6 +19,8 @@ const fn key(table: &'static str, column_type: &'static str, call: &'static str)
 }
 
 pub const NEXTVAL: Key = key("by_sequence", "bigint", "nextval('plain')");
+/// No different from `NEXTVAL`, so the ratio between the two shows the noise.
+pub const CONTROL: Key = key("by_control", "bigint", "nextval('control')");
 pub const SNOWFLAKE: Key = key("by_snowflake", "bigint", "snowflake_next()");
 pub const SEGMENT: Key = key("by_segment", "bigint", "segment_next('order')");
 pub const UUID_V1: Key = key("by_v1", "uuid", "uuid_v1()");
@@ -39,7 +41,7 @@ pub fn core_v7(session: &mut Client) -> Option<Key> {
 /// Creates what the keys draw from, and returns a session.
 pub fn prepare(server: &Server) -> Client {
     let mut session = server.connect();
-    session.run("CREATE SEQUENCE plain; SELECT segment_create('order')");
+    session.run("CREATE SEQUENCE plain; CREATE SEQUENCE control; SELECT segment_create('order')");
     session
 }
 

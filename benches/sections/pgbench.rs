@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use support::{Run, Server, scratch_dir};
 
-use crate::keys::{self, FAMILIES, Key, NEXTVAL};
+use crate::keys::{self, CONTROL, FAMILIES, Key, NEXTVAL};
 use crate::measure::{ROUNDS, Scale, interleave, median, percentile};
 use crate::report::{Report, Target, code, count, number};
 use crate::server;
@@ -72,6 +72,7 @@ fn line(clients: usize, key: &Key, rounds: &[Round], baseline: &[Round]) -> [Str
     let ratio = median(pairs.map(|(round, baseline)| round.per_second / baseline.per_second));
     let (ratio, target) = match *key {
         NEXTVAL => Default::default(),
+        CONTROL => (number(ratio, 3), String::new()),
         _ => (number(ratio, 3), Target::AtLeast(0.97).verdict(ratio)),
     };
     let latencies = || rounds.iter().flat_map(|round| &round.latencies).copied();
@@ -87,19 +88,19 @@ fn line(clients: usize, key: &Key, rounds: &[Round], baseline: &[Round]) -> [Str
 }
 
 pub fn run(scale: Scale) -> Report {
-    let rounds = scale.count(ROUNDS);
+    let keys = [&FAMILIES[..], &[CONTROL]].concat();
+    // A round's ratio varies by much more than the target allows, so it takes more rounds.
+    let rounds = scale.count(keys.len() * ROUNDS);
     let server = server::plain();
     let mut session = keys::prepare(&server);
-    FAMILIES
-        .iter()
-        .for_each(|key| key.create_table(&mut session));
+    keys.iter().for_each(|key| key.create_table(&mut session));
 
     let mut lines = Vec::new();
     for clients in CLIENTS {
-        let runs = interleave(&FAMILIES, rounds, Duration::ZERO, |key| {
+        let runs = interleave(&keys, rounds, Duration::ZERO, |key| {
             Round::run(&server, key, clients)
         });
-        let each = FAMILIES.iter().zip(&runs);
+        let each = keys.iter().zip(&runs);
         lines.extend(each.map(|(key, rounds)| line(clients, key, rounds, &runs[0])));
     }
     Report::new(
