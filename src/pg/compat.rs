@@ -31,6 +31,7 @@ pub fn wait_event(wait: Wait) -> u32 {
 }
 
 /// A relation's storage.
+#[derive(Clone, Copy)]
 pub struct Storage {
     #[cfg(feature = "pg15")]
     pub locator: pg_sys::RelFileNode,

@@ -70,6 +70,10 @@ impl CurrentDatabase {
         mark.require_settled()?;
         Ok(Self(mark))
     }
+
+    pub fn sequence(&self) -> &Sequence {
+        &self.0
+    }
 }
 
 impl Database for CurrentDatabase {

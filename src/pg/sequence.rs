@@ -19,6 +19,7 @@ use distid_logic::table::Key;
 use pgrx::pg_sys::{self, LOCKMODE, Oid};
 use pgrx::{IntoDatum, PgRelation};
 
+use super::page::Page;
 use super::{compat, standby, text};
 
 const ROW_EXCLUSIVE: LOCKMODE = pg_sys::RowExclusiveLock as LOCKMODE;
@@ -65,15 +66,6 @@ impl Turn {
     }
 }
 
-/// The one row of a sequence, as `FormData_pg_sequence_data`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Row {
-    last_value: i64,
-    log_count: i64,
-    is_called: bool,
-}
-
 pub struct Sequence(ManuallyDrop<PgRelation>);
 
 impl Drop for Sequence {
@@ -107,14 +99,7 @@ impl Sequence {
         }
         // Only a reader's lock: an aborted ALTER must let go of its own.
         if mode == ACCESS_SHARE {
-            // SAFETY: the lock is held already, so this only counts it for the transaction too. On
-            // an error the abort sets the resource owner anew.
-            unsafe {
-                let owner = pg_sys::CurrentResourceOwner;
-                pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
-                pg_sys::LockRelationOid(oid, mode);
-                pg_sys::CurrentResourceOwner = owner;
-            }
+            keep(oid);
         }
         Self::open(oid).map(Some)
     }
@@ -164,44 +149,12 @@ impl Sequence {
         ))
     }
 
-    /// The sequence's page, pinned, if it is in shared buffers.
-    ///
-    /// Nothing but a read from disk needs to shut out `ALTER SEQUENCE`, whose commit removes the
-    /// old file. So a draw does not queue behind an open or waiting `segment_alter`.
-    fn resident_page(&self) -> Option<pg_sys::Buffer> {
-        let fork = pg_sys::ForkNumber::MAIN_FORKNUM;
-        // SAFETY: the relation is open, and `ReadRecentBuffer` checks what it pins.
-        unsafe {
-            let buffer = pg_sys::PrefetchBuffer(self.0.as_ptr(), fork, 0).recent_buffer;
-            let locator = compat::storage(&self.0).locator;
-            (buffer != 0 && pg_sys::ReadRecentBuffer(locator, fork, 0, buffer)).then_some(buffer)
-        }
-    }
-
-    /// Reads and unpins the sequence's page.
-    fn read_page(&self, buffer: pg_sys::Buffer) -> Reading {
-        // SAFETY: the buffer is pinned, and a sequence's page holds one tuple of this shape.
-        let (row, lsn) = unsafe {
-            pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_SHARE as c_int);
-            let page = pg_sys::BufferGetPage(buffer);
-            let tuple = pg_sys::PageGetItem(page, pg_sys::PageGetItemId(page, 1))
-                .cast::<pg_sys::HeapTupleHeaderData>();
-            let row = tuple.byte_add((*tuple).t_hoff.into()).cast::<Row>().read();
-            let lsn = pg_sys::BufferGetLSNAtomic(buffer);
-            pg_sys::UnlockReleaseBuffer(buffer);
-            (row, lsn)
-        };
-        Reading {
-            value: row.last_value.saturating_sub((!row.is_called).into()),
-            used: row.is_called,
-            stamp: (compat::storage(&self.0).number, lsn),
-        }
-    }
-
-    /// For a holder of RowExclusiveLock.
-    fn read_locked(&self) -> Reading {
-        // SAFETY: the relation is open, and its file stays while the lock is held.
-        self.read_page(unsafe { pg_sys::ReadBuffer(self.0.as_ptr(), 0) })
+    /// The mark as it is now, and where to find it again.
+    pub fn look(&self) -> (Page, Reading) {
+        pgrx::check_for_interrupts!();
+        // SAFETY: brings the open relation up to date with any ALTER that has committed.
+        unsafe { pg_sys::AcceptInvalidationMessages() };
+        Page::resident(&self.0).unwrap_or_else(|| self.unaltered(|| Page::fetch(&self.0)))
     }
 
     /// Runs `work` under RowExclusiveLock.
@@ -219,6 +172,17 @@ impl Sequence {
     }
 }
 
+/// Takes AccessShareLock on a relation until the transaction ends, savepoints or not.
+pub fn keep(relation: Oid) {
+    // SAFETY: any OID can be locked. On an error the abort sets the resource owner anew.
+    unsafe {
+        let owner = pg_sys::CurrentResourceOwner;
+        pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
+        pg_sys::LockRelationOid(relation, ACCESS_SHARE);
+        pg_sys::CurrentResourceOwner = owner;
+    }
+}
+
 pub fn database() -> Oid {
     // SAFETY: a plain global of this process.
     unsafe { pg_sys::MyDatabaseId }
@@ -233,13 +197,7 @@ impl Mark for Sequence {
     }
 
     fn read(&self) -> Result<Reading> {
-        pgrx::check_for_interrupts!();
-        // SAFETY: brings the open relation up to date with any ALTER that has committed.
-        unsafe { pg_sys::AcceptInvalidationMessages() };
-        Ok(match self.resident_page() {
-            Some(buffer) => self.read_page(buffer),
-            None => self.unaltered(|| self.read_locked()),
-        })
+        Ok(self.look().1)
     }
 
     fn locked<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
@@ -274,7 +232,7 @@ impl Mark for Sequence {
             pg_sys::SetUserIdAndSecContext(user, context);
         }
         // Not `read`: a cancel here would leave the write unrecorded.
-        Ok(self.read_locked())
+        Ok(Page::fetch(&self.0).1)
     }
 
     fn secure(&self, written: &Reading) -> Result<()> {

@@ -1,15 +1,14 @@
 //! When a backend must forget what it remembers.
 //!
-//! A backend trusts its passes and claims within one *era*. A new era begins with each
-//! transaction, each change to a relation and each change to one of our settings. Callbacks only
-//! count eras up, so they are safe at any moment.
+//! A backend trusts its passes and claims within one *era*. A new era begins with each transaction
+//! and with each *change*: to any relation, or to one of our settings. Only a sighting carries them
+//! further, and never past a change. Callbacks only count, so they are safe at any moment.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
 use distid_logic::host::Host;
-use pgrx::pg_guard;
 use pgrx::pg_sys::{self, ObjectAccessType};
 
 use super::server::Server;
@@ -39,6 +38,7 @@ impl<T> std::ops::Deref for Local<T> {
 }
 
 static ERA: Local<Cell<u64>> = Local::new(Cell::new(1));
+static CHANGES: Local<Cell<u64>> = Local::new(Cell::new(0));
 static EARLIER_HOOK: OnceLock<pg_sys::object_access_hook_type> = OnceLock::new();
 
 #[inline]
@@ -46,13 +46,22 @@ pub fn era() -> u64 {
     ERA.get()
 }
 
-pub fn forget() {
+pub fn changes() -> u64 {
+    CHANGES.get()
+}
+
+fn begin_era() {
     ERA.set(era() + 1);
+}
+
+pub fn forget() {
+    CHANGES.set(changes() + 1);
+    begin_era();
 }
 
 pub fn watch() {
     extern "C-unwind" fn on_transaction(_: pg_sys::XactEvent::Type, _: *mut c_void) {
-        forget();
+        begin_era();
     }
     extern "C-unwind" fn on_relation(_: pg_sys::Datum, _: pg_sys::Oid) {
         forget();
@@ -68,7 +77,8 @@ pub fn watch() {
 
 /// Stops announcing a database's worker IDs once it is dropped or its settings change, so that
 /// they can move to another server.
-#[pg_guard]
+///
+/// Nearly every statement of the server comes through here, so only our own part is guarded.
 unsafe extern "C-unwind" fn on_object(
     access: ObjectAccessType::Type,
     class: pg_sys::Oid,
@@ -78,10 +88,8 @@ unsafe extern "C-unwind" fn on_object(
 ) {
     const PG_DB_ROLE_SETTING: pg_sys::Oid = pg_sys::Oid::from_u32(2964);
     if let Some(&Some(earlier)) = EARLIER_HOOK.get() {
-        // SAFETY: passes the arguments on.
-        unsafe {
-            pg_sys::ffi::pg_guard_ffi_boundary(|| earlier(access, class, object, column, argument))
-        };
+        // SAFETY: passes the arguments on. This frame has no destructor for an error to skip.
+        unsafe { earlier(access, class, object, column, argument) };
     }
     let concerns_us = [
         (ObjectAccessType::OAT_POST_ALTER, PG_DB_ROLE_SETTING),
@@ -90,7 +98,11 @@ unsafe extern "C-unwind" fn on_object(
     if concerns_us.contains(&(access, class))
         && let Ok(server) = Server::get()
     {
-        server.write(|state| state.member.forget_uses(Some(object.to_u32())));
-        server.atomics().revoke_passes();
+        let forget_uses = || {
+            server.write(|state| state.member.forget_uses(Some(object.to_u32())));
+            server.atomics().revoke_passes();
+        };
+        // SAFETY: as above.
+        unsafe { pg_sys::panic::pgrx_extern_c_guard(forget_uses) };
     }
 }

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::database::CurrentDatabase;
 use super::server::{self, Server};
 use super::session::{self, Local, MOST_REMEMBERED};
+use super::sighting::Sighting;
 use super::slots::{self, Slot};
 use super::{clock, process, sequence, settings};
 
@@ -20,6 +21,8 @@ const COARSE_LAG: Micros = 20 * MILLISECOND;
 
 struct Passes {
     era: u64,
+    /// Taken before each of the passes was given.
+    sighting: Sighting,
     server: Server,
     slot: &'static Slot,
     rules: Rules,
@@ -60,9 +63,26 @@ pub fn quick(shard: Option<i64>) -> Option<i64> {
     Some(id)
 }
 
-pub fn next(shard: Option<i64>) -> Result<i64> {
+/// A transaction's first call, on the passes of an earlier one.
+fn resume(shard: Option<i64>) -> Option<i64> {
     let era = session::era();
+    if let Some(passes) = &mut *PASSES.borrow_mut()
+        && passes.era != era
+        && passes.sighting.stands()
+    {
+        passes.era = era;
+    }
+    quick(shard)
+}
+
+pub fn next(shard: Option<i64>) -> Result<i64> {
     let server = Server::for_writing("snowflake_next")?;
+    resume(shard).map_or_else(|| issue(server, shard), Ok)
+}
+
+#[inline(never)]
+fn issue(server: Server, shard: Option<i64>) -> Result<i64> {
+    let (era, changes) = (session::era(), session::changes());
     let (rules, identity) = (settings::rules()?, settings::identity()?);
     let worker = match shard {
         None => identity.own()?,
@@ -72,6 +92,7 @@ pub fn next(shard: Option<i64>) -> Result<i64> {
 
     let slot = slots::own(server);
     let database = &CurrentDatabase::open()?;
+    let sighting = Sighting::of(database.sequence(), changes);
     let (id, pass) = Generator {
         host: &server,
         database,
@@ -89,7 +110,7 @@ pub fn next(shard: Option<i64>) -> Result<i64> {
     let mut remembered = PASSES.borrow_mut();
     let earlier = remembered
         .take()
-        .filter(|passes| passes.era == era && passes.shards.len() < MOST_REMEMBERED);
+        .filter(|old| old.sighting.agrees_with(&sighting) && old.shards.len() < MOST_REMEMBERED);
     let (mut own, mut shards) = earlier
         .map(|passes| (passes.own, passes.shards))
         .unwrap_or_default();
@@ -100,6 +121,7 @@ pub fn next(shard: Option<i64>) -> Result<i64> {
     let (precise, seen, moment) = (clock::now(), (0, 0), Moment::default());
     *remembered = Some(Passes {
         era,
+        sighting,
         server,
         slot,
         rules,

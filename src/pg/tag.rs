@@ -57,6 +57,10 @@ impl TagSequence {
         Ok(tag)
     }
 
+    pub fn sequence(&self) -> &Sequence {
+        &self.sequence
+    }
+
     /// Takes the lock for ALTER or for DROP, and has other sessions watch for the commit.
     pub fn seize(tag: &[u8], to_drop: bool) -> Result<Oid> {
         let mode = if to_drop {

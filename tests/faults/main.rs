@@ -10,6 +10,7 @@ mod interruptions;
 mod memory;
 mod removal;
 mod standbys;
+mod transactions;
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,4 +1,5 @@
-//! What a simulated client does. Like a backend, it keeps a pass or a claim for one transaction.
+//! What a simulated client does. Like a backend, it keeps a pass or a claim for one transaction,
+//! and for the next if the mark has not moved since before it was given.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -6,7 +7,7 @@ use super::history::{self, History, Space, Stream};
 use super::world::{Machine, Server, below, one_in};
 use crate::error::{Code, Result};
 use crate::host::Host;
-use crate::mark::Mark;
+use crate::mark::{Mark, Reading};
 use crate::segment::{self, Claim, Dispenser};
 use crate::snowflake::{Generator, Pass, Rules};
 use crate::time::SECOND;
@@ -25,6 +26,12 @@ pub struct Session {
     pub machine: Arc<Machine>,
     pub history: Arc<Mutex<History>>,
     pub rules: Rules,
+}
+
+/// What a new transaction keeps of the last one's pass or claim.
+fn carry<T>(kept: Option<(Reading, T)>, mark: &impl Mark) -> Result<Option<(Reading, T)>> {
+    let now = mark.read()?;
+    Ok(kept.filter(|(seen, _)| *seen == now))
 }
 
 impl Session {
@@ -71,17 +78,23 @@ impl Session {
             _ => {}
         }
 
-        let restored = self.history().transactions.clone();
-        let mut pass: Option<Pass> = None;
+        let mut restored = self.history().transactions.clone();
+        let mut pass: Option<(Reading, Pass)> = None;
         for _ in 0..1 + below(8) {
+            if one_in(3) {
+                restored = self.history().transactions.clone();
+                pass = carry(pass, mark)?;
+            }
             let (before, now) = (self.history().calls.clone(), host.now());
-            let quick = pass
-                .and_then(|pass| pass.draw(host.atomics(), layout, self.rules.moment(now, now)));
+            let quick = pass.and_then(|(_, pass)| {
+                pass.draw(host.atomics(), layout, self.rules.moment(now, now))
+            });
             let id = match quick {
                 Some(id) => id,
                 None => {
+                    let seen = mark.read()?;
                     let (id, new) = generator.next(worker, now)?;
-                    pass = Some(new);
+                    pass = Some((seen, new));
                     id
                 }
             };
@@ -165,15 +178,20 @@ impl Session {
             _ => {}
         }
 
-        let restored = self.history().transactions.clone();
-        let mut claim: Option<Claim> = None;
+        let mut restored = self.history().transactions.clone();
+        let mut claim: Option<(Reading, Claim)> = None;
         for _ in 0..1 + below(8) {
+            if one_in(3) {
+                restored = self.history().transactions.clone();
+                claim = carry(claim, tag)?;
+            }
             let before = self.history().calls.clone();
-            let id = match claim.and_then(|claim| claim.draw()) {
+            let id = match claim.and_then(|(_, claim)| claim.draw()) {
                 Some(id) => id,
                 None => {
+                    let seen = tag.read()?;
                     let (id, new) = dispenser.next()?;
-                    claim = Some(new);
+                    claim = Some((seen, new));
                     id
                 }
             };

@@ -1,0 +1,67 @@
+//! A session carries its reserve from one transaction into the next only if nothing has changed.
+
+use support::{Client, Pending, Server, Sql};
+
+use crate::Kind::{Segment, Snowflake};
+use crate::{Kind, for_both_kinds, on_time};
+
+for_both_kinds!(
+    next_transaction_sees_a_mark_that_was_moved,
+    every_transaction_that_draws_locks_the_mark,
+    draw_that_waited_for_a_rename_sees_it,
+);
+
+fn mark(kind: Kind) -> &'static str {
+    match kind {
+        Snowflake => "distid_state.mark",
+        Segment => "distid_tags.order",
+    }
+}
+
+/// A session whose next transaction could carry on with what its last one had.
+fn settled(kind: Kind) -> (Server, Client) {
+    let server = kind.start(on_time());
+    let mut session = server.connect();
+    session.run("SELECT segment_alter('order', step => 1000)");
+    for _ in 0..3 {
+        kind.next(&mut session);
+    }
+    (server, session)
+}
+
+fn next_transaction_sees_a_mark_that_was_moved(kind: Kind) {
+    let (server, mut session) = settled(kind);
+    let moved = server.connect().one(&format!(
+        "SELECT setval('{0}', last_value) FROM {0}",
+        mark(kind)
+    ));
+    kind.assert_resumes_above(&mut session, moved);
+}
+
+fn every_transaction_that_draws_locks_the_mark(kind: Kind) {
+    let (_server, mut session) = settled(kind);
+    session.run(&format!(
+        "BEGIN; SAVEPOINT draw; {}; ROLLBACK TO draw",
+        kind.select()
+    ));
+    assert!(session.one::<bool>(&format!(
+        "SELECT count(*) = 1 FROM pg_locks
+         WHERE relation = '{}'::regclass AND mode = 'AccessShareLock'",
+        mark(kind)
+    )));
+}
+
+fn draw_that_waited_for_a_rename_sees_it(kind: Kind) {
+    let (server, session) = settled(kind);
+    let mut admin = server.connect();
+    admin.run(&format!(
+        "BEGIN; ALTER SEQUENCE {} RENAME TO elsewhere",
+        mark(kind)
+    ));
+    let draw = Pending::waiting(&server, session, &kind.select(), "Lock");
+    admin.run("COMMIT");
+    draw.fails(match kind {
+        Snowflake => "55000",
+        Segment => "42704",
+    });
+}
