@@ -106,7 +106,8 @@ fn tag_status(call: Call) -> Result<Datum> {
 }
 
 fn coordinator_status(call: Call) -> Result<Datum> {
-    let (contact, lease) = Server::get()?.read(|state| (state.member.contact, state.member.lease));
+    let (contact, lease) =
+        Server::get()?.read(|state| (state.member.contact, state.member.shown_lease()));
     let lease = lease.zip(settings::layout().ok());
     let kind = settings::coordinator_kind().map(|kind| match kind {
         CoordinatorKind::Postgres => "postgresql",

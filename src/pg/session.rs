@@ -1,7 +1,7 @@
 //! When a backend must forget what it remembers.
 //!
 //! A backend trusts its passes and claims within one *era*. A new era begins with each transaction
-//! and with each *change*: to any relation, or to one of our settings. Only a sighting carries them
+//! and with each *change*: to any relation or schema, or to one of our settings. Only a sighting carries them
 //! further, and never past a change. Callbacks only count, so they are safe at any moment.
 
 use std::cell::Cell;
@@ -66,10 +66,15 @@ pub fn watch() {
     extern "C-unwind" fn on_relation(_: pg_sys::Datum, _: pg_sys::Oid) {
         forget();
     }
+    extern "C-unwind" fn on_schema(_: pg_sys::Datum, _: c_int, _: u32) {
+        forget();
+    }
+    let schemas = pg_sys::SysCacheIdentifier::NAMESPACEOID as c_int;
     // SAFETY: called once, while the postmaster preloads; backends inherit the callbacks.
     unsafe {
         pg_sys::RegisterXactCallback(Some(on_transaction), std::ptr::null_mut());
         pg_sys::CacheRegisterRelcacheCallback(Some(on_relation), pg_sys::Datum::from(0));
+        pg_sys::CacheRegisterSyscacheCallback(schemas, Some(on_schema), pg_sys::Datum::from(0));
         EARLIER_HOOK.get_or_init(|| pg_sys::object_access_hook);
         pg_sys::object_access_hook = Some(on_object);
     }

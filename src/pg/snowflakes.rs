@@ -18,6 +18,8 @@ use super::{clock, process, sequence, settings};
 
 /// The coarse clock is never this far behind the precise one, unless the clock has stepped back.
 const COARSE_LAG: Micros = 20 * MILLISECOND;
+/// How often a session that keeps drawing tells the courier of its worker IDs.
+const NOTE_EVERY: Micros = 10 * SECOND;
 
 struct Passes {
     era: u64,
@@ -29,6 +31,8 @@ struct Passes {
     /// The last precise reading. With no lead allowed, the coarse clock alone would refuse ticks
     /// that have already begun.
     precise: Micros,
+    /// When the last pass was given. One that is ahead of the clock could last for hours.
+    given: Micros,
     /// The coarse clock and the statement's start from which `moment` was worked out.
     seen: (Micros, Micros),
     moment: Moment,
@@ -47,6 +51,9 @@ pub fn quick(shard: Option<i64>) -> Option<i64> {
         .filter(|passes| passes.era == session::era() && !server::is_read_only())?;
     let seen @ (coarse, started) = (clock::coarse(), clock::statement_start());
     if passes.seen != seen {
+        if (coarse - passes.given).abs() > NOTE_EVERY {
+            return None;
+        }
         let now = if (coarse..coarse + COARSE_LAG).contains(&passes.precise) {
             passes.precise
         } else {
@@ -70,7 +77,8 @@ fn resume(shard: Option<i64>) -> Option<i64> {
         && passes.era != era
         && passes.sighting.stands()
     {
-        passes.era = era;
+        // A procedure's transaction begins later than its statement.
+        (passes.era, passes.precise, passes.seen) = (era, clock::now(), (0, 0));
     }
     quick(shard)
 }
@@ -126,6 +134,7 @@ fn issue(server: Server, shard: Option<i64>) -> Result<i64> {
         slot,
         rules,
         precise,
+        given: precise,
         seen,
         moment,
         own,
@@ -162,7 +171,7 @@ fn note_use(server: Server, identity: &Identity) {
     let occasion = (
         server.atomics().generation(),
         settings::version(),
-        now / (10 * SECOND),
+        now / NOTE_EVERY,
     );
     if NOTED.replace(occasion) != occasion {
         let fixed = identity.fixed();

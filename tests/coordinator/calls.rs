@@ -148,6 +148,24 @@ fn every_call_carries_a_version_and_none_is_open_to_public() {
 }
 
 #[test]
+fn lapsed_lease_is_not_renewed_once_its_worker_id_is_announced() {
+    let coordinator = coordinator();
+    let mut session = coordinator.connect_as("postgres", "member");
+    let [leasing, fixed] = TOKENS;
+    let past = format!("{NOW} - 60000000");
+    let lease = format!(
+        "SELECT (distid_coordinator.lease_v1({leasing}, 'a', 'default', '',
+                                             {past}, {past}, 1000000, -1, 0)).worker_id"
+    );
+    assert_eq!(session.one::<i32>(&lease), 512);
+    assert_eq!(session.one::<i32>(&lease), 512);
+    session.run(&format!(
+        "SELECT distid_coordinator.announce_v1({fixed}, 'b', '{{512}}')"
+    ));
+    assert_eq!(session.one::<i32>(&lease), 513);
+}
+
+#[test]
 fn simultaneous_leases_from_first_use_on_get_different_worker_ids() {
     let coordinator = coordinator();
     let lease = format!(

@@ -204,6 +204,8 @@ fn server_stops_while_it_points_at_a_coordinator_that_never_granted_its_lease() 
     let error = stops_with(&mut moved.connect(), SNOWFLAKE, "55000");
     assert_contains(error, &["no record", "distid.coordinator"]);
     assert_eq!(new.connect().text("SELECT * FROM worker_leases"), "");
+    let ended = "SELECT lease_until = lease_from FROM coordinator_status";
+    assert!(moved.connect().one::<bool>(ended));
 
     moved.set("distid.coordinator", address(&old));
     eventually("it resumes", || {

@@ -168,6 +168,26 @@ fn per_database_twin_stays_refused_while_it_is_not_announced() {
     twin.error(SNOWFLAKE, "55006");
 }
 
+#[test]
+fn per_database_id_is_announced_again_by_a_session_that_is_ahead_of_the_clock() {
+    let coordinator = coordinator();
+    let builder = member(&coordinator).set("distid.max_lead", "1h");
+    let both_clocks = builder
+        .fake_clock()
+        .env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
+    let server = both_clocks.start();
+    let mut session = shop(&server);
+    session.run("SELECT snowflake_advance(snowflake_at(now() + interval '50 min'))");
+    (0..3).for_each(|_| session.run(SNOWFLAKE));
+    await_claim(&coordinator, 50);
+
+    server.set_clock(620.0);
+    let lapsed = "SELECT NOT EXISTS (SELECT FROM worker_leases WHERE worker_id = 50)";
+    coordinator.connect().wait_until(lapsed);
+    session.run(SNOWFLAKE);
+    await_claim(&coordinator, 50);
+}
+
 fn per_database_id_moves_after(giving_up: &str) {
     let coordinator = coordinator();
     let [east, west] = east_and_west(&coordinator);

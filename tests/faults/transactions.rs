@@ -9,12 +9,20 @@ for_both_kinds!(
     next_transaction_sees_a_mark_that_was_moved,
     every_transaction_that_draws_locks_the_mark,
     draw_that_waited_for_a_rename_sees_it,
+    next_transaction_sees_a_renamed_schema,
 );
 
 fn mark(kind: Kind) -> &'static str {
     match kind {
         Snowflake => "distid_state.mark",
         Segment => "distid_tags.order",
+    }
+}
+
+fn not_found(kind: Kind) -> &'static str {
+    match kind {
+        Snowflake => "55000",
+        Segment => "42704",
     }
 }
 
@@ -60,8 +68,24 @@ fn draw_that_waited_for_a_rename_sees_it(kind: Kind) {
     ));
     let draw = Pending::waiting(&server, session, &kind.select(), "Lock");
     admin.run("COMMIT");
-    draw.fails(match kind {
-        Snowflake => "55000",
-        Segment => "42704",
-    });
+    draw.fails(not_found(kind));
+}
+
+fn next_transaction_sees_a_renamed_schema(kind: Kind) {
+    let (server, mut session) = settled(kind);
+    let (schema, _) = mark(kind).split_once('.').unwrap();
+    let rename = format!("ALTER SCHEMA {schema} RENAME TO elsewhere");
+    server.connect().run(&rename);
+    session.error(&kind.select(), not_found(kind));
+}
+
+#[test]
+fn id_in_a_procedure_does_not_predate_its_transaction() {
+    let (_server, mut session) = settled(Snowflake);
+    session.run(
+        "DO $$ BEGIN FOR turn IN 1..20000 LOOP
+             ASSERT snowflake_time(snowflake_next()) >= date_trunc('milliseconds', now());
+             COMMIT;
+         END LOOP; END $$",
+    );
 }

@@ -171,7 +171,8 @@ impl Builder {
                 ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
             ]
             .map(|(name, value)| (name.to_owned(), value.to_owned()));
-            server.env.extend(variables);
+            // In front, so that the test's own variables win.
+            server.env.splice(..0, variables);
             server.set_clock(offset);
         }
         server

@@ -61,9 +61,10 @@ pub fn grant(
             .iter()
             .filter(|lease| request.pool.contains(lease.worker))
     };
-    // Changes of pool can leave a server with several.
+    let fixed: HashSet<u32> = fixed.iter().copied().collect();
+    // Changes of pool can leave a server with several. One that lapsed may have been announced since.
     let own = in_pool()
-        .filter(|lease| lease.token == token)
+        .filter(|lease| lease.token == token && (lease.end > now || !fixed.contains(&lease.worker)))
         .max_by_key(|lease| request.held.is_some_and(|(held, _)| held == lease.worker));
     if let Some(own) = own {
         return Ok(Some(Lease {
@@ -73,7 +74,6 @@ pub fn grant(
         }));
     }
     // An unused ID first, then the longest free: a server with a slow clock keeps its own.
-    let fixed: HashSet<u32> = fixed.iter().copied().collect();
     let leased: HashSet<u32> = leases.iter().map(|lease| lease.worker).collect();
     let unused = request
         .pool

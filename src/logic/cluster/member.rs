@@ -93,6 +93,14 @@ impl Member {
         }
     }
 
+    /// The lease as a status view shows it: one that the coordinator disowns has no time left.
+    pub fn shown_lease(&self) -> Option<Span> {
+        self.lease.map(|span| Span {
+            until: if self.disowned { span.from } else { span.until },
+            ..span
+        })
+    }
+
     /// The caller must revoke passes too.
     pub(crate) fn abandon_lease(&mut self) -> Option<(u128, Span)> {
         let token = self.lease_token;
