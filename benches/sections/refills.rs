@@ -1,8 +1,10 @@
 //! The share of a bulk load that goes to refilling a new tag.
 
+use std::time::Duration;
+
 use support::{Client, Sql};
 
-use crate::measure::{ROUNDS, Scale, from_series, median, seconds};
+use crate::measure::{ROUNDS, Scale, from_series, interleave, median, seconds};
 use crate::report::{Report, Target, count, number};
 use crate::server;
 
@@ -13,13 +15,13 @@ struct Load {
 }
 
 /// Loads a new table from a new tag. Defaults are evaluated in the order of their columns.
-fn load(session: &mut Client, rows: usize) -> Load {
-    session.run(
+fn load(session: &mut Client, rows: usize, constraint: &str) -> Load {
+    session.run(&format!(
         "SELECT segment_create('load', step => 1000);
          CREATE TABLE loaded (asked timestamptz DEFAULT clock_timestamp(),
-                              id bigint DEFAULT segment_next('load'),
-                              given timestamptz DEFAULT clock_timestamp(), n int)",
-    );
+                              id bigint {constraint} DEFAULT segment_next('load'),
+                              given timestamptz DEFAULT clock_timestamp(), n int)"
+    ));
     session.run("CHECKPOINT");
     let insert = format!("INSERT INTO loaded (n) SELECT n {}", from_series(rows));
     let seconds = seconds(session, &insert);
@@ -40,18 +42,32 @@ pub fn run(scale: Scale) -> Report {
     let rows = scale.count(1_000_000);
     let server = server::plain();
     let mut session = server.connect();
-    let loads: Vec<_> = (0..ROUNDS).map(|_| load(&mut session, rows)).collect();
-    let typical = |figure: fn(&Load) -> f64| median(loads.iter().map(figure));
-    let percent = typical(|load| 100.0 * load.seconds_refilling / load.seconds);
-    Report::new(
-        &format!("An INSERT of {} rows, median of {ROUNDS}.", count(rows)),
-        ["Time, ms", "Refills", "Refilling, ms", "Share, %", "Target"],
-        [[
+    let tables = [("With a primary key", "PRIMARY KEY"), ("With no index", "")];
+    let loads = interleave(&tables, ROUNDS, Duration::ZERO, |(_, constraint)| {
+        load(&mut session, rows, constraint)
+    });
+    let lines = tables.iter().zip(&loads).map(|(&(name, _), loads)| {
+        let typical = |figure: fn(&Load) -> f64| median(loads.iter().map(figure));
+        let percent = typical(|load| 100.0 * load.seconds_refilling / load.seconds);
+        [
+            name.into(),
             number(typical(|load| load.seconds) * 1e3, 0),
             number(typical(|load| load.refills as f64), 0),
             number(typical(|load| load.seconds_refilling) * 1e3, 1),
             number(percent, 1),
             Target::Under(5.0).verdict(percent),
-        ]],
+        ]
+    });
+    Report::new(
+        &format!("An INSERT of {} rows, median of {ROUNDS}.", count(rows)),
+        [
+            "Table",
+            "Time, ms",
+            "Refills",
+            "Refilling, ms",
+            "Share, %",
+            "Target",
+        ],
+        lines,
     )
 }
