@@ -80,7 +80,7 @@ fn step_shrinks_back_to_the_tags_own_when_traffic_falls() {
         figure(&mut session, "current_step") > 10
     });
     // Under 20 numbers remain until the next refill, so this pace asks for fewer than 10.
-    thread::sleep(Duration::from_millis(2500));
+    thread::sleep(Duration::from_secs(12));
     let reserved = figure(&mut session, "reserved_to");
     eventually("the tag refills", || {
         next(&mut session);

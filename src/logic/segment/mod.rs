@@ -25,6 +25,12 @@ use crate::time::{MINUTE, Micros, SECOND};
 
 pub const LARGEST_STEP: u64 = 1_000_000_000;
 
+/// How long a range is meant to last. A refill in a bulk load flushes the load's WAL too, and one
+/// each second would take over a twentieth of its time.
+const LOCAL_HORIZON: Micros = 5 * SECOND;
+/// Longer, to ride out an outage of the coordinator.
+const GLOBAL_HORIZON: Micros = MINUTE;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub series: Series,
@@ -103,7 +109,11 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
     fn refill_and_draw(&self, need: Need) -> Result<Drawn> {
         let options = self.tag.options()?;
         let reading = self.tag.mark().read()?;
-        let horizon = if self.tag.is_global() { MINUTE } else { SECOND };
+        let horizon = if self.tag.is_global() {
+            GLOBAL_HORIZON
+        } else {
+            LOCAL_HORIZON
+        };
         let now = self.host.steady();
         let (drawn, plan) = self.reconcile(reading, |reserve, cursor| {
             // A session that has queued takes what the one before it reserved, and leaves.
