@@ -93,6 +93,25 @@ impl Server {
         eventually("the server recovers", || starts() > before);
     }
 
+    /// Ends the background worker, and waits for its successor.
+    ///
+    /// PostgreSQL 15 starts the first one from a signal handler, inside a call for which libfaketime
+    /// is switched off. Only a successor follows [`Self::set_clock`] there.
+    pub fn restart_courier(&self) {
+        let other_than = |old| {
+            eventually_some("the background worker runs", || {
+                children(self.pid()).into_iter().find(|&pid| {
+                    let title = fs::read_to_string(format!("/proc/{pid}/cmdline"));
+                    pid != old
+                        && title.is_ok_and(|title| title.contains("distid coordinator client"))
+                })
+            })
+        };
+        let first = other_than(0);
+        signal(first, Signal::SIGTERM);
+        other_than(first);
+    }
+
     /// SIGSTOP for the postmaster and all its children.
     pub fn freeze(&self) {
         self.frozen_family();
