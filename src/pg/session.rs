@@ -1,8 +1,8 @@
 //! When a backend must forget what it remembers.
 //!
 //! A backend trusts its passes and claims within one *era*. A new era begins with each transaction
-//! and with each *change*: to any relation or schema, or to one of our settings. Only a sighting carries them
-//! further, and never past a change. Callbacks only count, so they are safe at any moment.
+//! and with each *change*: to any relation or schema, or to one of our settings. Only a sighting
+//! carries them further, and never past a change. Callbacks only count, so any moment is safe.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
