@@ -28,8 +28,8 @@ package: setup ## Write a tarball and a .deb into DIST
 stage: setup ## Build into a private copy of PostgreSQL, and print its bin directory
 	@$(scripts)/stage.sh "$(PG_CONFIG)"
 
-freeze: setup ## Write this version's schema to sql/releases
-	@$(scripts)/freeze.sh "$(PG_CONFIG)"
+freeze: ## Write this version's schema to sql/releases
+	@$(scripts)/freeze.sh
 
 test: ## Run every test, or those picked by SUITE=directory and TEST=name
 	@$(scripts)/setup.sh test

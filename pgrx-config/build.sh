@@ -7,17 +7,25 @@ source "$(dirname "$0")/common.sh"
 (($# == 2)) || die "usage: $0 PG_CONFIG DIR"
 use_postgres "$1"
 bundle=$(realpath -m "$2")
-make_scratch
 
 say "Building distid $VERSION for PostgreSQL $PG_MAJOR (the first build takes a few minutes)"
 cd "$ROOT"
 provide_xlocale
-# Builds for all versions write the same library file, which cargo-pgrx reads after cargo unlocks it.
-flock "$TARGET_DIR/distid.lock" cargo-pgrx pgrx package --package distid --pg-config "$PG_CONFIG" \
-    --no-default-features --features "pg$PG_MAJOR" --out-dir "$SCRATCH" >/dev/null
+# Builds for all versions write the same library file, which is copied after cargo unlocks it.
+exec {lock}>"$TARGET_DIR/distid.lock"
+flock "$lock"
+cargo build --locked --release --package distid --no-default-features --features "pg$PG_MAJOR"
+install -D -m 755 "$TARGET_DIR/release/libdistid.so" "$bundle/lib/distid.so"
 
-install -D -m 755 -t "$bundle/lib" "$SCRATCH$("$PG_CONFIG" --pkglibdir)/distid.so"
-install -D -m 644 -t "$bundle/extension" "$SCRATCH$("$PG_CONFIG" --sharedir)"/extension/*
+extension=$bundle/extension
+mkdir -p "$extension"
+sed "s/@CARGO_VERSION@/$VERSION/" distid.control >"$extension/distid.control"
+script=$extension/distid--$VERSION.sql
+"$SCRIPTS/assemble.sh" extension >"$script"
+# The install script can run over an older schema, so an update is its own steps and then that.
+for steps in sql/updates/*.sql; do
+    cat "$steps" "$script" >"$extension/distid--$(basename "$steps" .sql)--$VERSION.sql"
+done
 install -m 644 LICENSE "$bundle"
 sed "s/@PG_MAJOR@/$PG_MAJOR/" "$SCRIPTS/bundle-install.sh" >"$bundle/install.sh"
 chmod 755 "$bundle/install.sh"

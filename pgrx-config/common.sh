@@ -13,7 +13,6 @@ TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$ROOT/target}")
 source "$SCRIPTS/versions.sh"
 
 VERSION=$(sed -n 's/^version = "\(.*\)"$/\1/p' "$ROOT/Cargo.toml")
-PGRX_VERSION=$(sed -n 's/^pgrx = [^"]*"=\([^"]*\)".*/\1/p' "$ROOT/Cargo.toml")
 
 # Tools that set-up builds or downloads. Root's home is closed to the servers' user.
 if ((EUID == 0)); then
@@ -21,9 +20,8 @@ if ((EUID == 0)); then
 else
     CACHE_DIR=${DISTID_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/distid}
 fi
-PGRX_ROOT=$CACHE_DIR/cargo-pgrx-$PGRX_VERSION
 LINTERS_ROOT=$CACHE_DIR/linters
-PATH=$PGRX_ROOT/bin:$PATH:/usr/sbin:/sbin
+PATH=$PATH:/usr/sbin:/sbin
 
 say() { printf '==> %s\n' "$*" >&2; }
 

@@ -15,7 +15,9 @@ find pgrx-config examples tests benches -name '*.sh' \
     -exec shellcheck --external-sources --source-path=SCRIPTDIR .ci/run {} +
 
 say "sqlfluff"
-"$LINTERS_ROOT/bin/sqlfluff" lint --config "$SCRIPTS/sqlfluff.cfg" sql/*.sql pgrx-config examples
+mapfile -t sources < <(find sql -name '*.sql' -not -path 'sql/releases/*')
+"$LINTERS_ROOT/bin/sqlfluff" lint --config "$SCRIPTS/sqlfluff.cfg" \
+    "${sources[@]}" pgrx-config examples
 
 say "The linters of the Python and JavaScript examples"
 examples/clients/lint.sh

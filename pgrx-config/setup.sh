@@ -64,10 +64,6 @@ need_for_build() {
     need build-essential have cc
     need libclang-dev have_libclang
     need perl have perl
-    if ! have_cargo_pgrx; then
-        need pkg-config have pkg-config
-        need libssl-dev pkg-config --exists openssl
-    fi
 }
 
 need_for_clients() {
@@ -100,16 +96,6 @@ install_missing() {
     as_root "$SCRIPTS/apt.sh" "${missing[@]}"
 }
 
-have_cargo_pgrx() { [[ $(cargo-pgrx pgrx --version 2>/dev/null) == *" $PGRX_VERSION" ]]; }
-
-# Into a directory of our own, since other projects may need another version. It only runs cargo
-# and writes SQL, so optimising it would take longer than it ever saves.
-install_cargo_pgrx() {
-    say "Building cargo-pgrx $PGRX_VERSION into $PGRX_ROOT (once; a few minutes)"
-    CARGO_PROFILE_DEV_DEBUG=false env -u CARGO_TARGET_DIR \
-        cargo install cargo-pgrx --version "$PGRX_VERSION" --locked --debug --root "$PGRX_ROOT"
-}
-
 install_python_linters() {
     local stamp=$LINTERS_ROOT/installed
     [[ ! -e $stamp || $(<"$stamp") != "${PYTHON_LINTERS[*]}" ]] || return 0
@@ -130,5 +116,4 @@ for purpose in "$@"; do
     esac
 done
 install_missing
-have_cargo_pgrx || install_cargo_pgrx
 [[ " $* " != *" lint "* ]] || install_python_linters

@@ -1,7 +1,7 @@
 -- What stops a migration. Each finding is an SQLSTATE, a sentence that names the object, and the
 -- remedy.
 
-CREATE FUNCTION distid_state.migration_key_blockers(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_key_blockers(tbl regclass, col name) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col)),
@@ -36,7 +36,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_key_blockers IS
     'Internal: why the given column is the wrong one to migrate';
 
-CREATE FUNCTION distid_state.migration_widening_blockers(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_widening_blockers(tbl regclass, col name) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH RECURSIVE narrow AS (
@@ -127,7 +127,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_widening_blockers IS
     'Internal: why a column that holds the key cannot become bigint';
 
-CREATE FUNCTION distid_state.migration_sequence_blockers(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_sequence_blockers(tbl regclass, col name) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH sequences AS (SELECT seq FROM distid_state.migration_sequences(tbl, col)),
@@ -152,7 +152,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_sequence_blockers IS
     'Internal: why a key''s old sequence cannot be dropped';
 
-CREATE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col)),
@@ -184,7 +184,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_rights_blockers IS
     'Internal: why the caller may not run a migration';
 
-CREATE FUNCTION distid_state.migration_blockers(tbl regclass, col name, read_rows boolean) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_blockers(tbl regclass, col name, read_rows boolean) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -1,19 +1,19 @@
 -- What a server calls on its coordinator. The two are upgraded at different times, so a function
 -- here never changes its meaning: a new one takes the next version, and the old one stays.
 
-CREATE FUNCTION distid_state.microseconds(moment timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION distid_state.microseconds(moment timestamptz) RETURNS bigint
 IMMUTABLE STRICT PARALLEL SAFE
 RETURN (extract(EPOCH FROM moment) * 1000000)::bigint;
 COMMENT ON FUNCTION distid_state.microseconds IS 'A moment as Unix microseconds';
 
-CREATE FUNCTION distid_state.moment(microseconds bigint) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION distid_state.moment(microseconds bigint) RETURNS timestamptz
 STABLE STRICT PARALLEL SAFE
 RETURN to_timestamp(microseconds / 1000000) + microseconds % 1000000 * interval '1 microsecond';
 COMMENT ON FUNCTION distid_state.moment IS 'Unix microseconds as a moment';
 
 -- The tables are made at first use, so that only a coordinator has any for a publication or a
 -- test cleaner to meet.
-CREATE FUNCTION distid_state.open_registry() RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.open_registry() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF to_regclass('distid_state.leases') IS NULL THEN
@@ -55,34 +55,33 @@ BEGIN
     LOCK TABLE distid_state.leases IN EXCLUSIVE MODE;
 END
 $$;
-COMMENT ON FUNCTION distid_state.open_registry IS 'Lets one call at a time at the tables of a coordinator';
-REVOKE ALL ON FUNCTION distid_state.open_registry FROM PUBLIC;
+COMMENT ON FUNCTION distid_state.open_registry IS 'Private: lets one call at a time at the tables of a coordinator';
 
-CREATE FUNCTION distid_coordinator.hello_v1(token uuid) RETURNS boolean
+CREATE OR REPLACE FUNCTION distid_coordinator.hello_v1(token uuid) RETURNS boolean
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'hello_v1';
-COMMENT ON FUNCTION distid_coordinator.hello_v1(uuid) IS 'Whether the caller is this very server';
+COMMENT ON FUNCTION distid_coordinator.hello_v1(uuid) IS 'Private: whether the caller is this very server';
 
-CREATE FUNCTION distid_coordinator.take_v1(tag text, count bigint, above bigint, start bigint)
+CREATE OR REPLACE FUNCTION distid_coordinator.take_v1(tag text, count bigint, above bigint, start bigint)
 RETURNS TABLE (first_id bigint, last_id bigint, stride bigint)
 VOLATILE STRICT PARALLEL UNSAFE ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'take_v1';
 COMMENT ON FUNCTION distid_coordinator.take_v1(text, bigint, bigint, bigint) IS
-'Up to count numbers of a tag from start on, unless its counter is behind what the caller has seen';
+'Private: up to count numbers of a tag from start on, unless its counter is behind what the caller has seen';
 
-CREATE FUNCTION distid_coordinator.raise_v1(tag text, past_id bigint) RETURNS void
+CREATE OR REPLACE FUNCTION distid_coordinator.raise_v1(tag text, past_id bigint) RETURNS void
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'raise_v1';
 COMMENT ON FUNCTION distid_coordinator.raise_v1(text, bigint) IS
-'Moves the counter of a tag past a number';
+'Private: moves the counter of a tag past a number';
 
-CREATE FUNCTION distid_coordinator.lease_v1(
+CREATE OR REPLACE FUNCTION distid_coordinator.lease_v1(
     token uuid, holder text, layout text, pool text, wanted_start bigint, present bigint, length bigint,
     held_worker_id bigint, held_end bigint
 ) RETURNS TABLE (worker_id int, span_start bigint, span_end bigint)
 VOLATILE STRICT PARALLEL UNSAFE ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 LANGUAGE c AS 'MODULE_PATHNAME', 'lease_v1';
 COMMENT ON FUNCTION distid_coordinator.lease_v1 IS
-'Leases a worker ID until present + length, in Unix microseconds; NULLs if the held lease (-1 for none) is unknown';
+'Private: leases a worker ID until present + length, in Unix microseconds; NULLs if the held lease (-1 for none) is unknown';
 
-CREATE FUNCTION distid_coordinator.release_v1(token uuid, worker_id int, unused_from bigint) RETURNS void
+CREATE OR REPLACE FUNCTION distid_coordinator.release_v1(token uuid, worker_id int, unused_from bigint) RETURNS void
 STRICT LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- No span starts before the year 1.
@@ -94,12 +93,12 @@ BEGIN
     WHERE l.token = release_v1.token AND l.worker_id = release_v1.worker_id;
 END
 $$;
-COMMENT ON FUNCTION distid_coordinator.release_v1 IS 'Takes back the unused rest of a lease';
+COMMENT ON FUNCTION distid_coordinator.release_v1 IS 'Private: takes back the unused rest of a lease';
 
 -- Calls are numbered in turns, so no clock has a say. A server is a twin once an earlier holder of
 -- its worker ID has called twice since its own first call: one such call may have been on its way
 -- when that holder died. A twin is no holder, so the true one can restart beside it.
-CREATE FUNCTION distid_coordinator.announce_v1(token uuid, holder text, worker_ids int [])
+CREATE OR REPLACE FUNCTION distid_coordinator.announce_v1(token uuid, holder text, worker_ids int [])
 RETURNS TABLE (refused_worker_id int, held_by text)
 STRICT LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
@@ -150,6 +149,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION distid_coordinator.announce_v1 IS
-'Notes the fixed worker IDs of a server, and returns those that another holds';
-
-REVOKE ALL ON ALL FUNCTIONS IN SCHEMA distid_coordinator FROM PUBLIC;
+'Private: notes the fixed worker IDs of a server, and returns those that another holds';

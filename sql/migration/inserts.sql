@@ -1,7 +1,7 @@
 -- Would inserts work after a migration? These checks try the IDs that would come next against the
 -- server, the existing keys, the partitions and the constraints. They draw no ID.
 
-CREATE FUNCTION distid_state.migration_has_partition(tbl regclass, col name, id bigint)
+CREATE OR REPLACE FUNCTION distid_state.migration_has_partition(tbl regclass, col name, id bigint)
 RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     -- Only ranges of the column alone are judged. Any other partition may take the row.
@@ -28,7 +28,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_has_partition IS
     'Internal: false if no partition of a table can take the ID';
 
-CREATE FUNCTION distid_state.migration_try(
+CREATE OR REPLACE FUNCTION distid_state.migration_try(
     tbl regclass, expression text, cols name[], id bigint, widen boolean, OUT outcome text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -52,7 +52,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_try IS
     'Internal: why an expression rejects a made-up row that holds the ID, or NULL';
 
-CREATE FUNCTION distid_state.migration_expression_blockers(tbl regclass, col name, next_id bigint)
+CREATE OR REPLACE FUNCTION distid_state.migration_expression_blockers(tbl regclass, col name, next_id bigint)
 RETURNS TABLE (code text, problem text, remedy text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col)),
@@ -94,7 +94,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_expression_blockers IS
     'Internal: the checks, index expressions and domains that snowflakes would fail';
 
-CREATE FUNCTION distid_state.migration_row_blockers(tbl regclass, col name, next_id bigint) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_row_blockers(tbl regclass, col name, next_id bigint) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -126,7 +126,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_row_blockers IS
     'Internal: whether an existing key lies above the IDs that would come next';
 
-CREATE FUNCTION distid_state.migration_insert_blockers(tbl regclass, col name, read_rows boolean)
+CREATE OR REPLACE FUNCTION distid_state.migration_insert_blockers(tbl regclass, col name, read_rows boolean)
 RETURNS TABLE (code text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -1,6 +1,6 @@
 -- What a migration cannot be sure of, and leaves to a person.
 
-CREATE FUNCTION distid_state.migration_words(identifier name) RETURNS text
+CREATE OR REPLACE FUNCTION distid_state.migration_words(identifier name) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT btrim(regexp_replace(
         lower(regexp_replace(identifier::text COLLATE "default", '([a-z0-9])([A-Z])', E'\\1_\\2', 'g')),
@@ -9,7 +9,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_words IS
     'Internal: a name in lower case with underscores between its words and no other punctuation';
 
-CREATE FUNCTION distid_state.migration_likely_references(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_likely_references(tbl regclass, col name) RETURNS
     TABLE (rel regclass, att name, declared regtype)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- For shop_orders.id: order_id, orders_id, OrderId, parent_order_id, order_ids.
@@ -43,7 +43,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_likely_references IS
     'Internal: narrow columns with no foreign key whose names suggest that they hold the key';
 
-CREATE FUNCTION distid_state.migration_warnings(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_warnings(tbl regclass, col name) RETURNS
     TABLE (problem text, remedy text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col))

@@ -2,7 +2,7 @@
 -- migration_reach.sql finds what a key touches; migration_blockers.sql, migration_inserts.sql
 -- and migration_warnings.sql judge it.
 
-CREATE FUNCTION distid_state.migration_check_arguments(tbl regclass, col name) RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.migration_check_arguments(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     kind "char" := (SELECT relkind FROM pg_class WHERE oid = tbl);
@@ -38,7 +38,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_check_arguments IS
     'Internal: raises an error unless the arguments name a column of a table';
 
-CREATE FUNCTION distid_state.migration_statements(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_statements(tbl regclass, col name) RETURNS
     TABLE (statement text, note text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col)),
@@ -111,7 +111,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_statements IS
     'Internal: the statements that move a key to snowflakes, LOCK TABLE first; none once it is moved';
 
-CREATE FUNCTION @extschema@.snowflake_migration_plan(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_migration_plan(tbl regclass, col name) RETURNS
     TABLE (step int, statement text, note text)
 LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -148,7 +148,7 @@ $$;
 COMMENT ON FUNCTION @extschema@.snowflake_migration_plan IS
     'The statements that snowflake_migrate would run, or what blocks them; changes nothing';
 
-CREATE FUNCTION distid_state.migration_prepare(tbl regclass, col name) RETURNS text[]
+CREATE OR REPLACE FUNCTION distid_state.migration_prepare(tbl regclass, col name) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     statements text[];
@@ -201,7 +201,7 @@ COMMENT ON FUNCTION distid_state.migration_prepare IS
 
 -- The statements run under the caller's search_path, as they would by hand: a rewrite calls the
 -- functions in the table's constraints, and those may rely on it. Every name here is qualified.
-CREATE FUNCTION @extschema@.snowflake_migrate(tbl regclass, col name) RETURNS void
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_migrate(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     statement pg_catalog.text;

@@ -27,10 +27,26 @@ BEGIN
 END
 $$;
 
-GRANT EXECUTE ON FUNCTION
-distid_state.snowflake_status, distid_state.snowflake_backends, distid_state.tag_status,
-distid_state.coordinator_status, distid_state.worker_leases
-TO pg_monitor;
+-- The first word of a function's comment says who may call it.
+DO $$
+DECLARE
+    member record;
+BEGIN
+    FOR member IN
+        SELECT d.objid::regprocedure AS name, split_part(obj_description(d.objid, 'pg_proc'), ':', 1) AS class
+        FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
+        WHERE d.refclassid = 'pg_extension'::regclass AND d.deptype = 'e' AND e.extname = 'distid'
+            AND d.classid = 'pg_proc'::regclass
+    LOOP
+        CONTINUE WHEN member.class NOT IN ('Admin', 'Monitoring', 'Private', 'Superuser');
+        EXECUTE format('REVOKE ALL ON ROUTINE %s FROM PUBLIC', member.name);
+        IF member.class = 'Monitoring' THEN
+            EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO pg_monitor', member.name);
+        END IF;
+    END LOOP;
+END
+$$;
+
 GRANT SELECT ON
 @extschema@.snowflake_status, @extschema@.snowflake_backends, @extschema@.segment_status,
 @extschema@.coordinator_status, @extschema@.worker_leases

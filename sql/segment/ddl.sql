@@ -2,18 +2,7 @@
 -- is stride, CACHE is step, MAXVALUE is max_id, and the comment is the description. The public
 -- functions run as the extension's owner, and name no relation outside the two schemas of tags.
 
-CREATE FUNCTION distid_state.check_tag(tag text) RETURNS void
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'check_tag';
-COMMENT ON FUNCTION distid_state.check_tag(text) IS 'Refuses text that cannot name a tag';
-REVOKE ALL ON FUNCTION distid_state.check_tag(text) FROM PUBLIC;
-
-CREATE FUNCTION distid_state.lock_tag(tag text, to_drop boolean) RETURNS regclass
-VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'lock_tag';
-COMMENT ON FUNCTION distid_state.lock_tag(text, boolean) IS
-'Locks the sequence of a tag for ALTER or for DROP';
-REVOKE ALL ON FUNCTION distid_state.lock_tag(text, boolean) FROM PUBLIC;
-
-CREATE FUNCTION distid_state.refuse_argument(name text, value text, rule text) RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.refuse_argument(name text, value text, rule text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE invalid_parameter_value USING
@@ -22,10 +11,9 @@ BEGIN
         HINT = format('Give a value that is %s.', rule);
 END
 $$;
-COMMENT ON FUNCTION distid_state.refuse_argument IS 'Raises the error for a bad setting of a tag';
-REVOKE ALL ON FUNCTION distid_state.refuse_argument FROM PUBLIC;
+COMMENT ON FUNCTION distid_state.refuse_argument IS 'Private: raises the error for a bad setting of a tag';
 
-CREATE FUNCTION distid_state.tag_options(start bigint, step bigint, stride bigint, max_id bigint)
+CREATE OR REPLACE FUNCTION distid_state.tag_options(start bigint, step bigint, stride bigint, max_id bigint)
 RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -42,11 +30,10 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION distid_state.tag_options IS
-'Checks the settings of a tag, and spells them as sequence options';
-REVOKE ALL ON FUNCTION distid_state.tag_options FROM PUBLIC;
+'Private: checks the settings of a tag, and spells them as sequence options';
 
 -- Refills queue behind a waiting ALTER or DROP, so the wait is bounded.
-CREATE FUNCTION distid_state.seize_tag(tag text, to_drop boolean) RETURNS regclass
+CREATE OR REPLACE FUNCTION distid_state.seize_tag(tag text, to_drop boolean) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own_timeout text := current_setting('lock_timeout');
@@ -69,10 +56,9 @@ EXCEPTION WHEN lock_not_available THEN
         HINT = 'Try again once that transaction has ended, or raise distid.max_wait.';
 END
 $$;
-COMMENT ON FUNCTION distid_state.seize_tag IS 'Locks a tag, waiting for at most distid.max_wait';
-REVOKE ALL ON FUNCTION distid_state.seize_tag FROM PUBLIC;
+COMMENT ON FUNCTION distid_state.seize_tag IS 'Private: locks a tag, waiting for at most distid.max_wait';
 
-CREATE FUNCTION @extschema@.segment_create(
+CREATE OR REPLACE FUNCTION @extschema@.segment_create(
     tag text,
     start bigint DEFAULT 1,
     step bigint DEFAULT 1000,
@@ -116,10 +102,9 @@ EXCEPTION WHEN duplicate_table OR unique_violation THEN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.segment_create IS
-'Creates a tag, whose numbers are start, start + stride, and so on';
-REVOKE ALL ON FUNCTION @extschema@.segment_create FROM PUBLIC;
+'Admin: creates a tag, whose numbers are start, start + stride, and so on';
 
-CREATE FUNCTION @extschema@.segment_alter(
+CREATE OR REPLACE FUNCTION @extschema@.segment_alter(
     tag text,
     start bigint DEFAULT NULL,
     step bigint DEFAULT NULL,
@@ -152,10 +137,9 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.segment_alter IS
-'Changes the settings of a tag; its numbers resume above its mark';
-REVOKE ALL ON FUNCTION @extschema@.segment_alter FROM PUBLIC;
+'Admin: changes the settings of a tag; its numbers resume above its mark';
 
-CREATE FUNCTION @extschema@.segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
+CREATE OR REPLACE FUNCTION @extschema@.segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     EXECUTE format('DROP SEQUENCE %s', distid_state.seize_tag(tag, true));
@@ -166,5 +150,4 @@ EXCEPTION WHEN undefined_object THEN
     RAISE NOTICE 'tag "%" does not exist, skipping', tag;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.segment_drop IS 'Drops a tag, and with it the memory of its numbers';
-REVOKE ALL ON FUNCTION @extschema@.segment_drop FROM PUBLIC;
+COMMENT ON FUNCTION @extschema@.segment_drop IS 'Admin: drops a tag, and with it the memory of its numbers';

@@ -5,21 +5,21 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 -- The extension's own schemas, and a database's snowflake mark. These names end up in dumps, so
 -- they are a storage format.
 
-CREATE SCHEMA distid_state;
+CREATE SCHEMA IF NOT EXISTS distid_state;
 COMMENT ON SCHEMA distid_state IS 'distid''s marks and internal functions';
-CREATE SCHEMA distid_tags;
+CREATE SCHEMA IF NOT EXISTS distid_tags;
 COMMENT ON SCHEMA distid_tags IS
 'One sequence for each local tag; change them only through the segment functions';
-CREATE SCHEMA distid_global_tags;
+CREATE SCHEMA IF NOT EXISTS distid_global_tags;
 COMMENT ON SCHEMA distid_global_tags IS
 'One sequence for each global tag; change them only through the segment functions';
-CREATE SCHEMA distid_coordinator;
+CREATE SCHEMA IF NOT EXISTS distid_coordinator;
 COMMENT ON SCHEMA distid_coordinator IS 'What other servers call when this database is their coordinator';
 GRANT USAGE ON SCHEMA distid_state, distid_tags, distid_global_tags, distid_coordinator TO PUBLIC;
 
 -- PUBLIC may read, or a database owner's pg_dump would fail. Nobody may write, whatever the
 -- creator's default privileges say.
-CREATE FUNCTION distid_state.seal(relation regclass) RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.seal(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     grantee text;
@@ -34,15 +34,14 @@ BEGIN
     EXECUTE format('GRANT SELECT ON %s TO PUBLIC', relation);
 END
 $$;
-COMMENT ON FUNCTION distid_state.seal IS 'Makes a relation readable by all, and writable by its owner alone';
-REVOKE ALL ON FUNCTION distid_state.seal FROM PUBLIC;
+COMMENT ON FUNCTION distid_state.seal IS 'Private: makes a relation readable by all, and writable by its owner alone';
 
-CREATE SEQUENCE distid_state.mark MINVALUE -1 START 0;
+CREATE SEQUENCE IF NOT EXISTS distid_state.mark MINVALUE -1 START 0;
 COMMENT ON SEQUENCE distid_state.mark IS 'No snowflake of this database is above this ID';
-CREATE SEQUENCE distid_state.layout_epoch MINVALUE -9223372036854775807 START 0;
+CREATE SEQUENCE IF NOT EXISTS distid_state.layout_epoch MINVALUE -9223372036854775807 START 0;
 COMMENT ON SEQUENCE distid_state.layout_epoch IS
 'Epoch of the layout that this database issues under, in Unix milliseconds';
-CREATE SEQUENCE distid_state.layout_bits MINVALUE 0 START 0;
+CREATE SEQUENCE IF NOT EXISTS distid_state.layout_bits MINVALUE 0 START 0;
 COMMENT ON SEQUENCE distid_state.layout_bits IS
 'Tick and bit counts of the layout that this database issues under';
 

@@ -1,6 +1,6 @@
 -- What a migration touches: the key's hierarchy, the columns that hold its values, its sequences.
 
-CREATE FUNCTION distid_state.migration_family(tbl regclass) RETURNS SETOF regclass
+CREATE OR REPLACE FUNCTION distid_state.migration_family(tbl regclass) RETURNS SETOF regclass
 LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE family (member) AS (
         SELECT tbl::oid
@@ -12,7 +12,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_family IS
     'Internal: a table with its partitions and inheritance children, however deep';
 
-CREATE FUNCTION distid_state.migration_base_type(declared regtype) RETURNS regtype
+CREATE OR REPLACE FUNCTION distid_state.migration_base_type(declared regtype) RETURNS regtype
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE typtype WHEN 'd' THEN distid_state.migration_base_type(typbasetype) ELSE declared END
     FROM pg_type WHERE oid = declared
@@ -20,7 +20,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_base_type IS
     'Internal: the type under any number of domains';
 
-CREATE FUNCTION distid_state.migration_foreign_keys() RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_foreign_keys() RETURNS
     TABLE (key_name name, rel regclass, att name, target_rel regclass, target_att name)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT conname, conrelid::regclass, source.attname, confrelid::regclass, target.attname
@@ -33,7 +33,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_foreign_keys IS
     'Internal: every foreign key of the database, one row for each pair of columns';
 
-CREATE FUNCTION distid_state.migration_columns(tbl regclass, col name) RETURNS TABLE (
+CREATE OR REPLACE FUNCTION distid_state.migration_columns(tbl regclass, col name) RETURNS TABLE (
     rel regclass,
     att name,
     num smallint,
@@ -80,7 +80,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_columns IS
     'Internal: a key and every column that its values reach by foreign key or inheritance';
 
-CREATE FUNCTION distid_state.migration_sequences(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_sequences(tbl regclass, col name) RETURNS
     TABLE (seq regclass, identity_of regclass)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH keys AS (
@@ -105,7 +105,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_sequences IS
     'Internal: the sequences that a key owns or draws from';
 
-CREATE FUNCTION distid_state.migration_keys_to_partitions(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_keys_to_partitions(tbl regclass, col name) RETURNS
     TABLE (rel regclass, key_name name, definition text, remark text)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT DISTINCT conrelid::regclass, conname, pg_get_constraintdef(con.oid),
@@ -118,7 +118,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_keys_to_partitions IS
     'Internal: foreign keys to a single partition, which ALTER TABLE on its parent cannot rebuild';
 
-CREATE FUNCTION distid_state.migration_describe(catalog regclass, object oid, part int) RETURNS text
+CREATE OR REPLACE FUNCTION distid_state.migration_describe(catalog regclass, object oid, part int) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     -- People know a view by its own name, not by that of its rule.
     SELECT coalesce(
@@ -132,7 +132,7 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_describe IS
     'Internal: an object''s kind and name, for a message';
 
-CREATE FUNCTION distid_state.migration_sequence_callers(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_sequence_callers(tbl regclass, col name) RETURNS
     TABLE (seq regclass, caller regprocedure, fires_on_insert boolean)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
     -- PostgreSQL tracks no dependency for a body that is a string, so the text is searched.

@@ -1,0 +1,23 @@
+-- The status views of snowflakes.
+
+CREATE OR REPLACE FUNCTION distid_state.snowflake_status()
+RETURNS TABLE (
+    worker_id int, layout text, runs_out_at timestamptz, lead interval, reserved_until timestamptz,
+    ids bigint, waits bigint, clock_refusals bigint
+)
+VOLATILE STRICT PARALLEL RESTRICTED ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'snowflake_status';
+COMMENT ON FUNCTION distid_state.snowflake_status() IS 'Monitoring: the row of snowflake_status';
+
+CREATE OR REPLACE VIEW @extschema@.snowflake_status AS SELECT * FROM distid_state.snowflake_status();
+COMMENT ON VIEW @extschema@.snowflake_status IS
+'Monitoring: the snowflakes of this database, with the counts of the whole server';
+
+CREATE OR REPLACE FUNCTION distid_state.snowflake_backends()
+RETURNS TABLE (
+    pid int, slot int, last_id bigint, ids bigint, waits bigint, clock_refusals bigint
+)
+VOLATILE STRICT PARALLEL RESTRICTED ROWS 100 LANGUAGE c AS 'MODULE_PATHNAME', 'snowflake_backends_wrapper';
+COMMENT ON FUNCTION distid_state.snowflake_backends() IS 'Monitoring: the rows of snowflake_backends';
+
+CREATE OR REPLACE VIEW @extschema@.snowflake_backends AS SELECT * FROM distid_state.snowflake_backends();
+COMMENT ON VIEW @extschema@.snowflake_backends IS 'Monitoring: each live backend that has asked for a snowflake';
