@@ -1,53 +1,99 @@
--- The creator's default privileges would let other roles make tags of their own, or call admin
--- functions. Those take a GRANT of their own.
+-- The first word of an object's comment says who may call or read it:
+--   Admin                the database's owner
+--   Monitoring           that owner and pg_monitor
+--   Private, Superuser   only the object's owner
+--   any other            everyone
+-- The database's owner also gets what restoring a dump takes. Nobody gets a grant option, since
+-- pg_dump would then write SET SESSION AUTHORIZATION, which takes a superuser.
+--
+-- Each object goes from the rights that it was installed with to the wanted ones. For a new object
+-- that undoes its creator's default privileges. For an older one it leaves alone what users have
+-- granted and revoked since.
 DO $$
 DECLARE
+    granted_before oid[] := current_setting('distid_script.granted_before');
+    member record;
+    wanted aclitem[];
+    installed aclitem[];
     statement text;
 BEGIN
-    FOR statement IN
-        WITH members AS (
-            SELECT d.classid, d.objid
-            FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
-            WHERE d.refclassid = 'pg_extension'::regclass AND d.deptype = 'e'
-                AND e.extname = 'distid'
-        )
-        SELECT format('REVOKE CREATE ON SCHEMA %I FROM %s',
-            n.nspname, CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
-        FROM members m JOIN pg_namespace n ON (n.tableoid, n.oid) = (m.classid, m.objid),
-            aclexplode(n.nspacl) a
-        WHERE a.grantee <> n.nspowner AND a.privilege_type = 'CREATE'
-        UNION ALL
-        SELECT format('REVOKE ALL ON FUNCTION %s FROM %s', p.oid::regprocedure, a.grantee::regrole)
-        FROM members m JOIN pg_proc p ON (p.tableoid, p.oid) = (m.classid, m.objid),
-            aclexplode(p.proacl) a
-        WHERE a.grantee NOT IN (0, p.proowner)
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
-
--- The first word of a function's comment says who may call it.
-DO $$
-DECLARE
-    member record;
-BEGIN
     FOR member IN
-        SELECT d.objid::regprocedure AS name, split_part(obj_description(d.objid, 'pg_proc'), ':', 1) AS class
-        FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
-        WHERE d.refclassid = 'pg_extension'::regclass AND d.deptype = 'e' AND e.extname = 'distid'
-            AND d.classid = 'pg_proc'::regclass
+        SELECT o.*, i.initprivs, (pg_identify_object(classid, objid, 0)).identity AS name,
+            split_part(d.description, ':', 1) AS class,
+            EXISTS (
+                SELECT FROM pg_depend e WHERE (e.classid, e.objid, e.deptype) = (o.classid, o.objid, 'e')
+            ) AS in_extension
+        FROM distid_state.members() m
+        JOIN (
+            SELECT tableoid, oid, proowner, proacl, 'ROUTINE', 'f'::"char", 'X', NULL FROM pg_proc
+            UNION ALL
+            SELECT tableoid, oid, relowner, relacl, 'SEQUENCE', 's', 'r', 'w' FROM pg_class WHERE relkind = 'S'
+            UNION ALL
+            SELECT tableoid, oid, relowner, relacl, 'TABLE', 'r', 'r', CASE relkind WHEN 'r' THEN 'ad' END
+            FROM pg_class WHERE relkind IN ('r', 'v')
+            UNION ALL
+            SELECT tableoid, oid, nspowner, nspacl, 'SCHEMA', 'n', 'U',
+                CASE WHEN nspname IN ('distid_tags', 'distid_global_tags') THEN 'C' END
+            FROM pg_namespace
+        ) o (classid, objid, owner, acl, kind, acl_kind, to_use, to_restore) USING (classid, objid)
+        LEFT JOIN pg_description d ON (d.classoid, d.objoid, d.objsubid) = (classid, objid, 0)
+        LEFT JOIN pg_init_privs i ON (i.classoid, i.objoid, i.objsubid) = (classid, objid, 0)
     LOOP
-        CONTINUE WHEN member.class NOT IN ('Admin', 'Monitoring', 'Private', 'Superuser');
-        EXECUTE format('REVOKE ALL ON ROUTINE %s FROM PUBLIC', member.name);
-        IF member.class = 'Monitoring' THEN
-            EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO pg_monitor', member.name);
+        -- The owner's own entry is the last of the default. An entry reads grantee=privileges/grantor.
+        wanted := acldefault(member.acl_kind, member.owner);
+        wanted := wanted[array_upper(wanted, 1)] || ARRAY(
+            SELECT format('%s=%s/%s', grantee, privileges, member.owner::regrole)::aclitem
+            FROM (VALUES
+                ('', CASE WHEN member.class IN ('Admin', 'Monitoring', 'Private', 'Superuser') THEN ''
+                    ELSE member.to_use END),
+                ('pg_monitor', CASE member.class WHEN 'Monitoring' THEN member.to_use END),
+                ('pg_database_owner', CASE
+                    WHEN member.class IN ('Admin', 'Monitoring') THEN concat(member.to_use, member.to_restore)
+                    WHEN member.class IN ('Private', 'Superuser') THEN ''
+                    ELSE member.to_restore END)
+            ) entries (grantee, privileges)
+            WHERE privileges <> '');
+
+        IF member.objid <> ALL (granted_before) THEN
+            installed := coalesce(member.acl, acldefault(member.acl_kind, member.owner));
+        ELSIF member.in_extension THEN
+            installed := coalesce(member.initprivs, acldefault(member.acl_kind, member.owner));
+        ELSE
+            CONTINUE; -- PostgreSQL keeps no record of them outside an extension.
+        END IF;
+
+        -- Rights that came from default privileges are granted again, which puts them in pg_init_privs.
+        FOR statement IN
+            SELECT format(template, privilege_type, member.kind, member.name,
+                CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+            FROM (
+                SELECT 1, 'REVOKE %s ON %s %s FROM %s', * FROM aclexplode(nullif(installed, '{}')) WITH ORDINALITY a
+                WHERE a.is_grantable OR NOT wanted @> makeaclitem(a.grantee, a.grantor, a.privilege_type, false)
+                UNION ALL
+                SELECT 2, 'GRANT %s ON %s %s TO %s', * FROM aclexplode(wanted) WITH ORDINALITY a
+                WHERE (member.acl IS NOT NULL AND member.objid <> ALL (granted_before))
+                    OR NOT installed @> makeaclitem(a.grantee, a.grantor, a.privilege_type, false)
+            ) changes (phase, template)
+            ORDER BY phase, ordinality
+        LOOP
+            EXECUTE statement;
+        END LOOP;
+
+        -- pg_dump writes only what differs from pg_init_privs. A GRANT in an extension's script copies
+        -- the whole ACL there, users' grants included, and no command takes them out again.
+        IF EXISTS (
+            SELECT FROM pg_init_privs i
+            WHERE (i.classoid, i.objoid, i.objsubid) = (member.classid, member.objid, 0)
+                AND NOT (i.initprivs @> wanted AND wanted @> i.initprivs)
+        ) THEN
+            UPDATE pg_init_privs i SET initprivs = wanted
+            WHERE (i.classoid, i.objoid, i.objsubid) = (member.classid, member.objid, 0);
+            -- From PostgreSQL 17 on, the copy also keeps those roles from being dropped.
+            DELETE FROM pg_shdepend s USING pg_database db
+            WHERE db.datname = current_database() AND s.refobjid <> member.owner
+                AND (s.dbid, s.classid, s.objid, s.objsubid, s.deptype) = (db.oid, member.classid, member.objid, 0, 'i');
         END IF;
     END LOOP;
+    RESET distid_script.granted_before;
 END
 $$;
-
-GRANT SELECT ON
-@extschema@.snowflake_status, @extschema@.snowflake_backends, @extschema@.segment_status,
-@extschema@.coordinator_status, @extschema@.worker_leases
-TO pg_monitor;

@@ -1,6 +1,6 @@
 -- Creating, altering and dropping tags. A tag is a sequence of its name: START is start, INCREMENT
 -- is stride, CACHE is step, MAXVALUE is max_id, and the comment is the description. The public
--- functions run as the extension's owner, and name no relation outside the two schemas of tags.
+-- functions run with their owner's rights, and name no relation outside the two schemas of tags.
 
 CREATE OR REPLACE FUNCTION distid_state.refuse_argument(name text, value text, rule text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -58,6 +58,37 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.seize_tag IS 'Private: locks a tag, waiting for at most distid.max_wait';
 
+-- Tags belong to the database's owner, who can then dump and restore them. Where these functions
+-- are no superuser's, tags stay with the functions' owner, who would otherwise lose them with the database.
+CREATE OR REPLACE FUNCTION distid_state.tag_owner() RETURNS regrole
+STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN rolsuper THEN 'pg_database_owner'::regrole ELSE oid::regrole END
+    FROM pg_roles WHERE rolname = current_user
+$$;
+COMMENT ON FUNCTION distid_state.tag_owner IS 'Private: the role that tags belong to';
+
+-- pg_dump leaves out rights that equal the default, and a tag restored without any is open to all.
+-- Without USAGE for its owner, a closed tag's rights always differ from the default.
+CREATE OR REPLACE FUNCTION distid_state.hand_over_tag(sequence regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner regrole := distid_state.tag_owner();
+    old record;
+BEGIN
+    SELECT relowner, relacl IS NULL AS has_no_acl INTO old FROM pg_class WHERE oid = sequence;
+    IF old.relowner <> owner THEN
+        EXECUTE format('ALTER SEQUENCE %s OWNER TO %s', sequence, owner);
+    END IF;
+    -- The second test sees a tag that was closed after this transaction's snapshot.
+    IF old.has_no_acl AND has_sequence_privilege(owner, sequence, 'USAGE') THEN
+        EXECUTE format('GRANT SELECT ON SEQUENCE %s TO PUBLIC', sequence);
+    END IF;
+    EXECUTE format('REVOKE USAGE ON SEQUENCE %s FROM %s', sequence, owner);
+END
+$$;
+COMMENT ON FUNCTION distid_state.hand_over_tag IS
+'Private: gives a tag its proper owner, and spells out who may draw from it';
+
 CREATE OR REPLACE FUNCTION @extschema@.segment_create(
     tag text,
     start bigint DEFAULT 1,
@@ -85,6 +116,7 @@ BEGIN
     EXECUTE format('CREATE SEQUENCE distid_tags.%I MINVALUE -1 %s', tag, options);
     created := format('distid_tags.%I', tag);
     PERFORM distid_state.seal(created);
+    PERFORM distid_state.hand_over_tag(created);
     EXECUTE format('COMMENT ON SEQUENCE %s IS %L', created, description);
     IF to_regclass(format('distid_global_tags.%I', tag)) IS NOT NULL THEN
         RAISE duplicate_table;
@@ -101,7 +133,7 @@ EXCEPTION WHEN duplicate_table OR unique_violation THEN
     RAISE NOTICE 'tag "%" already exists, skipping', tag;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.segment_create IS
+COMMENT ON FUNCTION @extschema@.segment_create(text, bigint, bigint, bigint, bigint, boolean, text, boolean) IS
 'Admin: creates a tag, whose numbers are start, start + stride, and so on';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_alter(
@@ -115,17 +147,22 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_alter(
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     seized regclass := distid_state.seize_tag(tag, false);
+    old record;
     options text;
     mark bigint;
 BEGIN
     IF num_nonnulls(start, step, stride, max_id) > 0 THEN
         -- Not from pg_sequence, where an older snapshot would bring back older settings.
-        SELECT distid_state.tag_options(
-            coalesce(start, s.start_value), coalesce(step, s.cache_size),
-            coalesce(stride, s.increment), coalesce(max_id, s.maximum_value))
-        INTO options FROM pg_sequence_parameters(seized) s;
-        EXECUTE format('SELECT last_value FROM %s', seized) INTO mark;
-        IF max_id < mark THEN
+        old := pg_sequence_parameters(seized);
+        options := distid_state.tag_options(
+            coalesce(start, old.start_value), coalesce(step, old.cache_size),
+            coalesce(stride, old.increment), coalesce(max_id, old.maximum_value));
+        -- A sequence that was never written holds its start, which is no mark.
+        EXECUTE format('SELECT last_value FROM %s WHERE is_called OR last_value <> $1', seized)
+        INTO mark USING old.start_value;
+        IF mark IS NULL THEN
+            options := options || ' RESTART';
+        ELSIF max_id < mark THEN
             PERFORM distid_state.refuse_argument('max_id', max_id::text,
                 format('at least %s, up to which the tag has reserved', mark));
         END IF;
@@ -136,7 +173,7 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.segment_alter IS
+COMMENT ON FUNCTION @extschema@.segment_alter(text, bigint, bigint, bigint, bigint, text) IS
 'Admin: changes the settings of a tag; its numbers resume above its mark';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
@@ -150,4 +187,5 @@ EXCEPTION WHEN undefined_object THEN
     RAISE NOTICE 'tag "%" does not exist, skipping', tag;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.segment_drop IS 'Admin: drops a tag, and with it the memory of its numbers';
+COMMENT ON FUNCTION @extschema@.segment_drop(text, boolean) IS
+'Admin: drops a tag, and with it the memory of its numbers';

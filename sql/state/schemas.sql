@@ -1,8 +1,4 @@
--- The rest of the script runs as a superuser, so nothing that others have put in the target schema
--- may stand in for a function or operator. PostgreSQL restores the path afterwards.
-SET LOCAL search_path = pg_catalog, pg_temp;
-
--- The extension's own schemas, and a database's snowflake mark. These names end up in dumps, so
+-- distid's own schemas, and a database's snowflake mark. These names end up in dumps, so
 -- they are a storage format.
 
 CREATE SCHEMA IF NOT EXISTS distid_state;
@@ -15,10 +11,8 @@ COMMENT ON SCHEMA distid_global_tags IS
 'One sequence for each global tag; change them only through the segment functions';
 CREATE SCHEMA IF NOT EXISTS distid_coordinator;
 COMMENT ON SCHEMA distid_coordinator IS 'What other servers call when this database is their coordinator';
-GRANT USAGE ON SCHEMA distid_state, distid_tags, distid_global_tags, distid_coordinator TO PUBLIC;
 
--- PUBLIC may read, or a database owner's pg_dump would fail. Nobody may write, whatever the
--- creator's default privileges say.
+-- For a relation that is made after the install, whatever its creator's default privileges say.
 CREATE OR REPLACE FUNCTION distid_state.seal(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -34,7 +28,8 @@ BEGIN
     EXECUTE format('GRANT SELECT ON %s TO PUBLIC', relation);
 END
 $$;
-COMMENT ON FUNCTION distid_state.seal IS 'Private: makes a relation readable by all, and writable by its owner alone';
+COMMENT ON FUNCTION distid_state.seal(regclass) IS
+'Private: makes a relation readable by all, and writable by its owner alone';
 
 CREATE SEQUENCE IF NOT EXISTS distid_state.mark MINVALUE -1 START 0;
 COMMENT ON SEQUENCE distid_state.mark IS 'No snowflake of this database is above this ID';
@@ -44,10 +39,3 @@ COMMENT ON SEQUENCE distid_state.layout_epoch IS
 CREATE SEQUENCE IF NOT EXISTS distid_state.layout_bits MINVALUE 0 START 0;
 COMMENT ON SEQUENCE distid_state.layout_bits IS
 'Tick and bit counts of the layout that this database issues under';
-
-SELECT
-    distid_state.seal(mark),
-    pg_extension_config_dump(mark, '')
-FROM unnest(
-    ARRAY['distid_state.mark', 'distid_state.layout_epoch', 'distid_state.layout_bits']::regclass []
-) AS mark;

@@ -1,2 +1,44 @@
 -- What an update from 0.1.0 runs first. The whole install script follows, and replaces the rest.
 SET LOCAL search_path = pg_catalog, pg_temp;
+
+-- Tags go to the database's owner, who can then restore them. They work under either owner, so the
+-- update neither queues behind traffic nor fails for them: it tries to lock them all a few times.
+-- There must be no GRANT on a tag here, which later dumps would take for part of the extension.
+DO $$
+DECLARE
+    own_timeout text := current_setting('lock_timeout');
+    give_up_at timestamptz := clock_timestamp() + interval '3 s';
+    tag regclass;
+BEGIN
+    LOOP
+        BEGIN
+            SET LOCAL lock_timeout = '100ms';
+            FOR tag IN
+                SELECT c.oid
+                FROM pg_class c
+                JOIN pg_namespace n ON n.oid = c.relnamespace
+                JOIN pg_roles r ON r.oid = c.relowner
+                WHERE n.nspname IN ('distid_tags', 'distid_global_tags') AND c.relkind = 'S' AND r.rolsuper
+                    AND NOT EXISTS (
+                        SELECT FROM pg_depend d
+                        WHERE (d.classid, d.objid, d.refclassid) = (c.tableoid, c.oid, c.tableoid))
+            LOOP
+                EXECUTE format('ALTER SEQUENCE %s OWNER TO pg_database_owner', tag);
+            END LOOP;
+            PERFORM set_config('lock_timeout', own_timeout, true);
+            RETURN;
+        EXCEPTION
+            WHEN lock_not_available OR deadlock_detected THEN
+                EXIT WHEN clock_timestamp() > give_up_at;
+                PERFORM pg_sleep(0.1);
+            WHEN out_of_memory THEN
+                EXIT;
+        END;
+    END LOOP;
+    RAISE WARNING USING
+        MESSAGE = 'the tags were not handed over to the database''s owner',
+        DETAIL = 'A transaction is using one, or there are more than one transaction can lock. '
+            'They work as before, but only a superuser can restore them.',
+        HINT = 'Later, run SELECT segment_grant(tag, ''pg_database_owner'') for each tag.';
+END
+$$;
