@@ -44,7 +44,8 @@ lint: ## Run the formatters' checks and the linters
 
 bench: setup ## Measure speed: all sections or BENCH=calls; RECORD=1 rewrites docs/performance.md
 	@$(staged) cargo run --release --package distid-benches -- \
-		$(if $(filter-out 0,$(RECORD)),--record) $(if $(SCALE),--scale $(SCALE)) $(BENCH)
+		$(if $(filter-out 0,$(RECORD)),--record) $(if $(SCALE),--scale $(SCALE)) \
+		$(if $(filter-out 0,$(SLOW_DISK)),--slow-disk) $(BENCH)
 
 soak: ## Draw IDs under random faults, and count repeats
 	@$(scripts)/setup.sh test

@@ -1,11 +1,11 @@
 //! The chart: horizontal bars, in panels that each have their own scale.
 
+use anyhow::Result;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use crate::Result;
-use crate::report::number;
+use crate::figures::number;
 
 const WIDTH: u32 = 820;
 const LABEL_WIDTH: u32 = 290;

@@ -2,6 +2,8 @@
 
 use support::{Client, Server, Sql};
 
+use crate::setup::Setup;
+
 #[derive(Clone, Copy, PartialEq)]
 pub struct Key {
     /// The table that it is the key of.
@@ -43,6 +45,15 @@ pub fn prepare(server: &Server) -> Client {
     let mut session = server.connect();
     session.run("CREATE SEQUENCE plain; CREATE SEQUENCE control; SELECT segment_create('order')");
     session
+}
+
+/// A coordinator on loopback that has the tag `world`, and its address.
+pub fn coordinator(setup: Setup) -> (Server, String) {
+    let server = setup.start(Server::builder().tcp());
+    server.connect().run("SELECT segment_create('world')");
+    let port = server.port();
+    let address = format!("host=127.0.0.1 port={port} user=postgres dbname=postgres");
+    (server, address)
 }
 
 impl Key {

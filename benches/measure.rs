@@ -1,39 +1,11 @@
 //! Timing, interleaved rounds and order statistics.
 
-use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use support::{Client, Sql};
 
 /// How many rounds a median is taken over, unless a section says otherwise.
 pub const ROUNDS: usize = 7;
-
-/// The fraction of the full size at which to run.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Scale(pub f64);
-
-impl Scale {
-    pub const FULL: Self = Self(1.0);
-
-    pub fn count(self, full: usize) -> usize {
-        ((full as f64 * self.0).round() as usize).max(1)
-    }
-
-    pub fn duration(self, full: Duration) -> Duration {
-        full.mul_f64(self.0)
-    }
-}
-
-impl FromStr for Scale {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.parse() {
-            Ok(fraction) if fraction > 0.0 && fraction <= 1.0 => Ok(Self(fraction)),
-            _ => Err("SCALE is a number above 0 and at most 1, such as 0.1"),
-        }
-    }
-}
 
 /// How long the client waits for `sql`.
 pub fn seconds(session: &mut Client, sql: &str) -> f64 {
@@ -82,6 +54,11 @@ pub fn percentile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     percentile(values, 0.5)
+}
+
+pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let values: Vec<_> = values.into_iter().collect();
+    values.iter().sum::<f64>() / values.len() as f64
 }
 
 #[cfg(test)]

@@ -1,37 +1,43 @@
-//! The command line, which the Makefile builds from `BENCH`, `SCALE` and `RECORD`.
+//! The command line, which the Makefile builds from `BENCH`, `SCALE`, `SLOW_DISK` and `RECORD`.
 
 use std::ffi::OsString;
 
-use crate::Result;
-use crate::measure::Scale;
-use crate::sections::{ALL, Section};
+use anyhow::{Result, bail, ensure};
+
+use crate::section::{self, Section};
+use crate::setup::Setup;
 
 pub struct Options {
-    /// In the order of [`ALL`].
     pub sections: Vec<&'static Section>,
-    pub scale: Scale,
+    pub setup: Setup,
     pub record: bool,
 }
 
 impl Options {
-    /// `[--record] [--scale FRACTION] [SECTION...]`
+    /// `[--record] [--slow-disk] [--scale FRACTION] [SECTION...]`
     pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
         let mut arguments = pico_args::Arguments::from_vec(arguments);
         let record = arguments.contains("--record");
-        let scale = arguments.opt_value_from_str("--scale")?;
+        let slow_disk = arguments.contains("--slow-disk");
+        let scale = arguments.opt_value_from_str("--scale")?.unwrap_or(1.0);
+        ensure!(
+            scale > 0.0 && scale <= 1.0,
+            "SCALE is a number above 0 and at most 1, such as 0.1"
+        );
         let words = arguments.finish().join(",".as_ref());
         let words = words.to_string_lossy();
         let names: Vec<_> = words.split(',').filter(|name| !name.is_empty()).collect();
 
-        let known: Vec<_> = ALL.iter().map(|section| section.name).collect();
+        let mut sections = section::all();
+        let known: Vec<_> = sections.iter().map(|section| section.name).collect();
         if let Some(name) = names.iter().find(|name| !known.contains(name)) {
             let known = known.join(", ");
-            return Err(format!("there is no section {name:?}; BENCH takes {known}").into());
+            bail!("there is no section {name:?}; BENCH takes {known}");
         }
-        let chosen = |section: &&Section| names.is_empty() || names.contains(&section.name);
+        sections.retain(|section| names.is_empty() || names.contains(&section.name));
         Ok(Self {
-            sections: ALL.iter().filter(chosen).collect(),
-            scale: scale.unwrap_or(Scale::FULL),
+            sections,
+            setup: Setup { scale, slow_disk },
             record,
         })
     }
@@ -46,17 +52,17 @@ mod tests {
     }
 
     #[test]
-    fn sections_run_in_their_own_order_however_they_are_listed() {
+    fn sections_are_listed_with_commas_or_spaces() {
         let sections = parse("memory,tags calls").unwrap().sections;
         let names: Vec<_> = sections.iter().map(|section| section.name).collect();
-        assert_eq!(names, ["calls", "tags", "memory"]);
+        assert_eq!(names, ["calls", "memory", "tags"]);
     }
 
     #[test]
     fn no_arguments_run_everything_and_record_nothing() {
         let options = parse("").unwrap();
-        assert_eq!(options.sections.len(), ALL.len());
-        assert!(options.scale == Scale::FULL && !options.record);
+        assert_eq!(options.sections.len(), section::all().len());
+        assert!(options.setup.scale == 1.0 && !options.setup.slow_disk && !options.record);
     }
 
     #[test]

@@ -1,14 +1,17 @@
-//! The cost of one call, beside the baselines that its targets name.
+//! The cost of one call, beside its baselines.
 
 use std::time::Duration;
 
 use support::{Client, Server, Sql};
 
 use crate::chart::{Bar, Panel};
+use crate::figures::{code, count, number};
 use crate::keys::{self, CORE_V4, Key, NEXTVAL, SEGMENT, SNOWFLAKE, UUID_V1, UUID_V4, UUID_V7};
-use crate::measure::{ROUNDS, Scale, interleave, median, nanoseconds_a_row};
-use crate::report::{Report, Target, code, count, number};
-use crate::server;
+use crate::measure::{ROUNDS, interleave, median, nanoseconds_a_row};
+use crate::section::{Report, section};
+use crate::setup::Setup;
+
+section!("calls", "One call", run);
 
 const CACHED: &str = "nextval('cached')";
 const SHIFTS: &str = "to_timestamp(((n::bigint >> 22) + 1735689600000)::float8 / 1000)";
@@ -17,8 +20,8 @@ struct Call {
     label: String,
     sql: &'static str,
     ours: bool,
-    /// The SQL of each baseline, and the largest ratio to it if there is a target.
-    against: Vec<(&'static str, Option<f64>)>,
+    /// The SQL of each baseline.
+    against: Vec<&'static str>,
 }
 
 impl Call {
@@ -31,12 +34,17 @@ impl Call {
         }
     }
 
-    fn ours(sql: &'static str, against: &[(&'static str, Option<f64>)]) -> Self {
+    fn ours(sql: &'static str, against: &[&'static str]) -> Self {
         Self {
             ours: true,
             against: against.to_vec(),
             ..Self::theirs(sql)
         }
+    }
+
+    fn beside(mut self, baseline: &'static str) -> Self {
+        self.against.push(baseline);
+        self
     }
 
     fn labelled(self, label: &str) -> Self {
@@ -45,36 +53,29 @@ impl Call {
             ..self
         }
     }
-
-    fn beside(mut self, baseline: &'static str) -> Self {
-        self.against.push((baseline, None));
-        self
-    }
 }
 
 fn bigints() -> Vec<Call> {
-    let sequences = [(NEXTVAL.call, Some(0.33)), (CACHED, Some(0.75))];
+    let sequences = [NEXTVAL.call, CACHED];
     vec![
         Call::theirs("1").labelled("the empty query"),
         Call::theirs(NEXTVAL.call).labelled("`nextval`"),
         Call::theirs(CACHED).labelled("`nextval`, CACHE 1000"),
         Call::ours(SNOWFLAKE.call, &sequences),
-        Call::ours("snowflake_next(100)", &[(SNOWFLAKE.call, None)])
-            .labelled("`snowflake_next(shard)`"),
+        Call::ours("snowflake_next(100)", &[SNOWFLAKE.call]).labelled("`snowflake_next(shard)`"),
         Call::ours(SEGMENT.call, &sequences).labelled("`segment_next`, local tag"),
-        Call::ours("segment_next('world')", &[(SEGMENT.call, Some(1.2))])
-            .labelled("`segment_next`, global tag"),
+        Call::ours("segment_next('world')", &[SEGMENT.call]).labelled("`segment_next`, global tag"),
     ]
 }
 
 fn uuids(session: &mut Client) -> Vec<Call> {
-    let eighth = [(CORE_V4.call, Some(0.125))];
+    let baseline = [CORE_V4.call];
     let mut calls = vec![
         Call::theirs(CORE_V4.call),
-        Call::ours(UUID_V1.call, &eighth),
-        Call::ours(UUID_V4.call, &eighth),
-        Call::ours("uuid_v6()", &[(CORE_V4.call, None)]),
-        Call::ours(UUID_V7.call, &eighth),
+        Call::ours(UUID_V1.call, &baseline),
+        Call::ours(UUID_V4.call, &baseline),
+        Call::ours("uuid_v6()", &baseline),
+        Call::ours(UUID_V7.call, &baseline),
     ];
     if let Some(Key { call, .. }) = keys::core_v7(session) {
         calls.push(Call::theirs(call).beside(CORE_V4.call));
@@ -90,7 +91,7 @@ fn uuids(session: &mut Client) -> Vec<Call> {
 fn readers(session: &mut Client) -> Vec<Call> {
     let agree = format!("SELECT {SHIFTS} = snowflake_time(n) FROM (SELECT snowflake_next()) g(n)");
     assert!(session.one::<bool>(&agree), "the baseline is another sum");
-    let shifts = [(SHIFTS, Some(1.5))];
+    let shifts = [SHIFTS];
     vec![
         Call::theirs(SHIFTS).labelled("shifts and `to_timestamp`"),
         Call::ours("snowflake_time(n::bigint)", &shifts).labelled("`snowflake_time(id)`"),
@@ -99,23 +100,20 @@ fn readers(session: &mut Client) -> Vec<Call> {
     ]
 }
 
-/// A coordinator on loopback that has the tag `world`, and a server that draws from it.
-fn coordinator_and_member() -> (Server, Server) {
-    let coordinator = server::start(Server::builder().tcp());
-    coordinator.connect().run("SELECT segment_create('world')");
-    let port = coordinator.port();
-    let address = format!("host=127.0.0.1 port={port} user=postgres dbname=postgres");
+/// A coordinator, and a server that draws from it.
+fn coordinator_and_member(setup: Setup) -> (Server, Server) {
+    let (coordinator, address) = keys::coordinator(setup);
     let builder = Server::builder().set("distid.coordinator", address);
-    let member = server::start(builder.set("distid.shard_ids", 100));
+    let member = setup.start(builder.set("distid.shard_ids", 100));
     let mut session = member.connect();
     session.run("SELECT segment_create('world', global => true)");
     session.wait_until("SELECT reachable FROM coordinator_status");
     (coordinator, member)
 }
 
-pub fn run(scale: Scale) -> Report {
-    let rows = scale.count(1_000_000);
-    let (_coordinator, server) = coordinator_and_member();
+fn run(setup: Setup) -> Report {
+    let rows = setup.count(1_000_000);
+    let (_coordinator, server) = coordinator_and_member(setup);
     let mut session = keys::prepare(&server);
     session.run("CREATE SEQUENCE cached CACHE 1000");
     let groups = [
@@ -139,7 +137,7 @@ pub fn run(scale: Scale) -> Report {
     let timed = Timed(calls.into_iter().zip(medians).collect());
 
     let caption = format!("{} rows a query, median of {ROUNDS}.", count(rows));
-    let header = ["Call", "ns a row", "Against", "Ratio", "Target"];
+    let header = ["Call", "ns a row", "Against", "Ratio"];
     let lines = timed.0.iter().flat_map(|(call, _)| timed.lines(call));
     let panels = groups.iter().map(|(title, calls)| Panel {
         title,
@@ -161,17 +159,16 @@ impl Timed<'_> {
     }
 
     /// One line of the table for each baseline, and one at least.
-    fn lines(&self, call: &Call) -> Vec<[String; 5]> {
+    fn lines(&self, call: &Call) -> Vec<[String; 4]> {
         let (_, time) = self.find(call.sql);
-        let mut lines = vec![<[String; 5]>::default(); call.against.len().max(1)];
+        let mut lines = vec![<[String; 4]>::default(); call.against.len().max(1)];
         lines[0][0] = call.label.clone();
         lines[0][1] = number(time, 1);
-        for ([_, _, against, shown, target], &(sql, limit)) in lines.iter_mut().zip(&call.against) {
+        for ([_, _, against, shown], sql) in lines.iter_mut().zip(&call.against) {
             let (baseline, baseline_time) = self.find(sql);
             let ratio = time / baseline_time;
             *against = baseline.label.clone();
             *shown = number(ratio, 3);
-            *target = limit.map_or_else(String::new, |limit| Target::AtMost(limit).verdict(ratio));
         }
         lines
     }

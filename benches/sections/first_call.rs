@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
+use crate::figures::{code, number};
 use crate::keys::{self, CORE_V4, FAMILIES, Key, UUID_V4};
-use crate::measure::{Scale, interleave, median, seconds};
-use crate::report::{Report, code, number};
-use crate::server;
+use crate::measure::{interleave, median, seconds};
+use crate::section::{Report, section};
+use crate::setup::Setup;
 
-pub fn run(scale: Scale) -> Report {
-    let rounds = scale.count(101);
-    let server = server::plain();
+section!("first-call", "A new connection", run);
+
+fn run(setup: Setup) -> Report {
+    let rounds = setup.count(101);
+    let server = setup.server();
     let mut session = keys::prepare(&server);
     let mut queries = vec!["SELECT 1".to_owned()];
     queries.extend(FAMILIES.iter().chain(&[UUID_V4, CORE_V4]).map(Key::select));

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use support::{Client, Sql};
 
+use crate::figures::{code, count, number};
 use crate::keys::{self, CORE_V4, FAMILIES, Key, UUID_V1, UUID_V4};
-use crate::measure::{Scale, from_series, interleave, median, seconds};
-use crate::report::{Report, code, count, number};
-use crate::server::{self, SHARED_BUFFERS_MB};
+use crate::measure::{from_series, interleave, median, seconds};
+use crate::section::{Report, section};
+use crate::setup::{SHARED_BUFFERS_MB, Setup};
+
+section!("inserts", "Bulk inserts", run);
 
 /// Rows, and how many rounds of them.
 const SIZES: [(usize, usize); 2] = [(1_000_000, 3), (10_000_000, 1)];
@@ -37,8 +40,8 @@ fn load(session: &mut Client, key: &Key, rows: usize) -> Load {
 }
 
 /// The first use of a page of memory is slow, and would count against the first key alone.
-fn touch_shared_buffers(session: &mut Client, scale: Scale) {
-    let rows = from_series(scale.count(SHARED_BUFFERS_MB * 1024));
+fn touch_shared_buffers(session: &mut Client, setup: Setup) {
+    let rows = from_series(setup.count(SHARED_BUFFERS_MB * 1024));
     session.run(&format!(
         "CREATE UNLOGGED TABLE filler (kilobyte text);
          INSERT INTO filler SELECT repeat('x', 1024) {rows};
@@ -46,17 +49,17 @@ fn touch_shared_buffers(session: &mut Client, scale: Scale) {
     ));
 }
 
-pub fn run(scale: Scale) -> Report {
-    let server = server::plain();
+fn run(setup: Setup) -> Report {
+    let server = setup.server();
     let mut session = keys::prepare(&server);
-    touch_shared_buffers(&mut session, scale);
+    touch_shared_buffers(&mut session, setup);
     let mut keys = FAMILIES.to_vec();
     keys.extend(keys::core_v7(&mut session));
     keys.extend([UUID_V1, UUID_V4, CORE_V4]);
 
     let mut lines = Vec::new();
     for (rows, rounds) in SIZES {
-        let rows = scale.count(rows);
+        let rows = setup.count(rows);
         let loads = interleave(&keys, rounds, Duration::ZERO, |key| {
             load(&mut session, key, rows)
         });

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use support::{Client, Sql};
 
-use crate::measure::{ROUNDS, Scale, from_series, interleave, median, seconds};
-use crate::report::{Report, Target, count, number};
-use crate::server;
+use crate::figures::{count, number};
+use crate::measure::{ROUNDS, from_series, interleave, median, seconds};
+use crate::section::{Report, section};
+use crate::setup::Setup;
+
+section!("refills", "Refills in a bulk load", run);
 
 struct Load {
     seconds: f64,
@@ -38,9 +41,9 @@ fn load(session: &mut Client, rows: usize, constraint: &str) -> Load {
     }
 }
 
-pub fn run(scale: Scale) -> Report {
-    let rows = scale.count(1_000_000);
-    let server = server::plain();
+fn run(setup: Setup) -> Report {
+    let rows = setup.count(1_000_000);
+    let server = setup.server();
     let mut session = server.connect();
     let tables = [("With a primary key", "PRIMARY KEY"), ("With no index", "")];
     let loads = interleave(&tables, ROUNDS, Duration::ZERO, |(_, constraint)| {
@@ -55,19 +58,11 @@ pub fn run(scale: Scale) -> Report {
             number(typical(|load| load.refills as f64), 0),
             number(typical(|load| load.seconds_refilling) * 1e3, 1),
             number(percent, 1),
-            Target::Under(5.0).verdict(percent),
         ]
     });
     Report::new(
         &format!("An INSERT of {} rows, median of {ROUNDS}.", count(rows)),
-        [
-            "Table",
-            "Time, ms",
-            "Refills",
-            "Refilling, ms",
-            "Share, %",
-            "Target",
-        ],
+        ["Table", "Time, ms", "Refills", "Refilling, ms", "Share, %"],
         lines,
     )
 }

@@ -4,10 +4,13 @@ use std::time::{Duration, Instant};
 
 use support::{Client, Sql};
 
+use crate::figures::{count, number};
 use crate::keys::SNOWFLAKE;
-use crate::measure::{Scale, nanoseconds_a_row};
-use crate::report::{Report, Target, count, number};
-use crate::server;
+use crate::measure::nanoseconds_a_row;
+use crate::section::{Report, section};
+use crate::setup::Setup;
+
+section!("sustained", "A sustained run", run);
 
 const BATCH: usize = 100_000;
 const SECOND: Duration = Duration::from_secs(1);
@@ -39,8 +42,8 @@ fn draw_for(session: &mut Client, length: Duration) -> Span {
     }
 }
 
-pub fn run(scale: Scale) -> Report {
-    let server = server::plain();
+fn run(setup: Setup) -> Report {
+    let server = setup.server();
     let mut session = server.connect();
     let ceiling: f64 = session.one("SELECT ids_per_second::float8 FROM snowflake_layout()");
     let max_lead: f64 = session.one(
@@ -53,36 +56,28 @@ pub fn run(scale: Scale) -> Report {
     while lead(&mut session) < 0.99 * max_lead && settling.elapsed() < LONGEST_SETTLING {
         draw_for(&mut session, Duration::ZERO);
     }
-    let length = scale.duration(8 * SECOND);
+    let length = setup.duration(8 * SECOND);
     let steady = draw_for(&mut session, length);
 
-    let line = |name: String, span: Span, target: Option<Target>| {
+    let line = |name: String, span: Span| {
         let ratio = span.per_second / ceiling;
         [
             name,
             span.leads.map(|lead| number(lead, 0)).join(" to "),
             number(span.per_second, 0),
             number(ratio, 3),
-            target.map_or_else(String::new, |target| target.verdict(ratio)),
         ]
     };
-    let within_2_percent = Some(Target::Between(0.98, 1.02));
     Report::new(
         &format!(
             "Queries of {} IDs, back to back. The ceiling is {} a second.",
             count(BATCH),
             number(ceiling, 0)
         ),
+        ["Span", "Lead, ms", "IDs a second", "Ratio to the ceiling"],
         [
-            "Span",
-            "Lead, ms",
-            "IDs a second",
-            "Ratio to the ceiling",
-            "Target",
-        ],
-        [
-            line("The first second".into(), burst, None),
-            line(format!("Steady, for {length:?}"), steady, within_2_percent),
+            line("The first second".into(), burst),
+            line(format!("Steady, for {length:?}"), steady),
         ],
     )
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use support::{Client, Server, Sql};
 
-use crate::measure::{ROUNDS, Scale, from_series, interleave, median, nanoseconds_a_row};
-use crate::report::{Report, Target, count, number};
-use crate::server;
+use crate::figures::{count, number};
+use crate::measure::{ROUNDS, from_series, interleave, median, nanoseconds_a_row};
+use crate::section::{Report, section};
+use crate::setup::Setup;
 
-/// "The same", with room for the noise of a median.
-const SAME: Target = Target::AtMost(1.1);
+section!("tags", "Many live tags", run);
 
 /// Tags are named by numbers from here up, so that all names have one length.
 const FIRST: usize = 1000;
@@ -23,8 +23,8 @@ struct Tagged {
 
 impl Tagged {
     /// Each tag is live, and has a step so large that no timed draw refills it.
-    fn new(tags: usize) -> Self {
-        let server = server::plain();
+    fn new(setup: Setup, tags: usize) -> Self {
+        let server = setup.server();
         let mut session = server.connect();
         let (name, each) = (format!("({FIRST} + n - 1)::text"), from_series(tags));
         session.run(&format!(
@@ -39,9 +39,9 @@ impl Tagged {
     }
 }
 
-pub fn run(scale: Scale) -> Report {
-    let rows = scale.count(1_000_000);
-    let servers = [10, 1000].map(Tagged::new);
+fn run(setup: Setup) -> Report {
+    let rows = setup.count(1_000_000);
+    let servers = [10, 1000].map(|tags| Tagged::new(setup, tags));
     let line = |name: &str, call: fn(usize) -> String| {
         let samples = interleave(&servers, ROUNDS, Duration::ZERO, |server| {
             nanoseconds_a_row(&mut server.session.borrow_mut(), &call(server.tags), rows)
@@ -53,7 +53,6 @@ pub fn run(scale: Scale) -> Report {
             number(few, 1),
             number(many, 1),
             number(ratio, 3),
-            SAME.verdict(ratio),
         ]
     };
     Report::new(
@@ -66,7 +65,6 @@ pub fn run(scale: Scale) -> Report {
             "10 live tags",
             "1,000 live tags",
             "Ratio",
-            "Target",
         ],
         [
             line("one tag", |_| format!("segment_next('{FIRST}')")),
