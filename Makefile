@@ -31,7 +31,7 @@ stage: setup ## Build into a private copy of PostgreSQL, and print its bin direc
 freeze: ## Write this version's schema to sql/releases
 	@$(scripts)/freeze.sh
 
-test: ## Run every test, or those picked by SUITE=directory and TEST=name
+test: ## Run every test, or those of SUITE='directory...' and TEST=name; PRELOAD=1 preloads distid
 	@$(scripts)/setup.sh test
 	@$(staged) $(scripts)/test.sh
 
@@ -47,7 +47,7 @@ bench: setup ## Measure speed: all sections or BENCH=calls; RECORD=1 rewrites do
 		$(if $(filter-out 0,$(RECORD)),--record) $(if $(SCALE),--scale $(SCALE)) \
 		$(if $(filter-out 0,$(SLOW_DISK)),--slow-disk) $(BENCH)
 
-soak: ## Draw IDs under random faults, and count repeats
+soak: ## Draw IDs under random faults, and count repeats; PRELOAD=1 preloads distid
 	@$(scripts)/setup.sh test
 	@$(staged) cargo run --release --package distid-tests --bin soak -- $(ARGS)
 

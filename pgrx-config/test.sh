@@ -1,12 +1,17 @@
 #!/usr/bin/env bash
-# Usage: [SUITE=directory] [TEST=part_of_a_name] test.sh     (under with-stage.sh)
+# Usage: [SUITE='directory...'] [TEST=part_of_a_name] [PRELOAD=1] test.sh     (under with-stage.sh)
 # Runs the tests with cargo-nextest if it is installed, else with cargo test.
 source "$(dirname "$0")/common.sh"
 
 case ${SUITE:-} in
 '') selection=(--package distid-logic --package distid-tests --package distid-benches) ;;
 logic) selection=(--package distid-logic) ;;
-*) selection=(--package distid-tests --test "$SUITE") ;;
+*)
+    selection=(--package distid-tests)
+    for suite in $SUITE; do
+        selection+=(--test "$suite")
+    done
+    ;;
 esac
 [[ -z ${TEST:-} ]] || selection+=("$TEST")
 

@@ -186,7 +186,7 @@ fn span_far_in_the_future_is_refused() {
 fn renewal_for_a_clock_that_jumped_far_ahead_is_refused() {
     let coordinator = coordinator();
     let server = auto(&coordinator).fake_clock().start();
-    server.restart_courier();
+    server.restart_background_worker();
     worker(&server);
     server.set_clock(7200.0);
     let refused = "SELECT last_error LIKE '%future%' FROM coordinator_status";

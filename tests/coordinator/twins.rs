@@ -176,7 +176,7 @@ fn per_database_id_is_announced_again_by_a_session_that_is_ahead_of_the_clock() 
         .fake_clock()
         .env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
     let server = both_clocks.start();
-    server.restart_courier();
+    server.restart_background_worker();
     let mut session = shop(&server);
     session.run("SELECT snowflake_advance(snowflake_at(now() + interval '50 min'))");
     (0..3).for_each(|_| session.run(SNOWFLAKE));

@@ -62,8 +62,6 @@ fn every_script_gives_its_expected_output() {
 
 #[test]
 fn readers_give_the_same_output_without_preloading() {
-    regress(
-        &Server::builder().no_preload().no_extension().start(),
-        &READERS,
-    );
+    let unconfigured = Server::builder().no_preload().unset("distid.worker_id");
+    regress(&unconfigured.no_extension().start(), &READERS);
 }

@@ -1,5 +1,6 @@
 //! The ways to make a server: new, from a base backup, or as a standby.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -29,12 +30,22 @@ const BASE_SETTINGS: [(&str, &str); 13] = [
     ("statement_timeout", "5min"),
 ];
 
-/// Options for a [`Server`]. By default it preloads distid, has [`WORKER_ID`], and has the
-/// extension in the database `postgres`.
+/// Whether servers preload distid where their test leaves that open. `PRELOAD=1` asks for it.
+pub fn preloads() -> bool {
+    match std::env::var("PRELOAD").unwrap_or_default().as_str() {
+        "0" => false,
+        "" | "1" => true,
+        other => panic!("PRELOAD is {other:?}, and must be 0 or 1"),
+    }
+}
+
+/// Options for a [`Server`]. By default it has [`WORKER_ID`], and has the extension in the database
+/// `postgres`. It preloads distid if [`preloads`] says so.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Builder {
     settings: Vec<(String, Option<String>)>,
+    options: Vec<String>,
     env: Vec<(String, String)>,
     clock: Option<f64>,
     no_extension: bool,
@@ -59,9 +70,20 @@ impl Builder {
         self.set("distid.worker_id", value)
     }
 
+    /// Preloads distid, whatever `PRELOAD` says.
+    pub fn preload(self) -> Self {
+        self.set("shared_preload_libraries", "distid")
+    }
+
+    /// Does not preload distid, whatever `PRELOAD` says.
     pub fn no_preload(self) -> Self {
         self.unset("shared_preload_libraries")
-            .unset("distid.worker_id")
+    }
+
+    /// Puts a setting on the server's command line.
+    pub fn option(mut self, name: &str, value: impl Display) -> Self {
+        self.options.push(format!("--{name}={value}"));
+        self
     }
 
     /// Skips `CREATE EXTENSION`.
@@ -118,14 +140,11 @@ impl Builder {
     pub fn init(&self) -> Server {
         let server = self.without_data();
         new_cluster(&server.bin, &server.data_dir());
-        let worker_id = WORKER_ID.to_string();
-        let ours = [
-            ("shared_preload_libraries", "distid"),
-            ("distid.worker_id", &worker_id),
-        ];
-        for (name, value) in BASE_SETTINGS.into_iter().chain(ours) {
+        for (name, value) in BASE_SETTINGS {
             server.write_setting(name, Some(value));
         }
+        server.write_setting("distid.worker_id", Some(&WORKER_ID.to_string()));
+        server.write_setting("shared_preload_libraries", preloads().then_some("distid"));
         self.configured(server)
     }
 
@@ -156,7 +175,8 @@ impl Builder {
     fn without_data(&self) -> Server {
         let mut server = Server {
             bin: self.bin.clone().unwrap_or_else(pg_bin),
-            port: self.tcp.then(Port::claim),
+            port: self.tcp.then(Port::reserve),
+            options: self.options.clone(),
             env: self.env.clone(),
             fake_clock: self.clock.is_some(),
             postmaster: Mutex::default(),

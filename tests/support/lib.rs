@@ -2,20 +2,23 @@
 //!
 //! `DISTID_PG_BIN` names the `bin` directory of a PostgreSQL that has distid installed.
 //! `DISTID_OLD_PG_BIN` names the one that `pg_upgrade` starts from, and defaults to the same.
+//! `PRELOAD=1` makes the servers preload distid.
 //! Every helper panics on failure, with what a person needs to see why.
 
 mod builder;
 mod check;
 mod install;
+mod load;
 mod os;
 mod pending;
 mod redis;
 mod server;
 mod sql;
 
-pub use builder::{Builder, WORKER_ID};
+pub use builder::{Builder, WORKER_ID, preloads};
 pub use check::{DEADLINE, assert_ascending, assert_no_repeat, draw, eventually, eventually_some};
 pub use install::{old_pg_bin, pg_bin, repository};
+pub use load::Load;
 pub use os::{Port, Run, scratch_dir, signal, unprivileged};
 pub use pending::Pending;
 pub use redis::Redis;

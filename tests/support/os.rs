@@ -125,17 +125,17 @@ pub(crate) fn children(parent: i32) -> Vec<i32> {
 pub struct Port {
     pub number: u16,
     /// The UDP port of the same number serves as a lock between test processes.
-    _claim: UdpSocket,
+    _lock: UdpSocket,
 }
 
 impl Port {
-    pub fn claim() -> Self {
+    pub fn reserve() -> Self {
         // Below the ephemeral range, so that no outgoing connection takes it during a restart.
         (21000..32000)
             .find_map(|number| {
-                let _claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+                let _lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
                 TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-                Some(Self { number, _claim })
+                Some(Self { number, _lock })
             })
             .expect("find a free loopback port")
     }

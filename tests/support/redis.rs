@@ -23,7 +23,7 @@ impl Redis {
         let mut redis = Self {
             options: options.iter().map(ToString::to_string).collect(),
             process: None,
-            port: Port::claim(),
+            port: Port::reserve(),
             dir: scratch_dir(),
         };
         redis.start();

@@ -22,6 +22,7 @@ pub use process::Stop;
 pub struct Server {
     pub(crate) bin: PathBuf,
     pub(crate) port: Option<Port>,
+    pub(crate) options: Vec<String>,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) fake_clock: bool,
     pub(crate) postmaster: Mutex<Option<Child>>,

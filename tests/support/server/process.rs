@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use super::Server;
 use crate::check::holds_in_time;
 use crate::os::{children, has_ended, log_to, show_log_on_failure, signal, state_and_parent};
-use crate::{eventually, eventually_some};
+use crate::{Run, eventually, eventually_some};
 
 /// The shutdown modes of `pg_ctl`.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +33,7 @@ impl Server {
         command.arg("-D").arg(self.data_dir());
         command.arg("-k").arg(self.dir());
         command.args(["-h", listen, "-p", &self.port().to_string()]);
+        command.args(&self.options);
         // With this set, pgrx adds a backtrace to the detail of errors.
         command.env_remove("RUST_BACKTRACE");
         command.envs(self.env.iter().cloned());
@@ -93,23 +94,42 @@ impl Server {
         eventually("the server recovers", || starts() > before);
     }
 
+    /// The process ID of distid's background worker, if it runs.
+    pub fn background_worker(&self) -> Option<i32> {
+        children(self.pid()).into_iter().find(|pid| {
+            let title = fs::read_to_string(format!("/proc/{pid}/cmdline"));
+            title.is_ok_and(|title| title.contains("distid coordinator client"))
+        })
+    }
+
     /// Ends the background worker, and waits for its successor.
     ///
     /// PostgreSQL 15 starts the first one from a signal handler, inside a call for which libfaketime
     /// is switched off. Only a successor follows [`Self::set_clock`] there.
-    pub fn restart_courier(&self) {
+    pub fn restart_background_worker(&self) {
         let other_than = |old| {
             eventually_some("the background worker runs", || {
-                children(self.pid()).into_iter().find(|&pid| {
-                    let title = fs::read_to_string(format!("/proc/{pid}/cmdline"));
-                    pid != old
-                        && title.is_ok_and(|title| title.contains("distid coordinator client"))
-                })
+                self.background_worker().filter(|&pid| pid != old)
             })
         };
         let first = other_than(0);
         signal(first, Signal::SIGTERM);
         other_than(first);
+    }
+
+    /// Lets the backend `pid` allocate only this many more bytes, as `ulimit -v` would.
+    pub fn cap_memory(&self, pid: i32, more_bytes: u64) {
+        assert!(
+            children(self.pid()).contains(&pid),
+            "{pid} is no backend of this server"
+        );
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("read its status");
+        let size = status.lines().find_map(|line| line.strip_prefix("VmSize:"));
+        let kb = size.and_then(|size| size.trim_end_matches("kB").trim().parse::<u64>().ok());
+        let limit = kb.expect("the size of the backend") * 1024 + more_bytes;
+        crate::unprivileged("prlimit", self.dir())
+            .args([format!("--pid={pid}"), format!("--as={limit}")])
+            .succeeds();
     }
 
     /// SIGSTOP for the postmaster and all its children.
