@@ -1,4 +1,4 @@
-//! Many clients on few backends, through PgBouncer in transaction mode.
+//! Many clients on few backends, through PgBouncer.
 
 use std::process::Child;
 use std::{env, fs, thread};
@@ -14,12 +14,12 @@ struct PgBouncer {
 }
 
 impl PgBouncer {
-    fn before(server: &Server, pool_size: usize) -> Self {
+    fn before(server: &Server, mode: &str, pool_size: usize) -> Self {
         let dir = scratch_dir();
         let settings = format!(
             "[databases]\npostgres = {}\n\
              [pgbouncer]\nunix_socket_dir = {}\nlisten_port = 6432\nauth_type = any\n\
-             pool_mode = transaction\ndefault_pool_size = {pool_size}\n\
+             pool_mode = {mode}\ndefault_pool_size = {pool_size}\n\
              log_connections = 0\nlog_disconnections = 0\n",
             server.conninfo("postgres"),
             dir.path().display(),
@@ -57,15 +57,15 @@ impl Drop for PgBouncer {
 #[test]
 fn pooled_clients_get_unique_ascending_ids_on_any_backend() {
     let server = Server::new();
-    let pool = PgBouncer::before(&server, 3);
+    let pool = PgBouncer::before(&server, "transaction", 3);
     pool.connect().run(
-        "SELECT segment_create('invoice', step => 10);
+        "SELECT segment_create('ticket', step => 10);
          CREATE TABLE orders (id bigint DEFAULT snowflake_next(), token uuid DEFAULT uuid_v7(),
-             invoice bigint DEFAULT segment_next('invoice'), backend int DEFAULT pg_backend_pid())",
+             ticket bigint DEFAULT segment_next('ticket'), backend int DEFAULT pg_backend_pid())",
     );
     // Padded, so that the texts sort as the numbers do. Simple queries need no prepared statement.
     let insert = "INSERT INTO orders DEFAULT VALUES
-                  RETURNING snowflake_to_text(id), token, lpad(invoice::text, 19)";
+                  RETURNING snowflake_to_text(id), token, lpad(ticket::text, 19)";
     let client = || -> Vec<String> {
         let mut session = pool.connect();
         (0..100).map(|_| session.text(insert)).collect()
@@ -90,9 +90,22 @@ fn pooled_clients_get_unique_ascending_ids_on_any_backend() {
 #[test]
 fn snowflake_last_belongs_to_the_backend_not_the_pooled_client() {
     let server = Server::new();
-    let pool = PgBouncer::before(&server, 1);
+    let pool = PgBouncer::before(&server, "transaction", 1);
     let (mut first, mut second) = (pool.connect(), pool.connect());
     first.run("SELECT snowflake_next()");
     let other_clients_id = second.text("SELECT snowflake_next()");
     assert_eq!(first.text("SELECT snowflake_last()"), other_clients_id);
+}
+
+#[test]
+fn session_pooling_shows_no_client_the_last_id_of_the_one_before() {
+    let server = Server::new();
+    let pool = PgBouncer::before(&server, "session", 1);
+    let backend = pool
+        .connect()
+        .text("SELECT pg_backend_pid() FROM snowflake_next()");
+    let seen = pool
+        .connect()
+        .text("SELECT pg_backend_pid(), snowflake_last()");
+    assert_eq!(seen, format!("{backend}|"));
 }

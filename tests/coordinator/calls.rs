@@ -177,7 +177,7 @@ fn simultaneous_leases_from_first_use_on_get_different_worker_ids() {
 }
 
 #[test]
-fn one_late_announcement_of_a_dead_holder_makes_no_twin_and_a_second_does() {
+fn one_late_announcement_of_a_dead_holder_makes_no_conflict_and_a_second_does() {
     let coordinator = coordinator();
     let mut session = coordinator.connect_as("postgres", "member");
     for server in [0, 1, 0, 1, 1, 0] {

@@ -37,7 +37,7 @@ pub fn use_up_both_ranges(server: &Server, last: i64) -> i64 {
 }
 
 /// For a counter that stands one range short of the member's mark. Were a refusal to move it, the
-/// second attempt would pass.
+/// second attempt would succeed.
 pub fn assert_refused_until_advanced(server: &Server, reserved: i64) {
     server.restart();
     let mut session = server.connect();
@@ -116,19 +116,17 @@ fn server_refuses_a_range_below_its_mark_even_if_the_coordinator_offers_it() {
 fn unknown_tag_and_lost_tag_each_give_their_own_error() {
     let coordinator = coordinator();
     let server = member(&coordinator).start();
-    let (mut session, next) = (server.connect(), "SELECT segment_next('invoice')");
-    session.run("SELECT segment_create('invoice', global => true)");
+    let (mut session, next) = (server.connect(), "SELECT segment_next('ticket')");
+    session.run("SELECT segment_create('ticket', global => true)");
     let error = session.error(next, "42704");
-    assert_contains(error, &["\"invoice\"", "coordinator", "segment_create"]);
-    coordinator
-        .connect()
-        .run("SELECT segment_create('invoice')");
+    assert_contains(error, &["\"ticket\"", "coordinator", "segment_create"]);
+    coordinator.connect().run("SELECT segment_create('ticket')");
     assert_eq!(session.one::<i64>(next), 1);
 
-    coordinator.connect().run("SELECT segment_drop('invoice')");
+    coordinator.connect().run("SELECT segment_drop('ticket')");
     server.restart();
     let error = server.connect().error(next, "55000");
-    assert_contains(error, &["\"invoice\"", "lost", "segment_advance"]);
+    assert_contains(error, &["\"ticket\"", "lost", "segment_advance"]);
 }
 
 #[test]
@@ -193,7 +191,7 @@ fn advance_or_reserve_that_was_stopped_in_an_outage_never_reaches_the_coordinato
             .connect()
             .run(&format!("SELECT {stop}({})", call.pid));
         call.finish().1.unwrap_err();
-        // An errand may still leave for a twentieth of a second.
+        // A request may still leave for a twentieth of a second.
         server.connect().run("SELECT pg_sleep(0.1)");
         coordinator.start();
         await_calls(&server, 3);

@@ -186,8 +186,8 @@ fn span_far_in_the_future_is_refused() {
 fn renewal_for_a_clock_that_jumped_far_ahead_is_refused() {
     let coordinator = coordinator();
     let server = auto(&coordinator).fake_clock().start();
-    server.restart_background_worker();
     worker(&server);
+    server.restart_background_worker();
     server.set_clock(7200.0);
     let refused = "SELECT last_error LIKE '%future%' FROM coordinator_status";
     server.connect().wait_until(refused);
@@ -266,7 +266,7 @@ fn clean_shutdown_gives_back_the_span_above_its_last_id() {
 }
 
 #[test]
-fn server_back_from_a_crash_is_a_stranger_and_may_find_the_pool_empty() {
+fn server_back_from_a_crash_gets_a_new_lease_and_may_find_the_pool_empty() {
     let coordinator = coordinator();
     let server = rival(&coordinator)
         .set("distid.auto_pool", "512-513")
@@ -405,4 +405,33 @@ fn standby_neither_leases_nor_announces_until_it_is_promoted() {
     assert_eq!(worker(&standby), 513);
     await_calls(&standby, 2);
     assert_eq!(coordinator.connect().text(its_rows), "fixed|100\nlease|513");
+}
+
+#[test]
+fn lease_is_no_longer_renewed_once_no_setting_says_auto() {
+    let coordinator = coordinator();
+    let server = auto(&coordinator).start();
+    let mut session = server.connect();
+    server
+        .create_database("shop")
+        .run("ALTER DATABASE shop SET distid.worker_id = auto");
+    let mut shop = server.connect_to("shop");
+    let stamp = "SELECT snowflake_worker(snowflake_next())";
+    assert_eq!(
+        [&mut session, &mut shop].map(|it| it.one::<i32>(stamp)),
+        [512; 2]
+    );
+
+    server.set("distid.worker_id", 8);
+    session.wait_until(&format!("{stamp} = 8"));
+    let until = span(&server).end + 1_000_000;
+    eventually("shop's lease is kept up", || span(&server).end > until);
+
+    session.run("ALTER DATABASE shop RESET distid.worker_id");
+    let ended = "SELECT span_end < now() - interval '1 s' FROM worker_leases WHERE kind = 'lease'";
+    coordinator.connect().wait_until(ended);
+    assert_eq!(shop.one::<i32>(stamp), 8);
+
+    server.set("distid.worker_id", "auto");
+    session.wait_until(&format!("{stamp} >= 512"));
 }

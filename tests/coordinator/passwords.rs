@@ -1,8 +1,9 @@
 //! No part of a password shows in a view, an error or a log line of ours.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
-use support::{Redis, Server, Sql, assert_contains};
+use support::{Redis, Run, Server, Sql, assert_contains, unprivileged};
 
 use crate::fleet::*;
 
@@ -114,6 +115,9 @@ fn wrong_or_malformed_redis_url_does_not_show_its_password() {
     let addresses = [
         format!("redis://:hunter-sesame@{place}"),
         format!("rediss://:hunter-sesame@{place}"),
+        format!("valkeys://:hunter-sesame@{place}"),
+        format!("valkey://:hunter-sesame@{place}"),
+        format!("redis://:hunter-sesame@{place}?passfile=missing"),
         format!("redis://member:hunter-sesame@{place}"),
         format!("redis://:hunter@sesame@{place}"),
         format!("redis://:hunter/sesame@{place}"),
@@ -129,13 +133,43 @@ fn wrong_or_malformed_redis_url_does_not_show_its_password() {
     let errors = errors_without_password(&server, &addresses);
     assert_contains(&errors[0], &["authentication failed"]);
     assert_contains(&errors[1], &["TLS is not supported"]);
+    assert_contains(&errors[2], &["TLS is not supported"]);
 }
 
 #[test]
-fn setting_is_hidden_from_all_but_superusers_and_pg_read_all_settings() {
+fn redis_password_comes_from_a_file_that_only_the_server_can_read() {
+    let redis = Redis::new(&["--requirepass", "hunter @/%sesame"]);
+    let server = with_order(Server::builder().set("distid.max_wait", "60s"));
+    let passfile = server.dir().join("redis.pass");
+    let addresses = [format!("{}/3?passfile={}", redis.url(), passfile.display())];
+    let error = || errors_without_password(&server, &addresses).remove(0);
+    let write = |password: &str, mode| {
+        unprivileged("tee", server.dir())
+            .arg(&passfile)
+            .input(password)
+            .succeeds();
+        fs::set_permissions(&passfile, Permissions::from_mode(mode)).unwrap();
+    };
+    assert_contains(error(), &["redis.pass"]);
+    write("hunter @/%sesame\n", 0o644);
+    assert_contains(error(), &["redis.pass", "0600"]);
+    write("hunter-sesame\n", 0o600);
+    assert_contains(error(), &["authentication failed"]);
+
+    // The file is read at each connection, so a new password needs no reload.
+    write("hunter @/%sesame\n", 0o600);
+    let mut session = server.connect();
+    session.run("SELECT segment_advance('order', 41)");
+    assert_eq!(session.one::<i64>(ORDER), 42);
+    let shown = session.text("TABLE pg_settings; TABLE coordinator_status") + &server.log();
+    assert!(!HALVES.iter().any(|half| shown.contains(half)));
+}
+
+#[test]
+fn preloaded_setting_is_hidden_from_all_but_superusers_and_pg_read_all_settings() {
     let coordinator = coordinator();
     let address = format!("{} password=hunter-sesame", address(&coordinator));
-    let server = member_at(&address).start();
+    let server = member_at(&address).preload().start();
     server.connect().run("CREATE ROLE app LOGIN");
     let mut app = server.connect_as("postgres", "app");
     app.pg_error("SHOW distid.coordinator", "42501");

@@ -1,6 +1,8 @@
 //! Redis as the counter of global tags.
 
-use support::{Redis, Server, Sql, assert_contains, assert_no_repeat, draw};
+use support::{
+    Redis, Server, Sql, assert_contains, assert_no_repeat, draw, eventually, scratch_dir,
+};
 
 use crate::fleet::*;
 use crate::global::*;
@@ -139,4 +141,46 @@ fn auto_with_redis_is_refused_and_global_tags_still_work() {
     let mut session = server.connect();
     assert_contains(session.error(SNOWFLAKE, "55000"), &["auto", "Redis"]);
     assert_eq!(session.one::<i64>(ORDER), 1);
+}
+
+#[test]
+fn altered_series_takes_nothing_from_a_range_fetched_for_the_old_one() {
+    let (redis, server) = fleet();
+    let mut session = server.connect();
+    // The last of these asks for the next range, which no call has collected when the tag changes.
+    session.run(&format!("{ORDER} FROM generate_series(1, 101)"));
+    eventually("the range is fetched", || {
+        redis.cli(&["GET", KEY]) != "1000"
+    });
+    await_calls(&server, 1);
+    session.run("SELECT segment_alter('order', start => 5, stride => 10)");
+    let numbers: Vec<i64> = session.column(&format!("{ORDER} FROM generate_series(1, 3000)"));
+    let strays: Vec<_> = numbers
+        .iter()
+        .filter(|&&n| n <= 1000 || n % 10 != 5)
+        .take(5)
+        .collect();
+    assert!(strays.is_empty(), "{strays:?}");
+}
+
+#[test]
+fn valkey_urls_work_as_redis_urls_do() {
+    let dir = scratch_dir();
+    let socket = dir.path().join("socket").display().to_string();
+    let redis = Redis::new(&["--unixsocket", &socket, "--unixsocketperm", "777"]);
+    redis.cli(&["SET", KEY, "0"]);
+    let server = with_order(Server::builder().set("distid.max_wait", "60s"));
+    for (first, url) in (1..).zip([
+        redis.url().replace("redis", "valkey"),
+        format!("valkey+unix://{socket}"),
+        format!("redis+unix://{socket}"),
+    ]) {
+        server.set("distid.coordinator", &url);
+        let reserve = "SELECT first_id, kind FROM segment_reserve('order', 1), coordinator_status";
+        assert_eq!(
+            server.connect().text(reserve),
+            format!("{first}|redis"),
+            "{url}"
+        );
+    }
 }

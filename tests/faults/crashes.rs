@@ -7,6 +7,7 @@ use crate::{BEHIND, INSERT, Kind, for_both_kinds, on_time, outrun_reserve, remov
 for_both_kinds!(
     kill_9_repeats_no_id_of_an_open_transaction,
     one_killed_backend_repeats_no_id,
+    wal_alone_covers_a_committed_row_whose_range_another_session_reserved,
     wal_level_minimal_covers_the_creating_transaction,
     first_call_after_a_crash_is_covered_by_the_next_crash,
 );
@@ -28,7 +29,6 @@ fn draw_uncommitted(server: &Server, kind: Kind) -> (Client, i64) {
 
 fn crash_and_start_behind(server: &Server) {
     server.crash();
-    remove_mark_file(server);
     server.set_clock(BEHIND);
     server.start();
 }
@@ -44,10 +44,18 @@ fn one_killed_backend_repeats_no_id(kind: Kind) {
     let server = kind.start(idle_writers());
     let bystander = &mut server.connect();
     let (_open, last) = draw_uncommitted(&server, kind);
-    remove_mark_file(&server);
     server.set_clock(BEHIND);
     server.crash_backend(bystander.pid());
     kind.assert_resumes_above(&mut server.connect(), last);
+}
+
+fn wal_alone_covers_a_committed_row_whose_range_another_session_reserved(kind: Kind) {
+    let server = kind.start(idle_writers());
+    let _open = draw_uncommitted(&server, kind);
+    server.connect().run("INSERT INTO orders DEFAULT VALUES");
+    remove_mark_file(&server);
+    crash_and_start_behind(&server);
+    kind.assert_resumes_above_rows(&mut server.connect());
 }
 
 /// Under `minimal`, PostgreSQL logs no change to a sequence in the transaction that created it.
@@ -64,6 +72,7 @@ fn wal_level_minimal_covers_the_creating_transaction(kind: Kind) {
         server.connect().run(&format!(
             "BEGIN; CREATE EXTENSION distid; {schema}; {INSERT}; COMMIT"
         ));
+        remove_mark_file(&server);
         crash_and_start_behind(&server);
         kind.assert_resumes_above_rows(&mut server.connect());
 

@@ -1,9 +1,9 @@
 //! The data-directory file, which keeps the databases of one worker ID apart across a restart.
 
-use std::fs;
-use std::process::Command;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
-use support::{Pending, Run, Server, Sql, Stop, assert_contains};
+use support::{Run, Server, Sql, Stop, assert_contains, assert_no_repeat, draw, unprivileged};
 
 use crate::Kind::{Segment, Snowflake};
 use crate::{BEHIND, mark_file, on_time, outrun_reserve};
@@ -49,13 +49,11 @@ fn damaged_file_is_an_error_until_it_is_deleted() {
     let server = Snowflake.start(on_time());
     let last = Snowflake.next(&mut server.connect());
     let sound = fs::read(mark_file(&server)).unwrap();
-    let mut lowered = sound.clone();
-    lowered["distid 1 ".len()] -= 1;
-    let cut = &sound[..sound.len() / 2];
+    let flipped: Vec<_> = sound.iter().map(|byte| byte ^ 1).collect();
     server.restart();
 
     let mut session = server.connect();
-    for damaged in [&lowered, cut, b"", &[0; 4096], b"\xff\xfe"] {
+    for damaged in [&flipped, &sound[..12], &[0; 4096], b"\xff\xfe"] {
         fs::write(mark_file(&server), damaged).unwrap();
         let error = session.error(&Snowflake.select(), "58030");
         assert_contains(error, &["distid.mark", "damaged", "delete the file"]);
@@ -77,53 +75,97 @@ fn unreadable_file_is_not_taken_for_a_missing_one() {
 #[test]
 fn unwritable_file_gives_an_error_and_no_id_that_it_does_not_cover() {
     let server = Snowflake.start(on_time());
-    let mut session = server.connect();
-    Snowflake.next(&mut session);
-    let obstacle = server.data_dir().join("distid.mark.tmp");
-    fs::create_dir(&obstacle).unwrap();
+    Snowflake.next(&mut server.connect());
+    let set_mode = |mode| fs::set_permissions(mark_file(&server), Permissions::from_mode(mode));
+    set_mode(0o400).unwrap();
     outrun_reserve(&server);
-    // The failed attempt must not leave a reserve for the next one to use.
+    // The failed attempt must not leave a reservation for the next one to use.
+    let mut session = server.connect();
     for session in [&mut session, &mut server.connect()] {
         let error = session.error(&Snowflake.select(), "58030");
-        assert_contains(error, &["could not write", "distid.mark", "Free space"]);
+        assert_contains(error, &["could not write", "\"distid.mark\""]);
     }
     assert_eq!(Segment.next(&mut session), 1, "tags need no file");
 
-    fs::remove_dir(obstacle).unwrap();
+    set_mode(0o600).unwrap();
     let last = Snowflake.next(&mut session);
     server.crash();
     assert_file_alone_covers(&server, last);
 }
 
 #[test]
-fn half_written_draft_left_by_a_crash_is_harmless() {
+fn temporary_file_left_by_version_0_1_0_is_ignored() {
     let server = on_time().start();
+    fs::create_dir(server.data_dir().join("distid.mark.tmp")).unwrap();
     let last = Snowflake.next(&mut server.connect());
     server.crash();
-    let draft = server.data_dir().join("distid.mark.tmp");
-    // A new file would belong to the test's user, so this takes one that the server can spare.
-    fs::rename(server.data_dir().join("postmaster.opts"), &draft).unwrap();
-    fs::write(draft, "distid 1 41").unwrap();
     assert_file_alone_covers(&server, last);
 }
 
-/// A named pipe in the file's place holds up whoever comes first.
 #[test]
-fn databases_take_turns_at_the_file() {
-    let server = on_time().start();
+fn file_of_version_0_1_0_is_a_floor_and_is_then_overwritten() {
+    /// The last ID of the first tick of 2090.
+    const MARK: i64 = 8603450317213794303;
+    let server = Server::builder()
+        .set("distid.max_lead", "1h")
+        .fake_clock()
+        .start();
+    unprivileged("tee", &server.data_dir())
+        .arg("distid.mark")
+        .input("distid 1 8603450317213794303 1735689600000 1411012050 e41cba88\n")
+        .succeeds();
+    let mut session = server.connect();
+    session.error(&Snowflake.select(), "58000");
+    let until_2090: f64 = session.one("SELECT date_part('epoch', '2090-01-01' - now())");
+    let start_at = |offset| {
+        server.crash();
+        server.set_clock(until_2090 + offset);
+        server.start();
+    };
+    start_at(BEHIND);
+    Snowflake.assert_resumes_above(&mut server.connect(), MARK);
+    server.set_clock(until_2090 + 300.0);
     let last = Snowflake.next(&mut server.connect());
-    let (file, sound) = (mark_file(&server), fs::read(mark_file(&server)).unwrap());
-    server.set_clock(BEHIND);
-    server.restart();
-    fs::remove_file(&file).unwrap();
-    Command::new("mkfifo").arg("-m644").arg(&file).succeeds();
+    start_at(BEHIND);
+    Snowflake.assert_resumes_above(&mut server.create_database("unused"), last);
+}
 
-    let sessions = ["one", "two"].map(|name| server.create_database(name));
-    let calls = sessions.map(|session| Pending::start(session, &Snowflake.select()));
-    let queued = "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'object'";
-    server.connect().wait_until(queued);
-    fs::write(&file, sound).unwrap();
-    for call in calls {
-        assert!(call.id().unwrap() > last);
+/// A power cut in a write leaves the new bytes up to some point, and the old ones after it. The IDs
+/// that this write was for were never handed out.
+#[test]
+fn torn_write_leaves_a_file_that_covers_all_earlier_ids() {
+    let server = on_time().start();
+    let mut session = server.connect();
+    Snowflake.next(&mut session);
+    server.set_clock(100.0);
+    let last = Snowflake.next(&mut session);
+    let old = fs::read(mark_file(&server)).unwrap();
+    server.set_clock(200.0);
+    Snowflake.next(&mut session);
+    let new = fs::read(mark_file(&server)).unwrap();
+    assert_eq!(old.len(), new.len());
+
+    let first_change = (0..old.len()).find(|&at| old[at] != new[at]).unwrap();
+    server.crash();
+    let torn = [&new[..=first_change], &old[first_change + 1..]].concat();
+    fs::write(mark_file(&server), torn).unwrap();
+    assert_file_alone_covers(&server, last);
+}
+
+#[test]
+fn databases_that_write_the_file_at_once_leave_it_covering_them_all() {
+    let server = on_time().start();
+    let names = ["one", "two", "three", "four"];
+    let mut ids = Vec::new();
+    for name in names {
+        server.create_database(name);
     }
+    for offset in [0.0, 100.0, 200.0] {
+        server.set_clock(offset);
+        let sessions = names.map(|name| server.connect_to(name));
+        ids.extend(draw::<i64>(sessions, Snowflake.call(), 100).concat());
+    }
+    server.crash();
+    assert_file_alone_covers(&server, *ids.iter().max().unwrap());
+    assert_no_repeat(ids);
 }

@@ -3,14 +3,20 @@
 //! Most tests run once for snowflakes and once for segments. Each is arranged so that only the
 //! mechanism under test stands between it and a repeated ID.
 
+mod allocations;
 mod copies;
 mod crashes;
 mod file;
+mod first_use;
 mod interruptions;
 mod memory;
+mod neighbours;
+mod placeholders;
+mod procedures;
 mod removal;
 mod standbys;
 mod transactions;
+mod unloaded;
 
 use std::fs;
 use std::path::PathBuf;
@@ -46,6 +52,14 @@ impl Kind {
         match self {
             Self::Snowflake => "snowflake_next()",
             Self::Segment => "segment_next('order')",
+        }
+    }
+
+    /// The sequence that holds the mark.
+    fn mark(self) -> &'static str {
+        match self {
+            Self::Snowflake => "distid_state.mark",
+            Self::Segment => "distid_tags.order",
         }
     }
 

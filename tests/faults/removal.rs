@@ -7,7 +7,7 @@ use crate::{INSERT, Kind, for_both_kinds};
 for_both_kinds!(servers_recover_after_the_extension_and_its_preload_are_gone);
 
 fn servers_recover_after_the_extension_and_its_preload_are_gone(kind: Kind) {
-    let primary = kind.start(Server::builder());
+    let primary = kind.start(Server::builder().preload());
     let standby = Server::builder().standby_of(&primary, "standby");
     // So both servers have to replay all of distid's WAL without the library.
     standby.stop(Stop::Fast);

@@ -2,12 +2,13 @@
 
 use support::{Client, Pending, Server, Sql, Stop};
 
-use crate::{INSERT, Kind, behind, for_both_kinds, on_time, outrun_reserve};
+use crate::{BEHIND, INSERT, Kind, behind, for_both_kinds, on_time, outrun_reserve};
 
 for_both_kinds!(
     synchronous_promotion_repeats_no_selected_or_rolled_back_id,
     cancel_with_the_standby_away_gives_an_error_and_never_an_id,
     waiting_call_returns_once_the_standby_is_back,
+    all_that_the_standby_confirmed_is_handed_out_without_it,
     lagging_asynchronous_promotion_repeats_no_id_of_a_row,
     wait_for_standby_off_issues_with_the_standby_away,
 );
@@ -94,6 +95,36 @@ fn waiting_call_returns_once_the_standby_is_back(kind: Kind) {
     primary.crash();
     standby.promote();
     kind.assert_resumes_above(&mut standby.connect(), id);
+}
+
+/// Draws past the point where the next range is reserved early, each in a transaction whose commit
+/// would wait for the standby if it had written anything.
+fn all_that_the_standby_confirmed_is_handed_out_without_it(kind: Kind) {
+    // With the clock set back, snowflakes advance only by being drawn, two to a tick.
+    let primary = kind.start(on_time().set("distid.layout", "default tick=10ms sequence=1"));
+    let standby = behind().standby_of(&primary, "standby");
+    primary.require_standby("standby");
+    let mut session = primary.connect();
+    session.run("SELECT segment_alter('order', step => 200)");
+    let mut last = kind.next(&mut session);
+    primary.set_clock(BEHIND);
+    let confirmed: i64 = session.one(&format!("SELECT last_value FROM {}", kind.mark()));
+    let last_tick = format!("SELECT snowflake_at(snowflake_time({confirmed}))");
+    let end = match kind {
+        Kind::Snowflake => session.one(&last_tick),
+        Kind::Segment => confirmed,
+    };
+    standby.stop(Stop::Fast);
+    session.wait_until("SELECT count(*) = 0 FROM pg_stat_replication");
+
+    while last < end {
+        let (same, rows) = Pending::start(session, &kind.select()).finish();
+        (session, last) = (same, rows.unwrap()[0].get(0));
+        assert!(last <= confirmed, "{last} is not confirmed");
+    }
+    let beyond = Pending::waiting(&primary, session, &kind.burst(), "Extension");
+    primary.crash();
+    beyond.id().unwrap_err();
 }
 
 /// Leaves the standby with some of the rows, promotes it, and checks its next ID against those.

@@ -12,13 +12,6 @@ for_both_kinds!(
     next_transaction_sees_a_renamed_schema,
 );
 
-fn mark(kind: Kind) -> &'static str {
-    match kind {
-        Snowflake => "distid_state.mark",
-        Segment => "distid_tags.order",
-    }
-}
-
 fn not_found(kind: Kind) -> &'static str {
     match kind {
         Snowflake => "55000",
@@ -41,7 +34,7 @@ fn next_transaction_sees_a_mark_that_was_moved(kind: Kind) {
     let (server, mut session) = settled(kind);
     let moved = server.connect().one(&format!(
         "SELECT setval('{0}', last_value) FROM {0}",
-        mark(kind)
+        kind.mark()
     ));
     kind.assert_resumes_above(&mut session, moved);
 }
@@ -55,7 +48,7 @@ fn every_transaction_that_draws_locks_the_mark(kind: Kind) {
     assert!(session.one::<bool>(&format!(
         "SELECT count(*) = 1 FROM pg_locks
          WHERE relation = '{}'::regclass AND mode = 'AccessShareLock'",
-        mark(kind)
+        kind.mark()
     )));
 }
 
@@ -64,7 +57,7 @@ fn draw_that_waited_for_a_rename_sees_it(kind: Kind) {
     let mut admin = server.connect();
     admin.run(&format!(
         "BEGIN; ALTER SEQUENCE {} RENAME TO elsewhere",
-        mark(kind)
+        kind.mark()
     ));
     let draw = Pending::waiting(&server, session, &kind.select(), "Lock");
     admin.run("COMMIT");
@@ -73,7 +66,7 @@ fn draw_that_waited_for_a_rename_sees_it(kind: Kind) {
 
 fn next_transaction_sees_a_renamed_schema(kind: Kind) {
     let (server, mut session) = settled(kind);
-    let (schema, _) = mark(kind).split_once('.').unwrap();
+    let (schema, _) = kind.mark().split_once('.').unwrap();
     let rename = format!("ALTER SCHEMA {schema} RENAME TO elsewhere");
     server.connect().run(&rename);
     session.error(&kind.select(), not_found(kind));
@@ -83,7 +76,7 @@ fn next_transaction_sees_a_renamed_schema(kind: Kind) {
 fn id_in_a_procedure_does_not_predate_its_transaction() {
     let (_server, mut session) = settled(Snowflake);
     session.run(
-        "DO $$ BEGIN FOR turn IN 1..20000 LOOP
+        "DO $$ BEGIN FOR n IN 1..20000 LOOP
              ASSERT snowflake_time(snowflake_next()) >= date_trunc('milliseconds', now());
              COMMIT;
          END LOOP; END $$",

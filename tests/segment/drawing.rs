@@ -135,19 +135,6 @@ fn standby_shows_tags_but_draws_none() {
 }
 
 #[test]
-fn without_preloading_tags_can_be_made_but_not_drawn_from() {
-    let server = Server::builder().no_preload().start();
-    let mut session = server.connect();
-    create(&mut session, "");
-    session.run("SELECT segment_alter('order', start => 5)");
-    let error = session.error(NEXT, "55000");
-    assert_contains(error, &["shared_preload_libraries"]);
-    server.set("shared_preload_libraries", "distid");
-    server.restart();
-    assert_eq!(next(&mut server.connect()), 5);
-}
-
-#[test]
 fn unlogged_tag_is_refused() {
     let (_server, mut session) = with_tag("");
     next(&mut session);

@@ -28,7 +28,7 @@ fn ten_thousand_tags_work_with_the_default_table_in_bounded_memory() {
         for_each_n(&mut session, 10_000, insert);
         session.one::<i64>(&format!("SELECT {PRIVATE_KB}"))
     });
-    // PostgreSQL's own caches fill in the first pass.
+    // PostgreSQL's own caches fill in the first round.
     assert!(memory_kb[2] - memory_kb[1] < 512, "{memory_kb:?} kB");
 
     let sound = "SELECT count(*) FROM segment_status
@@ -43,7 +43,7 @@ fn far_more_busy_tags_than_slots_neither_repeat_nor_stall() {
     // Tag n gives the numbers that leave n when divided by 100.
     let make = "PERFORM segment_create('t' || n, start => n, stride => 100, step => 5)";
     for_each_n(&mut server.connect(), 64, make);
-    // The sessions crowd on few tags for a while, so that rows are evicted under their claims.
+    // The sessions crowd on few tags for a while, so that rows are evicted while sessions have their ranges cached.
     let call = "segment_next('t' || (generate_series / 7 + generate_series % 3) % 64 + 1)";
     let drawn: Vec<Vec<i64>> = draw((0..8).map(|_| server.connect()), call, 4000);
     for numbers in &drawn {

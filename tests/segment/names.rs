@@ -158,3 +158,29 @@ fn tag_may_differ_from_row_to_row() {
     let numbers: Vec<i64> = session.column("SELECT segment_next(tag) FROM wanted");
     assert_eq!(numbers, [1, 100, 101, 2]);
 }
+
+#[test]
+fn tag_whose_name_has_no_utf_8_form_troubles_no_other() {
+    let server = Server::builder().no_extension().start();
+    let mut session = server.create_encoded_database("japanese", "EUC_JP");
+    // A user-defined character. The errors are caught here, since this client could not read them.
+    let odd = r"E'\xf5\xa1'";
+    session.run(&format!(
+        "SELECT segment_create({odd}, max_id => 1), segment_create('order');
+         CREATE FUNCTION draw(tag text) RETURNS text LANGUAGE plpgsql AS $$ BEGIN
+             RETURN segment_next(tag);
+         EXCEPTION WHEN OTHERS THEN
+             RETURN SQLSTATE;
+         END $$"
+    ));
+    assert_contains(
+        session.error("SELECT segment_next('ordre')", "42704"),
+        &["ordre"],
+    );
+    let draws = format!("SELECT draw({odd}), draw({odd}), draw({odd} || 'x'), draw('order')");
+    assert_eq!(session.text(&draws), "1|2200H|42704|1");
+    assert_eq!(
+        session.text("SELECT count(reserved_to) FROM segment_status"),
+        "2"
+    );
+}

@@ -39,19 +39,40 @@ fn next_range_is_reserved_once_a_tenth_is_used() {
 }
 
 #[test]
-fn others_carry_on_while_one_backend_refills() {
+fn only_draws_beyond_the_confirmed_range_wait_for_the_standby() {
     let (server, mut session) = with_tag("");
     take(&mut session, 100);
     server.require_absent_standby();
+    let mut other = impatient(&server);
+    other.run("SET statement_timeout = '10s'; BEGIN");
+    assert!(take(&mut other, 900).into_iter().eq(101..=1000));
+
     session.run("BEGIN");
     let refilling = Pending::waiting(&server, session, NEXT, "Extension");
-
-    let mut other = impatient(&server);
-    assert!(take(&mut other, 900).into_iter().eq(101..=1000));
-    let dry = Pending::waiting(&server, server.connect(), NEXT, "Lock");
+    let queued = Pending::waiting(&server, server.connect(), NEXT, "Lock");
     server.unset("synchronous_standby_names");
-    assert_eq!((refilling.id().unwrap(), dry.id().unwrap()), (1001, 1002));
-    assert_eq!(status(&mut other, "refills, waits"), "2|1");
+    assert_eq!(
+        (refilling.id().unwrap(), queued.id().unwrap()),
+        (1001, 1002)
+    );
+}
+
+#[test]
+fn status_waits_for_no_ddl_even_if_the_tags_page_has_left_shared_buffers() {
+    let (server, mut admin) = with_tag("");
+    admin.run("SELECT segment_create(tag) FROM unnest('{dropped,other}'::text[]) AS tag");
+    admin.run("SELECT segment_next(tag) FROM segment_status");
+    admin.run(
+        "BEGIN; SELECT segment_alter('order', stride => 2), segment_drop('dropped');
+         PREPARE TRANSACTION 'open'",
+    );
+    server.restart();
+    let all = "SELECT tag, stride, CASE tag WHEN 'other' THEN reserved_to END
+               FROM segment_status ORDER BY tag";
+    assert_eq!(
+        impatient(&server).text(all),
+        "dropped|1|\norder|1|\nother|1|1000"
+    );
 }
 
 #[test]

@@ -2,8 +2,11 @@
 
 mod advance;
 mod clock;
+mod epochs;
 mod layouts;
+mod reassigning;
 mod restart;
+mod sequence_tools;
 mod status;
 mod uniqueness;
 mod usage;

@@ -80,3 +80,18 @@ fn views_are_for_pg_monitor() {
             .pg_error(&read, "42501");
     }
 }
+
+#[test]
+fn status_waits_for_no_ddl_on_the_mark() {
+    let server = Server::builder()
+        .set("max_prepared_transactions", 1)
+        .start();
+    let mut admin = server.connect();
+    next(&mut admin);
+    // The restart takes the mark's page out of shared buffers.
+    admin.run("BEGIN; ALTER SEQUENCE distid_state.mark CACHE 1; PREPARE TRANSACTION 'open'");
+    server.restart();
+    let mut monitor = server.connect();
+    monitor.run("SET lock_timeout = '1ms'");
+    assert_eq!(monitor.text("SELECT worker_id FROM snowflake_status"), "7");
+}

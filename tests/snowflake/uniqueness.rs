@@ -66,9 +66,7 @@ fn later_call_gets_a_larger_id_in_any_session_or_database() {
         server.connect(),
         server.create_database("other"),
     ];
-    let ids: Vec<_> = (0..1500)
-        .map(|turn| next(&mut sessions[turn % 3]))
-        .collect();
+    let ids: Vec<_> = (0..1500).map(|n| next(&mut sessions[n % 3])).collect();
     assert_ascending(&ids);
 }
 

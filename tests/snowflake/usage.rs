@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use support::{Server, Sql, WORKER_ID, assert_ascending, assert_contains};
+use support::{Server, Sql, WORKER_ID, assert_ascending};
 
 use crate::{NEXT, next};
 
@@ -84,6 +84,21 @@ fn snowflake_last_belongs_to_the_session_and_outlives_rollback() {
 }
 
 #[test]
+fn snowflake_last_is_forgotten_when_currval_is() {
+    let server = Server::new();
+    let mut session = server.connect();
+    let last = "SELECT snowflake_last()";
+    for discard in ["DISCARD ALL", "DISCARD SEQUENCES"] {
+        let id = next(&mut session);
+        session.run("DISCARD PLANS; DISCARD TEMP; RESET ALL");
+        assert_eq!(session.one::<Option<i64>>(last), Some(id));
+        session.run(discard);
+        assert_eq!(session.one::<Option<i64>>(last), None, "{discard}");
+    }
+    assert_eq!(session.text("SELECT ids FROM snowflake_status"), "2");
+}
+
+#[test]
 fn read_only_transaction_is_refused_with_or_without_a_reserve() {
     let server = Server::new();
     let mut session = server.connect();
@@ -121,32 +136,9 @@ fn standby_decodes_but_does_not_generate() {
 }
 
 #[test]
-fn no_shared_preload_libraries_names_the_line_to_add() {
-    let server = Server::builder().no_preload().start();
-    let mut session = server.connect();
-    for sql in [
-        NEXT,
-        "SELECT snowflake_next(7)",
-        "SELECT snowflake_advance(1)",
-        "SELECT snowflake_accept_layout()",
-        "SELECT snowflake_reset_clock()",
-        "SELECT * FROM snowflake_status",
-        "SELECT snowflake_time(1)",
-    ] {
-        assert_contains(
-            session.error(sql, "55000"),
-            &["shared_preload_libraries", "distid"],
-        );
-    }
-    assert_eq!(session.text("SELECT count(*) FROM snowflake_backends"), "0");
-    session.run("LOAD 'distid'; SELECT * FROM pg_settings");
-}
-
-#[test]
-fn readers_use_the_stored_layout_without_preloading() {
+fn readers_use_the_stored_layout_whatever_the_servers() {
     let server = Server::builder().set("distid.layout", "discord").start();
     next(&mut server.connect());
-    server.unset("shared_preload_libraries");
     server.unset("distid.layout");
     server.restart();
     assert_eq!(
@@ -159,7 +151,10 @@ fn readers_use_the_stored_layout_without_preloading() {
 
 #[test]
 fn pg_settings_lists_all_our_settings() {
-    let server = Server::builder().unset("distid.worker_id").start();
+    let server = Server::builder()
+        .preload()
+        .unset("distid.worker_id")
+        .start();
     let mut session = server.connect();
     session.run("SELECT * FROM pg_settings; SHOW ALL");
     let listed = session.text(
@@ -172,7 +167,7 @@ fn pg_settings_lists_all_our_settings() {
         "distid.layout|postmaster|default",
         "distid.lease_time|sighup|10min",
         "distid.max_lead|sighup|1s",
-        "distid.max_live_tags|postmaster|1024",
+        "distid.max_live_tags|postmaster|16384",
         "distid.max_wait|superuser|5s",
         "distid.shard_ids|superuser|",
         "distid.uuid_node|postmaster|random",

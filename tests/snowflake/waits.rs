@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use support::postgres::NoTls;
-use support::{Client, Pending, Server, Sql, Stop, assert_our_error, eventually};
+use support::{Client, Load, Pending, Server, Sql, Stop, assert_our_error, eventually};
 
 use crate::{NEXT, count, next};
 
@@ -101,4 +101,27 @@ fn wait_is_bounded_under_a_clock_that_keeps_stepping_back() {
         count(&mut observer, "clock_refusals") > 0
     });
     assert_our_error(call.id(), "58000");
+}
+
+#[test]
+fn call_beside_bulk_loads_gets_an_id_or_an_error_within_the_bound() {
+    let server = Server::builder()
+        .set("distid.layout", "tick=1s time=31 worker=22 sequence=10")
+        .set("distid.max_wait", "500ms")
+        .start();
+    let session = |timeout| {
+        let mut session = server.connect();
+        session.run(&format!("SET statement_timeout = '{timeout}'"));
+        session
+    };
+    let bulk = "SELECT max(snowflake_next()) FROM generate_series(1, 1000000)";
+    let _loads = Load::start(["0"; 6].map(session), bulk, &["58000", Load::DISCONNECTED]);
+    let mut observer = server.connect();
+    eventually("the loads wait", || count(&mut observer, "waits") >= 6);
+    // Twice the bound, which is max_wait, a reservation of one second, and a tick.
+    for call in ["5s"; 8].map(|timeout| Pending::start(session(timeout), NEXT)) {
+        if let refused @ Err(_) = call.id() {
+            assert_our_error(refused, "58000");
+        }
+    }
 }

@@ -102,7 +102,7 @@ fn new_worker_id_takes_effect_in_the_middle_of_a_transaction() {
 
 #[test]
 fn ordinary_role_can_change_no_setting() {
-    let server = Server::new();
+    let server = Server::builder().preload().start();
     server
         .connect()
         .run("CREATE ROLE app LOGIN; ALTER DATABASE postgres OWNER TO app");

@@ -76,7 +76,7 @@ fn v7_made_within_one_millisecond_are_in_order_across_sessions() {
     let mut uuids = Vec::new();
     let share_a_millisecond = |pair: &[u128]| pair[0] >> 80 == pair[1] >> 80;
     support::eventually("two sessions draw in one millisecond", || {
-        uuids.extend((0..500).map(|turn| next(&mut sessions[turn % 2], 7)));
+        uuids.extend((0..500).map(|n| next(&mut sessions[n % 2], 7)));
         uuids.windows(2).any(share_a_millisecond)
     });
     assert_ascending(&uuids);
@@ -89,9 +89,9 @@ fn times_keep_rising_across_sessions_when_the_clock_steps_back() {
     for offset in [0.0, -0.016, -2.0, -3600.0, 0.0] {
         server.set_clock(offset);
         let mut sessions = [server.connect(), server.connect()];
-        for turn in 0..20 {
+        for n in 0..20 {
             for (version, times) in TIMED.into_iter().zip(&mut times) {
-                times.push(time(next(&mut sessions[turn % 2], version)));
+                times.push(time(next(&mut sessions[n % 2], version)));
             }
         }
     }
@@ -130,15 +130,4 @@ fn standby_and_read_only_transaction_make_uuids_with_no_worker_id() {
             assert_ascending(&[0; 3].map(|_| time(next(&mut session, version))));
         }
     }
-}
-
-#[test]
-fn timed_versions_need_preloading_and_v4_does_not() {
-    let server = Server::builder().no_preload().start();
-    let mut session = server.connect();
-    for version in TIMED {
-        let error = session.error(&format!("SELECT uuid_v{version}()"), "55000");
-        assert_contains(error, &["shared_preload_libraries"]);
-    }
-    assert_ne!(next(&mut session, 4), next(&mut session, 4));
 }

@@ -8,16 +8,18 @@ use crate::fleet::*;
 
 const SHARD: &str = "SELECT snowflake_next(101)";
 
-/// A twin is refused after two of the holder's calls and one of its own, and then stays refused.
+/// The second server with an ID is refused after two of the holder's calls and one of its own, and then stays refused.
 #[track_caller]
-fn assert_not_refused(server: &Server, beside: &[&Server], call: impl FnOnce()) {
+fn assert_not_refused(server: &Server, beside: &[&Server], mut call: impl FnMut()) {
+    // Without preloading, a server calls its coordinator only from its first ID on.
+    call();
     await_calls(server, 2);
     beside.iter().for_each(|other| await_calls(other, 3));
     await_calls(server, 3);
     call();
 }
 
-fn await_claim(coordinator: &Server, worker: i32) {
+fn await_announcement(coordinator: &Server, worker: i32) {
     coordinator.connect().wait_until(&format!(
         "SELECT EXISTS (SELECT FROM worker_leases WHERE worker_id = {worker})"
     ));
@@ -26,7 +28,8 @@ fn await_claim(coordinator: &Server, worker: i32) {
 fn named(coordinator: &Server, name: &str, worker: i32) -> Server {
     let builder = member(coordinator).worker_id(worker);
     let server = builder.set("cluster_name", name).start();
-    await_claim(coordinator, worker);
+    server.connect().run(SNOWFLAKE);
+    await_announcement(coordinator, worker);
     server
 }
 
@@ -46,7 +49,8 @@ fn second_container_from_one_image_is_refused_within_ten_seconds() {
     let coordinator = coordinator();
     let image = member(&coordinator).unset("distid.lease_time");
     let first = image.clone().set("cluster_name", "first").start();
-    await_claim(&coordinator, WORKER_ID);
+    first.connect().run(SNOWFLAKE);
+    await_announcement(&coordinator, WORKER_ID);
     let second = image.set("cluster_name", "second").start();
     let started = Instant::now();
 
@@ -55,10 +59,10 @@ fn second_container_from_one_image_is_refused_within_ten_seconds() {
     let postmaster = format!("postmaster {}", first.pid());
     assert_contains(error, &["worker ID 7", "first at ", &postmaster]);
     assert_eq!(worker(&first), WORKER_ID);
-    let claims = "SELECT worker_id, kind, split_part(holder, ' ', 1), refused
+    let announced = "SELECT worker_id, kind, split_part(holder, ' ', 1), refused
                   FROM worker_leases ORDER BY holder";
-    let claims = coordinator.connect().text(claims);
-    assert_eq!(claims, "7|fixed|first|f\n7|fixed|second|t");
+    let announced = coordinator.connect().text(announced);
+    assert_eq!(announced, "7|fixed|first|f\n7|fixed|second|t");
 }
 
 #[test]
@@ -77,7 +81,7 @@ fn promoted_base_backup_beside_its_source_is_refused_until_it_has_its_own_id() {
 }
 
 #[test]
-fn restart_crash_and_failover_are_not_taken_for_a_twin() {
+fn restart_crash_and_failover_are_not_taken_for_a_conflict() {
     let coordinator = coordinator();
     let server = named(&coordinator, "server", WORKER_ID);
     let carries_on = |it: &Server| assert_not_refused(it, &[], || assert_eq!(worker(it), 7));
@@ -93,30 +97,31 @@ fn restart_crash_and_failover_are_not_taken_for_a_twin() {
 }
 
 #[test]
-fn holder_that_restarts_beside_its_refused_twin_is_not_refused() {
+fn holder_that_restarts_beside_its_refused_clone_is_not_refused() {
     let coordinator = coordinator();
     let holder = named(&coordinator, "holder", WORKER_ID);
-    let twin = clone_of(&holder, "twin");
-    stops_with(&mut twin.connect(), SNOWFLAKE, "55006");
+    let clone = clone_of(&holder, "clone");
+    stops_with(&mut clone.connect(), SNOWFLAKE, "55006");
     holder.stop(Stop::Fast);
-    await_calls(&twin, 3);
-    twin.connect().error(SNOWFLAKE, "55006");
+    await_calls(&clone, 3);
+    clone.connect().error(SNOWFLAKE, "55006");
 
     holder.start();
-    assert_not_refused(&holder, &[&twin], || assert_eq!(worker(&holder), 7));
-    twin.connect().error(SNOWFLAKE, "55006");
+    assert_not_refused(&holder, &[&clone], || assert_eq!(worker(&holder), 7));
+    clone.connect().error(SNOWFLAKE, "55006");
 }
 
 #[test]
-fn outage_leaves_the_holder_working_and_its_twin_refused() {
+fn outage_leaves_the_holder_working_and_its_clone_refused() {
     let coordinator = coordinator();
     let holder = named(&coordinator, "holder", WORKER_ID);
-    let twin = clone_of(&holder, "twin");
-    stops_with(&mut twin.connect(), SNOWFLAKE, "55006");
+    let clone = clone_of(&holder, "clone");
+    stops_with(&mut clone.connect(), SNOWFLAKE, "55006");
     coordinator.stop(Stop::Fast);
-    await_outage(&twin);
-    twin.connect().error(SNOWFLAKE, "55006");
+    await_outage(&clone);
+    clone.connect().error(SNOWFLAKE, "55006");
     holder.restart();
+    assert_eq!(worker(&holder), WORKER_ID);
     await_outage(&holder);
     assert_eq!(worker(&holder), WORKER_ID);
 }
@@ -127,7 +132,7 @@ fn shard_id_on_two_servers_is_refused_until_the_first_gives_it_up() {
     let [east, west] = east_and_west(&coordinator);
     east.set("distid.shard_ids", "100-101");
     east.connect().run(SHARD);
-    await_claim(&coordinator, 101);
+    await_announcement(&coordinator, 101);
     west.set("distid.shard_ids", "101-102");
     let mut session = west.connect();
     let error = stops_with(&mut session, SHARD, "55006");
@@ -146,26 +151,52 @@ fn shard_id_moved_to_another_server_is_not_refused() {
     let [east, west] = east_and_west(&coordinator);
     east.set("distid.shard_ids", 101);
     east.connect().run(SHARD);
-    await_claim(&coordinator, 101);
+    await_announcement(&coordinator, 101);
     east.unset("distid.shard_ids");
     west.set("distid.shard_ids", 101);
     assert_not_refused(&west, &[&east], || west.connect().run(SHARD));
 }
 
 #[test]
-fn per_database_twin_stays_refused_while_it_is_not_announced() {
+fn idle_holder_keeps_its_per_database_id_through_unrelated_changes() {
     let coordinator = coordinator();
     let [east, west] = east_and_west(&coordinator);
-    shop(&east).run(SNOWFLAKE);
-    await_claim(&coordinator, 50);
-    let mut twin = shop(&west);
-    stops_with(&mut twin, SNOWFLAKE, "55006");
+    let mut holder = shop(&east);
+    holder.run(SNOWFLAKE);
+    await_announcement(&coordinator, 50);
+    let mut second = shop(&west);
+    stops_with(&mut second, SNOWFLAKE, "55006");
 
-    twin.run("ALTER DATABASE shop SET work_mem = '8MB'");
-    let quiet = "SELECT NOT bool_or(refused) FROM worker_leases";
-    coordinator.connect().wait_until(quiet);
-    await_calls(&west, 2);
-    twin.error(SNOWFLAKE, "55006");
+    for server in [&east, &west] {
+        let mut admin = server.connect();
+        admin.run("ALTER DATABASE shop SET work_mem = '8MB'");
+        admin.run("ALTER DATABASE shop SET distid.worker_id = 50");
+        admin.run("ALTER ROLE ALL SET work_mem = '8MB'; ALTER DATABASE shop CONNECTION LIMIT 9");
+        admin.run("CREATE DATABASE brief TEMPLATE template0");
+        admin.run("DROP DATABASE brief");
+        server.set("distid.max_lead", "2s");
+    }
+    await_calls(&east, 12);
+    second.error(SNOWFLAKE, "55006");
+    assert_not_refused(&east, &[&west], || holder.run(SNOWFLAKE));
+}
+
+#[test]
+fn id_of_a_role_is_announced_until_the_role_gives_it_up() {
+    let coordinator = coordinator();
+    let [east, west] = east_and_west(&coordinator);
+    let [mut holder, mut second] = [&east, &west].map(|server| {
+        let role = "CREATE ROLE app LOGIN; ALTER ROLE app SET distid.shard_ids = 101";
+        server.connect().run(role);
+        server.connect_as("postgres", "app")
+    });
+    holder.run(SHARD);
+    await_announcement(&coordinator, 101);
+    stops_with(&mut second, SHARD, "55006");
+
+    east.connect().run("ALTER ROLE app RESET distid.shard_ids");
+    eventually("west takes over", || second.batch_execute(SHARD).is_ok());
+    holder.error(SHARD, "22023");
 }
 
 #[test]
@@ -176,24 +207,25 @@ fn per_database_id_is_announced_again_by_a_session_that_is_ahead_of_the_clock() 
         .fake_clock()
         .env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
     let server = both_clocks.start();
+    server.connect().run(SNOWFLAKE);
     server.restart_background_worker();
     let mut session = shop(&server);
     session.run("SELECT snowflake_advance(snowflake_at(now() + interval '50 min'))");
     (0..3).for_each(|_| session.run(SNOWFLAKE));
-    await_claim(&coordinator, 50);
+    await_announcement(&coordinator, 50);
 
     server.set_clock(620.0);
     let lapsed = "SELECT NOT EXISTS (SELECT FROM worker_leases WHERE worker_id = 50)";
     coordinator.connect().wait_until(lapsed);
     session.run(SNOWFLAKE);
-    await_claim(&coordinator, 50);
+    await_announcement(&coordinator, 50);
 }
 
 fn per_database_id_moves_after(giving_up: &str) {
     let coordinator = coordinator();
     let [east, west] = east_and_west(&coordinator);
     shop(&east).run(SNOWFLAKE);
-    await_claim(&coordinator, 50);
+    await_announcement(&coordinator, 50);
     let mut moved = shop(&west);
     let error = stops_with(&mut moved, SNOWFLAKE, "55006");
     assert_contains(error, &["worker ID 50", "east at "]);
@@ -212,4 +244,9 @@ fn per_database_id_is_refused_until_the_first_database_is_dropped() {
 #[test]
 fn per_database_id_is_refused_until_the_first_database_gives_it_up() {
     per_database_id_moves_after("ALTER DATABASE shop RESET distid.worker_id");
+}
+
+#[test]
+fn per_database_id_is_refused_until_the_first_database_has_another() {
+    per_database_id_moves_after("ALTER DATABASE shop SET distid.worker_id = 51");
 }

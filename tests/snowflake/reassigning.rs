@@ -1,0 +1,300 @@
+//! Within a second of a change of worker ID or shard IDs, every session uses what a new one would.
+
+use std::thread;
+use std::time::Duration;
+
+use support::postgres::NoTls;
+use support::{Client, Pending, Server, Sql, WORKER_ID, assert_contains};
+
+use crate::NEXT;
+
+const WORKER: &str = "snowflake_worker(snowflake_next())";
+
+/// The promised second.
+fn wait_one_second() {
+    thread::sleep(Duration::from_secs(1));
+}
+
+fn worker(session: &mut Client) -> i32 {
+    session.one(&format!("SELECT {WORKER}"))
+}
+
+/// A place where settings are kept.
+#[derive(Clone, Copy)]
+enum Place {
+    File,
+    System,
+    /// What stands between ALTER and SET.
+    Catalog(&'static str),
+}
+
+const DATABASE: Place = Place::Catalog("DATABASE postgres");
+const ROLE: Place = Place::Catalog("ROLE app");
+const ROLE_IN_DATABASE: Place = Place::Catalog("ROLE app IN DATABASE postgres");
+const ALL_ROLES: Place = Place::Catalog("ROLE ALL");
+
+impl Place {
+    /// Gives out the worker ID `id` and the shard ID `100 + id`, or with `None` removes both.
+    fn assign(self, server: &Server, id: Option<i32>) {
+        for (name, offset) in [("distid.worker_id", 0), ("distid.shard_ids", 100)] {
+            let change = match id {
+                Some(id) => format!("SET {name} = {}", id + offset),
+                None => format!("RESET {name}"),
+            };
+            match self {
+                Self::File => server.set(name, id.unwrap_or(WORKER_ID) + offset),
+                Self::System => {
+                    let mut admin = server.connect();
+                    admin.run("LOAD 'distid'");
+                    admin.run(&format!("ALTER SYSTEM {change}"));
+                    server.reload();
+                }
+                // This session runs none of distid's code, unless that is preloaded.
+                Self::Catalog(object) => server.connect().run(&format!("ALTER {object} {change}")),
+            }
+        }
+    }
+}
+
+/// `shard()` is the first of the shards 120, 121, 107 and 122 that the session may draw from, less 100.
+fn start() -> Server {
+    let server = Server::builder().set("distid.shard_ids", 107).start();
+    server.connect().run(
+        "CREATE ROLE app LOGIN;
+         CREATE FUNCTION shard() RETURNS int LANGUAGE plpgsql AS $$
+         DECLARE
+             shard int;
+         BEGIN
+             FOREACH shard IN ARRAY ARRAY[120, 121, 107, 122] LOOP
+                 BEGIN
+                     RETURN snowflake_worker(snowflake_next(shard)) - 100;
+                 EXCEPTION WHEN invalid_parameter_value THEN
+                 END;
+             END LOOP;
+             RETURN NULL;
+         END $$",
+    );
+    server
+}
+
+fn app(server: &Server) -> Client {
+    server.connect_as("postgres", "app")
+}
+
+/// Statements that last through four rounds, and give `probe` once in each. Round `n` begins when
+/// the advisory lock `n` is free.
+fn long_statements(server: &Server, probe: &str) -> [Pending; 2] {
+    let sleeps_between_rounds = format!(
+        "SELECT ARRAY(SELECT {probe}
+                      FROM (SELECT pg_advisory_lock_shared(round)
+                            FROM generate_series(0, 3) AS round OFFSET 0) AS rounds)"
+    );
+    let mut busy = app(server);
+    busy.run(&format!(
+        "CREATE PROCEDURE pg_temp.keep_drawing(INOUT seen int[]) LANGUAGE plpgsql AS $$ BEGIN
+             FOR round IN 0..3 LOOP
+                 WHILE NOT pg_try_advisory_lock_shared(round) LOOP
+                     PERFORM {probe}, pg_sleep(0.01);
+                     COMMIT;
+                 END LOOP;
+                 seen := seen || {probe};
+             END LOOP;
+         END $$"
+    ));
+    [
+        Pending::start(app(server), &sleeps_between_rounds),
+        Pending::start(busy, "CALL pg_temp.keep_drawing(NULL)"),
+    ]
+}
+
+/// The sessions connect while `place` says 20. Then it is changed, removed, and set again.
+fn assert_all_sessions_follow(place: Place) {
+    let server = start();
+    place.assign(&server, Some(20));
+    let mut admin = server.connect();
+    admin.run("SELECT pg_advisory_lock(round) FROM generate_series(0, 4) AS round");
+
+    let probes = [WORKER, "shard()"];
+    let statements = probes.map(|probe| long_statements(&server, probe));
+    let mut open = probes.map(|_| [app(&server), app(&server)]);
+    for [_idle, in_transaction] in &mut open {
+        in_transaction.run("BEGIN ISOLATION LEVEL REPEATABLE READ");
+    }
+    let mut unused: Vec<_> = (0..4).map(|_| app(&server)).collect();
+
+    for (round, id) in [Some(20), Some(21), None, Some(22)].into_iter().enumerate() {
+        if round > 0 {
+            place.assign(&server, id);
+            wait_one_second();
+        }
+        admin.run(&format!("SELECT pg_advisory_unlock({round})"));
+        let expected = id.unwrap_or(WORKER_ID);
+        for (probe, sessions) in probes.iter().zip(&mut open) {
+            let sql = format!("SELECT {probe}");
+            let seen = sessions.each_mut().map(|session| session.one::<i32>(&sql));
+            assert_eq!(seen, [expected; 2], "{probe}, idle and in a transaction");
+        }
+        let first_call = unused[round].text(&format!("SELECT {WORKER}, shard()"));
+        assert_eq!(first_call, format!("{expected}|{expected}"));
+        admin.wait_until(&format!(
+            "SELECT count(*) = 4 FROM pg_locks
+             WHERE locktype = 'advisory' AND objid = {round} AND granted"
+        ));
+        // Each statement has the lock now, and draws right after it.
+        thread::sleep(Duration::from_millis(200));
+    }
+    for statement in statements.into_iter().flatten() {
+        let seen: Vec<i32> = statement.finish().1.unwrap()[0].get(0);
+        assert_eq!(seen, [20, 21, WORKER_ID, 22], "in one statement");
+    }
+}
+
+#[test]
+fn open_sessions_follow_the_configuration_file() {
+    assert_all_sessions_follow(Place::File);
+}
+
+#[test]
+fn open_sessions_follow_alter_system() {
+    assert_all_sessions_follow(Place::System);
+}
+
+#[test]
+fn open_sessions_follow_alter_database() {
+    assert_all_sessions_follow(DATABASE);
+}
+
+#[test]
+fn open_sessions_follow_alter_role() {
+    assert_all_sessions_follow(ROLE);
+}
+
+#[test]
+fn open_sessions_follow_alter_role_in_database() {
+    assert_all_sessions_follow(ROLE_IN_DATABASE);
+}
+
+#[test]
+fn open_sessions_follow_alter_role_all() {
+    assert_all_sessions_follow(ALL_ROLES);
+}
+
+#[test]
+fn places_rank_as_they_do_for_a_new_session() {
+    let server = start();
+    let places = [ROLE_IN_DATABASE, ROLE, DATABASE, ALL_ROLES];
+    let mut session = app(&server);
+    assert_eq!(worker(&mut session), WORKER_ID);
+    for (id, place) in (30..).zip(places) {
+        place.assign(&server, Some(id));
+    }
+    for (id, place) in (30..).zip(places) {
+        session.wait_until(&format!("SELECT {WORKER} = {id}"));
+        assert_eq!(worker(&mut app(&server)), id);
+        place.assign(&server, None);
+    }
+    session.wait_until(&format!("SELECT {WORKER} = {WORKER_ID}"));
+}
+
+#[test]
+fn role_that_logged_in_counts_and_not_the_current_one() {
+    let server = start();
+    ROLE.assign(&server, Some(20));
+    server.connect().run(&format!(
+        "CREATE FUNCTION as_superuser() RETURNS int SECURITY DEFINER RETURN {WORKER}"
+    ));
+    let mut app = app(&server);
+    let mut others = ["SET ROLE app", "SET SESSION AUTHORIZATION app"].map(|switch| {
+        let mut session = server.connect();
+        session.run(switch);
+        session
+    });
+    for _ in 0..2 {
+        assert_eq!(app.one::<i32>("SELECT as_superuser()"), 20);
+        assert_eq!(others.each_mut().map(worker), [WORKER_ID; 2]);
+        wait_one_second();
+    }
+}
+
+#[test]
+fn own_setting_stays_and_resetting_it_brings_back_no_id_that_was_taken_away() {
+    let server = start();
+    DATABASE.assign(&server, Some(20));
+    let mut at_login = server.config("postgres", "postgres");
+    let at_login = at_login.options("-c distid.worker_id=41").connect(NoTls);
+    let mut at_login = at_login.unwrap();
+    let mut sessions = [
+        ("SET", "RESET distid.worker_id"),
+        ("SET", "SET distid.worker_id TO DEFAULT"),
+        ("SET", "RESET ALL"),
+        ("SET", "DISCARD ALL"),
+        ("BEGIN; SET", "ROLLBACK"),
+        ("BEGIN; SET LOCAL", "COMMIT"),
+    ]
+    .map(|(set, undo)| {
+        let mut session = server.connect();
+        assert_eq!(worker(&mut session), 20);
+        session.run(&format!("{set} distid.worker_id = 40"));
+        (session, undo)
+    });
+    DATABASE.assign(&server, Some(21));
+    wait_one_second();
+    assert_eq!(worker(&mut at_login), 41);
+    for (session, undo) in &mut sessions {
+        assert_eq!(worker(session), 40, "before {undo}");
+        session.run(undo);
+        assert_eq!(worker(session), 21, "after {undo}");
+    }
+}
+
+#[test]
+fn change_counts_only_once_it_is_committed_or_reloaded() {
+    let server = start();
+    let (mut session, mut admin) = (app(&server), server.connect());
+    assert_eq!(worker(&mut session), WORKER_ID);
+    admin.run("LOAD 'distid'");
+    admin.run("ALTER SYSTEM SET distid.worker_id = 20");
+    admin.run("BEGIN; ALTER DATABASE postgres SET distid.worker_id = 21");
+    wait_one_second();
+    assert_eq!(worker(&mut session), WORKER_ID);
+    assert_eq!(worker(&mut app(&server)), WORKER_ID);
+}
+
+#[test]
+fn reset_all_takes_the_ids_away_too() {
+    let server = Server::builder().unset("distid.worker_id").start();
+    DATABASE.assign(&server, Some(20));
+    let mut session = server.connect();
+    session.run("SELECT snowflake_next(), snowflake_next(120)");
+    server.connect().run("ALTER DATABASE postgres RESET ALL");
+    wait_one_second();
+    session.error(NEXT, "55000");
+    session
+        .batch_execute("SELECT snowflake_next(120)")
+        .unwrap_err();
+}
+
+#[test]
+fn bad_value_reloaded_inside_a_transaction_fails_every_session_alike() {
+    let server = start();
+    let shard = "SELECT snowflake_next(107)";
+    for (name, bad, good, call) in [
+        ("distid.worker_id", "8x", "8", NEXT),
+        ("distid.worker_id", "1024", "9", NEXT),
+        ("distid.shard_ids", "107-", "107", shard),
+    ] {
+        let (mut idle, mut in_transaction) = (app(&server), app(&server));
+        idle.run(call);
+        in_transaction.run(&format!("BEGIN; {call}"));
+        server.set(name, bad);
+        wait_one_second();
+        assert_contains(in_transaction.error(call, "22023"), &[bad]);
+        in_transaction.run("ROLLBACK");
+        let mut sessions = [idle, in_transaction, app(&server)];
+        for session in &mut sessions {
+            assert_contains(session.error(call, "22023"), &[bad]);
+        }
+        server.set(name, good);
+        sessions.iter_mut().for_each(|session| session.run(call));
+    }
+}
