@@ -1,7 +1,7 @@
 -- Moving to another server by logical replication. Replication carries rows but not distid's
 -- marks, so the new server is told where the old one stopped before it takes a write.
 --
--- Both servers preload distid and have a distid.worker_id; the old one has wal_level = logical.
+-- Each server has its own distid.worker_id; the old one has wal_level = logical.
 -- Give a superuser's connection string for an empty database on each:
 --
 --   psql -v old='port=5432' -v new='port=5433' -f cut_over.sql
@@ -11,10 +11,10 @@
 -- For a real database, pg_dump --schema-only carries all of this, tags included.
 SELECT $script$
     CREATE EXTENSION distid;
-    SELECT segment_create('invoice');
+    SELECT segment_create('ticket');
     CREATE TABLE orders (
         id bigint PRIMARY KEY DEFAULT snowflake_next(),
-        invoice bigint NOT NULL UNIQUE DEFAULT segment_next('invoice')
+        ticket bigint NOT NULL UNIQUE DEFAULT segment_next('ticket')
     )
 $script$ AS make_schema \gset
 
@@ -36,7 +36,13 @@ END $$;
 \connect :old
 INSERT INTO orders SELECT FROM generate_series(1, 100);
 
--- 1. Stop the application's writes here, and wait until the subscriber has them all.
+-- 1. Shut the application out, and end the sessions that it has open. A setting such as
+-- default_transaction_read_only would reach only new ones. Superusers can still connect.
+ALTER DATABASE :"DBNAME" CONNECTION LIMIT 0;
+SELECT count(pg_terminate_backend(pid, 60000)) AS ended FROM pg_stat_activity
+WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid() \gset
+
+-- 2. Wait until the subscriber has every row.
 SET statement_timeout = '1min';
 DO $$ DECLARE
     last_write pg_lsn := pg_current_wal_lsn();
@@ -47,11 +53,12 @@ BEGIN
     END LOOP;
 END $$;
 
--- 2. Note where the old server stopped. Unlike max(id), this covers deleted rows too.
-SELECT snowflake_next() AS last_id, coalesce(jsonb_object_agg(tag, reserved_to), '{}') AS tags
+-- 3. Read the marks. Unlike max(id), they cover deleted rows too.
+SELECT last_value AS last_id FROM distid_state.mark \gset
+SELECT coalesce(jsonb_object_agg(tag, reserved_to), '{}') AS tags
 FROM segment_status WHERE reserved_to IS NOT NULL \gset
 
--- 3. Move the new server past that, and send the application there.
+-- 4. Move the new server past them, and send the application there.
 \connect :new
 DROP SUBSCRIPTION moving;
 SELECT snowflake_advance(:last_id);

@@ -1,8 +1,8 @@
 -- One table over three servers: a router holds a partitioned table, and its partitions are
 -- postgres_fdw tables on two shards.
 --
--- Each server preloads distid and has its own distid.worker_id. Give a superuser's connection
--- string for an empty database on each:
+-- Each server has its own distid.worker_id. Give a superuser's connection string for an empty
+-- database on each:
 --
 --   psql -v router='port=5432' -v shard_0='port=5433' -v shard_1='port=5434' -f foreign_partitions.sql
 

@@ -1,8 +1,7 @@
 -- Four schemas as logical shards, two in each of two databases. Each shard stamps its own number
 -- into its IDs, so an ID says where its row is.
 --
--- Run it as a superuser on a server that preloads distid. It creates the databases shards_a and
--- shards_b:
+-- Run it as a superuser. It creates the databases shards_a and shards_b:
 --
 --   psql -f schemas.sql
 

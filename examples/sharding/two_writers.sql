@@ -1,8 +1,8 @@
 -- Two servers that both take writes and exchange them by logical replication. Worker IDs keep
--- their snowflakes apart, and start and stride keep their invoice numbers apart.
+-- their snowflakes apart, and start and stride keep their ticket numbers apart.
 --
--- Both servers preload distid and have wal_level = logical. Give a superuser's connection string
--- for an empty database on each, which the other server can use too:
+-- Both servers have wal_level = logical. Give a superuser's connection string for an empty
+-- database on each, which the other server can use too:
 --
 --   psql -v east='port=5432' -v west='port=5433' -f two_writers.sql
 
@@ -16,10 +16,10 @@
 SELECT $script$
     CREATE EXTENSION distid;
     ALTER DATABASE :"DBNAME" SET distid.worker_id = :n;
-    SELECT segment_create('invoice', start => :n, stride => 2);
+    SELECT segment_create('ticket', start => :n, stride => 2);
     CREATE TABLE orders (
         id bigint PRIMARY KEY DEFAULT snowflake_next(),
-        invoice bigint NOT NULL UNIQUE DEFAULT segment_next('invoice'),
+        ticket bigint NOT NULL UNIQUE DEFAULT segment_next('ticket'),
         taken_by text NOT NULL
     );
     CREATE PUBLICATION writes :published
@@ -54,5 +54,5 @@ DO $$ BEGIN
     WHILE NOT EXISTS (SELECT FROM orders WHERE taken_by = 'east') LOOP PERFORM pg_sleep(0.05); END LOOP;
 END $$;
 
-SELECT taken_by, snowflake_worker(id) AS worker_id, count(*), min(invoice), max(invoice)
+SELECT taken_by, snowflake_worker(id) AS worker_id, count(*), min(ticket), max(ticket)
 FROM orders GROUP BY 1, 2 ORDER BY 1;

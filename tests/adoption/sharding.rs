@@ -1,10 +1,14 @@
 //! Runs the scripts in `examples/sharding`, then checks what they built.
 
+use std::{env, thread};
+
 use support::*;
 
 /// Runs an example, with one psql variable for each server's connection string.
 fn run_example(name: &str, servers: &[(&str, &Server)]) -> String {
     let mut psql = servers[0].1.tool("psql");
+    let path = env::var("PATH").unwrap_or_default();
+    psql.env("PATH", format!("{}:{path}", pg_bin().display()));
     psql.args(["-XqAt", "--file"]);
     psql.arg(repository().join("examples/sharding").join(name));
     for (variable, server) in servers {
@@ -89,16 +93,75 @@ fn two_writers_exchange_rows_without_a_conflict() {
 }
 
 #[test]
-fn a_subscriber_whose_clock_is_behind_resumes_above_the_publisher() {
+fn a_subscriber_whose_clock_is_behind_takes_over_from_a_busy_publisher() {
     let old = empty_server().start();
     let behind = empty_server().clock(-30.0).set("distid.max_lead", "1min");
-    let new = behind.start();
+    let new = behind.worker_id(8).start();
+    old.connect()
+        .run("CREATE ROLE app LOGIN; ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO app");
+    let insert = "INSERT INTO orders DEFAULT VALUES RETURNING id";
+    let allowed = &["42P01", Load::DISCONNECTED];
+    let sessions = [(); 2].map(|()| old.connect_as("postgres", "app"));
+    let load = Load::start(sessions, insert, allowed);
     let output = run_example("cut_over.sql", &[("old", &old), ("new", &new)]);
     assert_eq!(output.trim(), "t");
+    assert!(old.try_connect("postgres", "app").is_err());
 
     let mut session = new.connect();
-    assert_eq!(session.one::<i64>("SELECT count(*) FROM orders"), 201);
-    assert_ascending(&session.column::<i64>("SELECT invoice FROM orders ORDER BY id"));
+    let moved = session.column::<i64>("SELECT id FROM orders ORDER BY id");
+    let committed = load.finish().concat();
+    assert!(!committed.is_empty() && committed.iter().all(|id| moved.contains(id)));
+    let left = old
+        .connect()
+        .column::<i64>("SELECT id FROM orders ORDER BY id");
+    assert_eq!(moved[..moved.len() - 1], left);
+    let newest =
+        "SELECT (SELECT ticket FROM orders ORDER BY id DESC LIMIT 1) = max(ticket) FROM orders";
+    assert!(session.one::<bool>(newest));
+}
+
+#[test]
+fn a_shard_moves_under_load_with_no_repeat_and_no_lost_row() {
+    // The new server's clock is behind, so it would use the same ticks again.
+    let builder = Server::builder()
+        .set("distid.layout", "default tick=1s time=33 sequence=20")
+        .set("distid.max_lead", "1min");
+    let old = builder.clone().start();
+    let new = builder.worker_id(8).clock(-3.0).start();
+    new.connect()
+        .run("ALTER DATABASE postgres SET distid.shard_ids = '102'");
+    old.connect().run(
+        "ALTER DATABASE postgres SET distid.shard_ids = '100-101';
+         CREATE SCHEMA shard_101;
+         CREATE TABLE shard_101.orders (id bigint PRIMARY KEY DEFAULT snowflake_next(101))",
+    );
+    let insert = "INSERT INTO shard_101.orders SELECT FROM generate_series(1, 20) RETURNING id";
+    let select = "SELECT snowflake_next(101) FROM generate_series(1, 20)";
+    let [before, after] = [&old, &new].map(|server| {
+        [insert, select].map(|sql| Load::start([server.connect()], sql, &["22023", "42P01"]))
+    });
+    before.iter().for_each(Load::await_ids);
+    let mut slow = old.connect();
+    slow.run("BEGIN");
+    let mut rows = slow.column::<i64>(insert);
+    thread::scope(|scope| {
+        let script = scope.spawn(|| run_example("move_shard.sql", &[("old", &old), ("new", &new)]));
+        slow.wait_until(
+            "SELECT count(*) > 0 FROM pg_locks WHERE mode = 'ShareLock' AND NOT granted",
+        );
+        slow.run("COMMIT");
+        script.join().unwrap();
+    });
+    after.iter().for_each(Load::await_ids);
+    before.iter().for_each(Load::await_failures);
+
+    let [before, after] = [before, after].map(|loads| loads.map(|load| load.finish().concat()));
+    assert!(before.concat().iter().max() < after.concat().iter().min());
+    assert_no_repeat([before.concat(), after.concat()].concat());
+    rows.extend(before[0].iter().chain(&after[0]));
+    rows.sort_unstable();
+    let stored = "SELECT id FROM shard_101.orders ORDER BY id";
+    assert_eq!(new.connect().column::<i64>(stored), rows);
 }
 
 #[test]
