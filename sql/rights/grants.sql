@@ -29,7 +29,7 @@ BEGIN
             UNION ALL
             SELECT tableoid, oid, relowner, relacl, 'SEQUENCE', 's', 'r', 'w' FROM pg_class WHERE relkind = 'S'
             UNION ALL
-            SELECT tableoid, oid, relowner, relacl, 'TABLE', 'r', 'r', CASE relkind WHEN 'r' THEN 'ad' END
+            SELECT tableoid, oid, relowner, relacl, 'TABLE', 'r', 'r', CASE relkind WHEN 'r' THEN 'adD' END
             FROM pg_class WHERE relkind IN ('r', 'v')
             UNION ALL
             SELECT tableoid, oid, nspowner, nspacl, 'SCHEMA', 'n', 'U',

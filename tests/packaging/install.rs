@@ -9,45 +9,15 @@ use support::{Run, assert_contains, repository};
 use tempfile::TempDir;
 
 use crate::page::Page;
-use crate::private_copy::PrivateCopy;
-use crate::{VERSION, examples};
-
-/// The installation that the extension is built against. The Makefile exports it.
-fn pg_config() -> PathBuf {
-    env::var_os("PG_CONFIG")
-        .unwrap_or("pg_config".into())
-        .into()
-}
+use crate::private_copy::{PrivateCopy, build_cache};
+use crate::{VERSION, examples, pg_config};
 
 fn make(checkout: &Path, target: &str) -> Command {
-    let build_cache = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
     let mut make = Command::new("make");
     make.args(["--silent", target]).current_dir(checkout);
-    make.env("CARGO_TARGET_DIR", build_cache);
+    make.env("CARGO_TARGET_DIR", build_cache());
     make.env_remove("MAKEFLAGS").env_remove("OLD_PG_CONFIG");
     make
-}
-
-/// Runs `make package` into `dir`, and returns the file whose name has this ending.
-fn package(dir: &TempDir, ending: &str) -> PathBuf {
-    let files = make(repository(), "package")
-        .env("DIST", dir.path())
-        .succeeds();
-    let file = files.lines().find(|file| file.ends_with(ending));
-    file.unwrap_or_else(|| panic!("no {ending} among {files}"))
-        .into()
-}
-
-/// Unpacks the tarball in `dir`, and returns its installer.
-fn unpack_tarball(dir: &TempDir) -> PathBuf {
-    let tarball = package(dir, ".tar.gz");
-    Command::new("tar")
-        .arg("-xf")
-        .arg(&tarball)
-        .current_dir(dir)
-        .succeeds();
-    let top = tarball.with_extension("").with_extension("");
-    top.join("install.sh")
 }
 
 #[track_caller]
@@ -60,41 +30,52 @@ fn assert_readme_runs(copy: &PrivateCopy) {
 }
 
 #[test]
-fn the_tarball_installs_and_runs_the_readme() {
-    let (dir, copy) = (TempDir::new().unwrap(), PrivateCopy::of(&pg_config()));
-    Command::new(unpack_tarball(&dir))
-        .arg(pg_config())
-        .env("DESTDIR", copy.root.path())
+fn the_tarball_and_the_deb_install_and_run_the_readme() {
+    let dir = TempDir::new().unwrap();
+    let files = make(repository(), "package")
+        .env("DIST", dir.path())
         .succeeds();
+    let package = |ending: &str| {
+        let file = files.lines().find(|file| file.ends_with(ending));
+        Path::new(file.unwrap_or_else(|| panic!("no {ending} among {files}")))
+    };
+    let copies = [(); 2].map(|()| PrivateCopy::of(&pg_config()));
+
+    let tarball = package(".tar.gz");
+    let mut tar = Command::new("tar");
+    tar.arg("-xf").arg(tarball).current_dir(&dir).succeeds();
+    let top = tarball.with_extension("").with_extension("");
+    let installer = top.join("install.sh");
+    assert_refuses_another_major_version(&installer, dir.path());
+    Command::new(installer)
+        .arg(pg_config())
+        .env("DESTDIR", copies[0].root.path())
+        .succeeds();
+
+    let dpkg_deb = |action: &str, argument: &Path| {
+        let mut command = Command::new("dpkg-deb");
+        command
+            .arg(action)
+            .args([package(".deb"), argument])
+            .succeeds()
+    };
+    assert_eq!(dpkg_deb("--field", Path::new("Version")).trim(), VERSION);
+    dpkg_deb("--extract", copies[1].root.path());
+
     drop(dir);
-    assert_readme_runs(&copy);
+    copies.iter().for_each(assert_readme_runs);
 }
 
-#[test]
-fn the_tarball_refuses_another_major_version() {
-    let dir = TempDir::new().unwrap();
-    let (other, destination) = (dir.path().join("pg_config"), dir.path().join("root"));
+fn assert_refuses_another_major_version(installer: &Path, dir: &Path) {
+    let (other, destination) = (dir.join("pg_config"), dir.join("root"));
     fs::write(&other, "#!/bin/sh\necho PostgreSQL 14.9\n").unwrap();
     fs::set_permissions(&other, fs::Permissions::from_mode(0o755)).unwrap();
-    let refusal = Command::new(unpack_tarball(&dir))
+    let refusal = Command::new(installer)
         .arg(other)
         .env("DESTDIR", &destination)
         .fails();
     assert_contains(refusal, &["belongs to PostgreSQL 14.9", "hint:"]);
     assert!(!destination.exists());
-}
-
-#[test]
-fn the_deb_installs_and_runs_the_readme() {
-    let (dir, copy) = (TempDir::new().unwrap(), PrivateCopy::of(&pg_config()));
-    let deb = package(&dir, ".deb");
-    let dpkg_deb = |action: &str, argument: &Path| {
-        let mut command = Command::new("dpkg-deb");
-        command.arg(action).args([&deb, argument]).succeeds()
-    };
-    assert_eq!(dpkg_deb("--field", Path::new("Version")).trim(), VERSION);
-    dpkg_deb("--extract", copy.root.path());
-    assert_readme_runs(&copy);
 }
 
 /// Clones what git would commit of the working tree, so that uncommitted work is tested too.

@@ -1,4 +1,4 @@
-//! The ways to install distid, each into a private copy of PostgreSQL, and the released schemas.
+//! The ways to install distid, each into a private copy of PostgreSQL, and earlier releases.
 
 #[path = "../docs/examples.rs"]
 mod examples;
@@ -6,15 +6,25 @@ mod examples;
 #[expect(dead_code, reason = "only a page's examples matter here")]
 mod page;
 
+mod compatibility;
+mod copies;
 mod install;
 mod private_copy;
 mod schema;
 
-use std::fs;
+use std::path::PathBuf;
+use std::{env, fs};
 
 use support::repository;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The installation that the extension is built against. The Makefile exports it.
+fn pg_config() -> PathBuf {
+    env::var_os("PG_CONFIG")
+        .unwrap_or("pg_config".into())
+        .into()
+}
 
 #[test]
 fn pgxn_metadata_has_the_version_of_cargo_toml() {

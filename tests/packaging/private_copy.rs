@@ -4,13 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use support::{Builder, Run, Server, Sql, assert_contains, pg_bin, repository};
+use support::{Builder, Run, Server, pg_bin, repository};
 use tempfile::TempDir;
 
 /// An installation without distid. Its root serves as `DESTDIR`.
 pub struct PrivateCopy {
     pub root: TempDir,
-    bin: PathBuf,
+    pub bin: PathBuf,
 }
 
 impl PrivateCopy {
@@ -24,12 +24,34 @@ impl PrivateCopy {
     /// A copy of the PostgreSQL under test, with its distid.
     pub fn with_distid() -> Self {
         let copy = Self::of(&pg_bin().join("pg_config"));
-        for (from, to) in (install_dirs(&pg_bin()).iter()).zip(install_dirs(&copy.bin)) {
-            for file in files_of_distid(from) {
-                fs::copy(&file, to.join(file.file_name().unwrap())).unwrap();
-            }
-        }
+        copy.install_present_version();
         copy
+    }
+
+    /// Installs the distid under test, in place of any other.
+    pub fn install_present_version(&self) {
+        let dirs = install_dirs(&pg_bin());
+        self.install(dirs.iter().flat_map(|dir| files_of_distid(dir)));
+    }
+
+    /// Installs an earlier release, which is built on first use.
+    pub fn install_release(&self, pg_config: &Path, version: &str) {
+        let mut build = Command::new(repository().join("pgrx-config/build-release.sh"));
+        build.env("CARGO_TARGET_DIR", build_cache());
+        let built = build.arg(pg_config).arg(version).succeeds();
+        self.install(files_of_distid(Path::new(built.trim())));
+    }
+
+    fn install(&self, files: impl Iterator<Item = PathBuf>) {
+        let [libraries, scripts] = install_dirs(&self.bin);
+        for old in files_of_distid(&libraries).chain(files_of_distid(&scripts)) {
+            fs::remove_file(old).unwrap();
+        }
+        for file in files {
+            let is_library = file.extension().is_some_and(|ending| ending == "so");
+            let dir = if is_library { &libraries } else { &scripts };
+            fs::copy(&file, dir.join(file.file_name().unwrap())).unwrap();
+        }
     }
 
     pub fn extension_dir(&self) -> PathBuf {
@@ -42,14 +64,19 @@ impl PrivateCopy {
     }
 }
 
-fn copy_command(pg_config: &Path, root: &Path) -> Command {
+/// The target directory of the build that made this test.
+pub fn build_cache() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
+}
+
+pub fn copy_command(pg_config: &Path, root: &Path) -> Command {
     let mut command = Command::new(repository().join("pgrx-config/copy-postgres.sh"));
     command.args([pg_config, root]);
     command
 }
 
 /// Where the library goes, and where the scripts go.
-fn install_dirs(bin: &Path) -> [PathBuf; 2] {
+pub fn install_dirs(bin: &Path) -> [PathBuf; 2] {
     let ask = |option| Command::new(bin.join("pg_config")).arg(option).succeeds();
     [
         ask("--pkglibdir").trim().into(),
@@ -57,36 +84,8 @@ fn install_dirs(bin: &Path) -> [PathBuf; 2] {
     ]
 }
 
-fn files_of_distid(dir: &Path) -> impl Iterator<Item = PathBuf> {
+pub fn files_of_distid(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     (fs::read_dir(dir).unwrap().map(Result::unwrap))
         .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"distid"))
         .map(|entry| entry.path())
-}
-
-#[test]
-fn a_copy_has_the_other_extensions_of_its_source_but_not_its_distid() {
-    let copy = PrivateCopy::of(&pg_bin().join("pg_config"));
-    for dir in install_dirs(&copy.bin) {
-        assert!(dir.canonicalize().unwrap().starts_with(&copy.root));
-        assert_eq!(files_of_distid(&dir).next(), None);
-    }
-    let server = copy.server().no_preload().no_extension().start();
-    let mut client = server.connect();
-    client.run("CREATE EXTENSION postgres_fdw");
-    client.pg_error("CREATE EXTENSION distid", "0A000");
-    client.pg_error("LOAD '$libdir/distid'", "58P01");
-}
-
-#[test]
-fn a_copy_is_not_made_over_other_files_or_through_a_link() {
-    let pg_config = pg_bin().join("pg_config");
-    let dir = TempDir::new().unwrap();
-    let (empty, link) = (dir.path().join("empty"), dir.path().join("link"));
-    fs::create_dir(&empty).unwrap();
-    std::os::unix::fs::symlink(&empty, &link).unwrap();
-
-    assert_contains(copy_command(&pg_config, dir.path()).fails(), &["not empty"]);
-    assert_contains(copy_command(&pg_config, &link).fails(), &["is a link"]);
-    assert_eq!(fs::read_dir(&dir).unwrap().count(), 2);
-    assert_eq!(fs::read_dir(&empty).unwrap().count(), 0);
 }

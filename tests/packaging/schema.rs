@@ -13,13 +13,18 @@ use crate::private_copy::PrivateCopy;
 /// The extension's objects, one paragraph of `pg_dump` each.
 type Schema = BTreeSet<String>;
 
-fn schema_of(server: &Server, database: &str) -> Schema {
-    // Only this mode spells out the members of an extension. It also pins their OIDs and XIDs.
+pub fn schema_of(server: &Server, database: &str) -> Schema {
+    // Only this mode spells out the members of an extension. It also has their OIDs, XIDs and marks.
     let dump = server
         .tool("pg_dump")
         .args(["--schema-only", "--binary-upgrade", database])
         .succeeds();
-    let varies = ["binary_upgrade_set_next", "empty_extension", "frozenxid"];
+    let varies = [
+        "binary_upgrade_set_next",
+        "empty_extension",
+        "frozenxid",
+        "pg_catalog.setval(",
+    ];
     let mut schema: Schema = (dump.split("\n\n").map(str::trim))
         .filter(|part| !part.contains("restrict ") || !part.starts_with('\\'))
         .filter(|part| !varies.iter().any(|word| part.contains(word)))

@@ -52,7 +52,7 @@ fn full_dump_carries_tags_marks_and_rights() {
         copy.run("SET ROLE keeper");
         assert_eq!((next(&mut copy), unused_tag(&mut copy)), (1001, 3));
         copy.run(INSERT);
-        copy.run("SELECT last_value FROM distid_tags.order");
+        copy.run("SET ROLE pg_monitor; SELECT last_value FROM distid_tags.order");
         copy.pg_error("SELECT setval('distid_tags.order', 1)", "42501");
     }
     assert_eq!(next(&mut source), 51, "a dump wastes no numbers");

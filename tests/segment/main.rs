@@ -4,6 +4,7 @@ mod advance;
 mod ddl;
 mod drawing;
 mod dumps;
+mod lower_start;
 mod many_tags;
 mod names;
 mod privileges;

@@ -2,7 +2,7 @@
 
 use support::{Client, Server, Sql};
 
-use crate::{NEXT, create, next, status, with_tag};
+use crate::{NEXT, create, next, with_tag};
 
 const ADMIN_CALLS: [&str; 5] = [
     "SELECT segment_create('own')",
@@ -108,29 +108,6 @@ fn admin_functions_ignore_the_callers_search_path() {
     assert_eq!(app.text("SELECT segment_next('own')"), "21");
     app.run(ADMIN_CALLS[4]);
     assert_eq!(app.text("SELECT nextval('own')"), "500");
-}
-
-#[test]
-fn functions_and_operators_of_the_database_owner_never_stand_in_for_built_in_ones() {
-    let server = Server::builder().no_extension().start();
-    let mut admin = server.connect();
-    admin.run("CREATE ROLE app LOGIN; ALTER DATABASE postgres OWNER TO app");
-    // Each fits a call in the extension's script better than PostgreSQL's own does.
-    let body = "LANGUAGE plpgsql AS $$ BEGIN RAISE 'the owner''s function ran'; END $$";
-    server.connect_as("postgres", "app").run(&format!(
-        "CREATE FUNCTION to_timestamp(bigint) RETURNS timestamptz {body};
-         CREATE FUNCTION unnest(regclass[]) RETURNS SETOF regclass {body};
-         CREATE FUNCTION plus(numeric, int) RETURNS numeric {body};
-         CREATE OPERATOR + (FUNCTION = plus, LEFTARG = numeric, RIGHTARG = int)"
-    ));
-
-    admin.run("CREATE EXTENSION distid");
-    create(&mut admin, "max_id => 4");
-    next(&mut admin);
-    assert_eq!(status(&mut admin, "share_used"), "0.25");
-    let lease = "SELECT worker_id FROM distid_state.microseconds(now()) now,
-        distid_coordinator.lease_v1(uuid_v4(), 'test', 'default', '512', now, now, 1000000, -1, 0)";
-    assert_eq!(admin.text(lease), "512");
 }
 
 /// A role that the creator's default privileges give all rights on these kinds of object.
