@@ -2,12 +2,13 @@
 
 PG_CONFIG ?= pg_config
 DIST ?= target/dist
+SCHEMA ?= public
 export PG_CONFIG
 
 scripts := pgrx-config
 staged := $(scripts)/with-stage.sh
 
-.PHONY: help setup demo install package stage freeze test test-all lint bench soak clean
+.PHONY: help setup demo install portable package stage freeze test test-all lint bench soak clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -22,7 +23,12 @@ install: setup ## Build, and install into the PostgreSQL of PG_CONFIG
 	@$(scripts)/install.sh "$(PG_CONFIG)"
 	@echo "==> Installed. Next, preload distid and set distid.worker_id: see docs/install.md."
 
-package: setup ## Write a tarball and a .deb into DIST
+portable: ## Write the plain SQL edition, for SCHEMA, into DIST; needs no Rust and no PostgreSQL
+	@mkdir -p "$(DIST)"
+	@sql=$$($(scripts)/assemble.sh portable "$(SCHEMA)") && printf '%s\n' "$$sql" >"$(DIST)/distid-portable.sql"
+	@echo "$(DIST)/distid-portable.sql"
+
+package: setup portable ## Write a tarball, a .deb and the plain SQL edition into DIST
 	@$(scripts)/package.sh "$(PG_CONFIG)" "$(DIST)"
 
 stage: setup ## Build into a private copy of PostgreSQL, and print its bin directory

@@ -1,18 +1,55 @@
 #!/usr/bin/env bash
-# Usage: assemble.sh extension|portable
-# Prints the SQL of one edition, from the folders that sql/order.txt lists.
+# Usage: assemble.sh extension | portable [SCHEMA] | adoption
+# Prints the SQL of one edition, from the folders that sql/order.txt lists, or the update script that
+# turns the portable edition into the extension.
 source "$(dirname "$0")/common.sh"
-
-case ${1:-} in
-extension) other=portable ;;
-portable) other=extension ;;
-*) die "usage: $0 extension|portable" ;;
-esac
 
 export LC_ALL=C
 shopt -s nullglob
-grep -v '^#' "$ROOT/sql/order.txt" | while read -r folder; do
-    for file in "$ROOT/sql/$folder"/*.sql; do
-        [[ ${file##*/} == "$other"* ]] || printf '%s\n\n' "$(<"$file")"
+cd "$ROOT/sql"
+
+# Prints every folder's files, but for those whose names start with $1.
+all_but() {
+    local folder file
+    grep -v '^#' order.txt | while read -r folder; do
+        for file in "$folder"/*.sql; do
+            [[ ${file##*/} == "$1"* ]] || printf '%s\n\n' "$(<"$file")"
+        done
     done
-done
+}
+
+# Reads SQL, and prints "name(type, type)" for each routine that it makes in a schema that matches $1.
+routines() {
+    sed 's/--.*//' | tr -s '\n ' ' ' |
+        grep -oE "CREATE OR REPLACE (FUNCTION|PROCEDURE|AGGREGATE) ($1)\.[a-z0-9_]+ ?\(([^()]|\(\))*\)" |
+        sed -E "s/^([A-Z]+ ){4}//; s/ DEFAULT ('[^']*'|\(\)|[^,()'])*//g; s/ ?\( ?/(/; s/ \)/)/" |
+        sed -E 's/(, )?OUT [^,)]*//g; s/(\(|, )((IN|INOUT|VARIADIC) )?"?[a-z0-9_]+"? ([a-z"])/\1\4/g'
+}
+
+views() { grep -oE 'CREATE OR REPLACE VIEW @extschema@\.[a-z0-9_]+' | cut -d ' ' -f 5; }
+
+# Reads lines, and prints an SQL array of them, as the replacement of a sed command.
+as_array() { printf 'ARRAY[%s]' "$(sed "s/.*/\\\\n        '&'/" | paste -sd ,)"; }
+
+case ${1:-} in
+extension)
+    all_but portable
+    ;;
+portable)
+    schema=${2:-public}
+    [[ $schema =~ ^[a-z_][a-z0-9_]{0,62}$ ]] || die "cannot use \"$schema\" as the schema" \
+        "Give a name of lower-case letters, digits and underscores."
+    body=$(all_but extension)
+    printf '%s\n\n' "$(<editions/load_begin.sql)" "$body" "$(<editions/load_end.sql)" | sed "
+        s/@public_routines@/$(routines @extschema@ <<<"$body" | as_array)/
+        s/@public_views@/$(views <<<"$body" | as_array)/
+        s/@extschema@/$schema/g
+        s/@version@/$VERSION/"
+    ;;
+adoption)
+    body=$(all_but portable)
+    printf '%s\n\n' "$(<editions/adopt_begin.sql)" "$body" "$(<editions/adopt_end.sql)" | sed "
+        s/@routines@/$(routines '@extschema@|distid_[a-z]+' <<<"$body" | as_array)/"
+    ;;
+*) die "usage: $0 extension | portable [SCHEMA] | adoption" ;;
+esac

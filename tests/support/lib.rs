@@ -7,6 +7,7 @@
 
 mod builder;
 mod check;
+mod edition;
 mod install;
 mod load;
 mod os;
@@ -17,6 +18,7 @@ mod sql;
 
 pub use builder::{Builder, WORKER_ID, preloads};
 pub use check::{DEADLINE, assert_ascending, assert_no_repeat, draw, eventually, eventually_some};
+pub use edition::{APP, DATABASE, Edition, OWNER, owned_database, portable_sql};
 pub use install::{old_pg_bin, pg_bin, repository};
 pub use load::Load;
 pub use os::{Port, Run, scratch_dir, signal, unprivileged};

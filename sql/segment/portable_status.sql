@@ -1,0 +1,55 @@
+-- The status view of tags in the portable edition, which reserves one number at a time and keeps no counts.
+
+CREATE OR REPLACE FUNCTION distid_state.tag_status(tag oid)
+RETURNS TABLE (
+    next_id bigint, reserved_to bigint, current_step bigint, refills bigint, waits bigint
+)
+VOLATILE STRICT PARALLEL UNSAFE ROWS 1 SECURITY DEFINER LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
+DECLARE
+    sequence record;
+    mark bigint;
+    next numeric;
+BEGIN
+    SELECT c.relnamespace = 'distid_tags'::regnamespace AS is_local, s.* INTO STRICT sequence
+    FROM pg_class c JOIN pg_sequence s ON s.seqrelid = c.oid
+    WHERE c.oid = tag AND c.relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace)
+        AND s.seqincrement > 0 AND pg_relation_filenode(tag) IS NOT NULL;
+    EXECUTE format('SELECT last_value - (NOT is_called)::int, CASE WHEN is_called THEN last_value END FROM %s', tag::regclass)
+    INTO mark, reserved_to;
+    next := distid_state.number_after(sequence.seqstart, sequence.seqincrement, mark);
+    next_id := CASE WHEN sequence.is_local AND next <= sequence.seqmax THEN next END;
+    current_step := 1;
+    -- Aborting the block frees the sequence's lock, so a view of many tags fills no lock table.
+    RAISE SQLSTATE 'DI000';
+EXCEPTION WHEN SQLSTATE 'DI000' OR no_data_found OR lock_not_available OR undefined_table THEN
+    RETURN NEXT;
+END
+$$;
+COMMENT ON FUNCTION distid_state.tag_status(oid) IS 'Monitoring: the live columns of segment_status';
+
+CREATE OR REPLACE VIEW @extschema@.segment_status AS
+SELECT
+    c.relname::text COLLATE "default" AS tag,
+    n.nspname = 'distid_global_tags' AS global,
+    s.seqstart AS start,
+    s.seqcache AS step,
+    s.seqincrement AS stride,
+    nullif(s.seqmax, 9223372036854775807) AS max_id,
+    obj_description(c.oid, 'pg_class') AS description,
+    t.next_id,
+    t.reserved_to,
+    t.current_step,
+    CASE
+        WHEN t.next_id IS NULL AND t.current_step IS NOT NULL AND n.nspname = 'distid_tags' THEN 1
+        ELSE greatest(coalesce(t.next_id - 1, t.reserved_to)::numeric + 1 - s.seqstart, 0)
+            / (s.seqmax::numeric + 1 - s.seqstart)
+    END::float8 AS share_used,
+    t.refills,
+    t.waits
+FROM pg_class AS c
+INNER JOIN pg_namespace AS n ON c.relnamespace = n.oid
+INNER JOIN pg_sequence AS s ON c.oid = s.seqrelid
+CROSS JOIN LATERAL distid_state.tag_status(c.oid) AS t
+WHERE c.relkind = 'S' AND n.nspname IN ('distid_tags', 'distid_global_tags');
+COMMENT ON VIEW @extschema@.segment_status IS 'Monitoring: each tag of this database; reading it draws nothing';

@@ -1,0 +1,188 @@
+-- A database's settings, and the layout of the IDs that it has issued.
+--
+-- distid_configure() writes the settings into the bodies of three functions. PostgreSQL inlines
+-- those as constants, dumps them, and plans their callers again when they change. They are STABLE
+-- because it would keep no record of having evaluated an IMMUTABLE one.
+
+CREATE OR REPLACE FUNCTION distid_state.store_settings(worker_id int, l distid_state.layout, shard_ids int8multirange)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    template text := 'CREATE OR REPLACE FUNCTION distid_state.%s() RETURNS %s STABLE PARALLEL SAFE RETURN %L::%2$s';
+BEGIN
+    EXECUTE format(template, 'configured_worker', 'int', worker_id);
+    EXECUTE format(template, 'configured_layout', 'distid_state.layout', l);
+    EXECUTE format(template, 'configured_shards', 'int8multirange', shard_ids);
+END
+$$;
+COMMENT ON FUNCTION distid_state.store_settings IS 'Private: stores the settings of this database';
+
+DO $$
+BEGIN
+    IF to_regprocedure('distid_state.configured_worker()') IS NULL THEN
+        PERFORM distid_state.store_settings(NULL, '(1735689600000,1,41,10,12,5,f)', '{}');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.configured_worker IS 'Internal: the worker ID that distid_configure() was given';
+COMMENT ON FUNCTION distid_state.configured_layout IS 'Internal: the layout that distid_configure() was given';
+COMMENT ON FUNCTION distid_state.configured_shards IS 'Internal: the shard IDs that distid_configure() was given';
+
+-- Some tools add one number to every sequence, or give all one value. Neither leaves a layout that
+-- anybody chose, so the configured one stands in.
+CREATE OR REPLACE FUNCTION distid_state.stored_layout() RETURNS distid_state.layout
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    epoch_ms bigint := pg_sequence_last_value('distid_state.layout_epoch');
+    digits bigint := pg_sequence_last_value('distid_state.layout_bits');
+    l distid_state.layout := distid_state.configured_layout();
+BEGIN
+    IF epoch_ms IS NULL OR digits IS NULL THEN
+        RETURN NULL;
+    ELSIF epoch_ms::numeric - digits = l.epoch_ms - distid_state.layout_digits(l) OR epoch_ms = digits THEN
+        RETURN l;
+    END IF;
+    l := distid_state.layout_of(epoch_ms, digits);
+    IF distid_state.layout_flaw(l) IS NOT NULL OR distid_state.layout_digits(l) <> digits THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the database''s stored snowflake layout is damaged',
+            DETAIL = format('layout_epoch is %s and layout_bits is %s.', epoch_ms, digits),
+            HINT = 'Run SELECT setval(''distid_state.layout_bits'', 0, false), and the next ID stores '
+                'the layout that distid_configure() was given.';
+    END IF;
+    RETURN l;
+END
+$$;
+COMMENT ON FUNCTION distid_state.stored_layout IS 'Internal: the layout of this database''s IDs; NULL before the first';
+
+CREATE OR REPLACE FUNCTION distid_state.own_layout() RETURNS distid_state.layout
+STABLE PARALLEL SAFE RETURN coalesce(distid_state.stored_layout(), distid_state.configured_layout());
+COMMENT ON FUNCTION distid_state.own_layout IS 'Internal: the layout for a reader that names none';
+
+CREATE OR REPLACE FUNCTION distid_state.store_layout(l distid_state.layout) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM setval('distid_state.layout_epoch', l.epoch_ms), setval('distid_state.layout_bits', distid_state.layout_digits(l));
+END
+$$;
+COMMENT ON FUNCTION distid_state.store_layout IS 'Private: records the layout of this database''s IDs';
+
+CREATE OR REPLACE FUNCTION distid_state.layout_is_stored(l distid_state.layout) RETURNS boolean
+RETURN coalesce(
+    pg_sequence_last_value('distid_state.layout_epoch') = l.epoch_ms
+    AND pg_sequence_last_value('distid_state.layout_bits') = distid_state.layout_digits(l), FALSE);
+COMMENT ON FUNCTION distid_state.layout_is_stored IS 'Internal: whether exactly this layout is recorded';
+
+CREATE OR REPLACE FUNCTION distid_state.check_layout() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored distid_state.layout := distid_state.stored_layout();
+    l distid_state.layout := distid_state.configured_layout();
+BEGIN
+    IF distid_state.configured_worker() IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'no worker ID is set',
+            DETAIL = 'distid_configure() has not been called here, and a guessed worker ID could be another database''s.',
+            HINT = 'Give each database its own: SELECT distid_configure(1);';
+    ELSIF stored <> l THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('snowflake layout "%s" differs from the database''s "%s"',
+                distid_state.layout_text(l), distid_state.layout_text(stored)),
+            DETAIL = format('This database has issued IDs under "%s", and distid_configure() was given "%s".',
+                distid_state.layout_text(stored), distid_state.layout_text(l)),
+            HINT = 'Call distid_configure() with the database''s layout, or call snowflake_accept_layout() '
+                'to adopt the new one.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.check_layout IS 'Internal: fails unless the settings let this database issue IDs';
+
+CREATE OR REPLACE FUNCTION distid_state.checked_worker(l distid_state.layout, worker_id bigint) RETURNS bigint
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    last bigint := distid_state.low_bits(l.worker_bits);
+BEGIN
+    IF worker_id NOT BETWEEN 0 AND last THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('worker ID %s is out of range 0 to %s', worker_id, last),
+            DETAIL = format('Layout "%s" has %s worker bits.', distid_state.layout_text(l), l.worker_bits),
+            HINT = format('Choose a worker ID from 0 to %s, or a layout with more worker bits.', last);
+    END IF;
+    RETURN worker_id;
+END
+$$;
+COMMENT ON FUNCTION distid_state.checked_worker IS 'Internal: a worker ID, if it fits a layout';
+
+CREATE OR REPLACE FUNCTION distid_state.parse_shards(l distid_state.layout, list text) RETURNS int8multirange
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    item text;
+    ends bigint[];
+    runs int8range[] := '{}';
+    total numeric;
+BEGIN
+    FOREACH item IN ARRAY string_to_array(distid_state.squeezed(list), ',') LOOP
+        CONTINUE WHEN btrim(item) = '';
+        ends := regexp_match(item COLLATE "C", '^ ?(\+?[0-9]{1,18}) ?(?:- ?(\+?[0-9]{1,18}) ?)?$');
+        IF ends IS NULL OR ends[1] > ends[2] THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('invalid list of worker IDs %s', distid_state.quoted(list)),
+                DETAIL = format('%s is neither a number nor a rising range.', distid_state.quoted(btrim(item))),
+                HINT = 'Separate numbers and ranges with commas, as in ''100-163,200''.';
+        END IF;
+        runs := runs || int8range(ends[1], distid_state.checked_worker(l, coalesce(ends[2], ends[1])), '[]');
+    END LOOP;
+    total := (SELECT sum(upper(run) - lower(run)) FROM unnest(int8multirange(VARIADIC runs)) run);
+    IF total > 65536 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'too many shard IDs',
+            DETAIL = format('The list names %s worker IDs; the limit is 65536.', total),
+            HINT = 'List only the shards that live in this database.';
+    END IF;
+    RETURN int8multirange(VARIADIC runs);
+END
+$$;
+COMMENT ON FUNCTION distid_state.parse_shards IS 'Internal: the worker IDs that a list names';
+
+CREATE OR REPLACE FUNCTION @extschema@.distid_configure(
+    worker_id int, layout text DEFAULT 'default', shard_ids text DEFAULT ''
+) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
+DECLARE
+    l distid_state.layout := distid_state.parse_layout(layout);
+    shards int8multirange := distid_state.parse_shards(l, shard_ids);
+    stored distid_state.layout;
+BEGIN
+    IF num_nulls(distid_state.checked_worker(l, worker_id), shards) > 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'an argument of distid_configure() is NULL',
+            DETAIL = format('They are %L, %L and %L.', worker_id, layout, left(shard_ids, 96)),
+            HINT = 'Give a worker ID, and leave out the layout or the shard IDs to take their defaults.';
+    ELSIF worker_id = distid_state.configured_worker() AND l = distid_state.configured_layout()
+        AND shards = distid_state.configured_shards() THEN
+        RETURN;
+    END IF;
+
+    -- A transaction sees new settings only when it takes a lock that it does not hold yet, as each
+    -- takes one on the mark before its first ID. So this waits for those that have drawn, and
+    -- changes nothing.
+    ALTER SEQUENCE distid_state.mark OWNED BY NONE;
+    stored := distid_state.stored_layout();
+    PERFORM distid_state.store_layout(stored), distid_state.close_tick();
+    PERFORM distid_state.store_settings(worker_id, l, shards);
+    IF stored <> l THEN
+        RAISE WARNING USING
+            MESSAGE = format('this database has issued IDs under layout "%s"', distid_state.layout_text(stored)),
+            DETAIL = format('snowflake_next() fails while the layout is "%s".', distid_state.layout_text(l)),
+            HINT = 'Call distid_configure() with the database''s layout, or call snowflake_accept_layout() '
+                'to adopt the new one.';
+    END IF;
+EXCEPTION WHEN lock_not_available THEN
+    RAISE lock_not_available USING
+        MESSAGE = 'an open transaction has drawn snowflakes',
+        DETAIL = 'It did not end within 5 s, and it would keep the old settings.',
+        HINT = 'Try again once that transaction has ended.';
+END
+$$;
+COMMENT ON FUNCTION @extschema@.distid_configure(int, text, text) IS
+'Admin: stores the worker ID, layout and shard IDs of this database';

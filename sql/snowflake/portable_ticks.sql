@@ -1,0 +1,181 @@
+-- The portable generator.
+--
+-- One tick is open at a time. The mark, which is logged, holds the last ID of that tick. The counter,
+-- which is not, holds a position: the same tick, and in the bits below it a count. A call reads the
+-- mark, then takes a position with nextval, and uses it only if both are of one tick. Any other call
+-- opens a tick above both, under a lock.
+--
+-- The counter is set before the mark, so whoever sees the new mark gets a new position. The mark is
+-- logged before any row that holds an ID of its tick, so no crash or failover keeps such a row without
+-- the mark. Either one empties the counter, which closes the tick.
+
+CREATE UNLOGGED SEQUENCE IF NOT EXISTS distid_state.tick_position
+MINVALUE -4611686018427387904 START -4611686018427387904 CYCLE;
+COMMENT ON SEQUENCE distid_state.tick_position IS 'Admin: the open tick, and the count of its snowflakes';
+
+-- currval is a session's own, outlives ROLLBACK, and ends with DISCARD ALL.
+CREATE UNLOGGED SEQUENCE IF NOT EXISTS distid_state.last_id MINVALUE 0;
+COMMENT ON SEQUENCE distid_state.last_id IS 'Admin: its currval is the last snowflake of a session';
+
+CREATE OR REPLACE FUNCTION distid_state.close_tick() RETURNS bigint
+RETURN setval('distid_state.tick_position', -4611686018427387904);
+COMMENT ON FUNCTION distid_state.close_tick IS 'Private: makes the next call open a new tick';
+
+CREATE OR REPLACE FUNCTION distid_state.may_use(l distid_state.layout, mark bigint, place bigint) RETURNS boolean
+RETURN place >> l.sequence_bits = (mark >> distid_state.time_shift(l)) << l.worker_bits
+    -- The tick has not ended, and it starts at most a second from now.
+    AND width_bucket(
+        date_part('epoch', clock_timestamp()) * 1000 - l.epoch_ms - (mark >> distid_state.time_shift(l))::float8 * l.tick_ms,
+        -1000::float8, l.tick_ms, 1) = 1;
+COMMENT ON FUNCTION distid_state.may_use IS 'Private: whether a position lies in the open tick, and the clock allows it';
+
+CREATE OR REPLACE FUNCTION distid_state.id_at(l distid_state.layout, place bigint, worker_id bigint) RETURNS bigint
+IMMUTABLE
+RETURN distid_state.compose(
+    l, place >> distid_state.time_shift(l), worker_id, place & distid_state.low_bits(l.sequence_bits));
+COMMENT ON FUNCTION distid_state.id_at IS 'Private: the snowflake of a position and a worker ID';
+
+CREATE OR REPLACE FUNCTION distid_state.tick_above(l distid_state.layout, id bigint) RETURNS numeric
+IMMUTABLE PARALLEL SAFE RETURN coalesce((id >> distid_state.time_shift(l))::numeric + 1, 0);
+COMMENT ON FUNCTION distid_state.tick_above IS 'Internal: the first tick whose IDs all exceed an ID';
+
+-- The clock rule, with the extension's defaults: up to 1 s ahead of the clock at once, and up to 5 s
+-- more after a wait. A healthy clock is never an error, so one tick is free.
+CREATE OR REPLACE FUNCTION distid_state.next_tick(
+    l distid_state.layout, past_id bigint, waited_ms numeric, OUT tick bigint, OUT wait_ms numeric
+)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    clock timestamptz := clock_timestamp();
+    now_ms numeric := extract(epoch FROM clock) * 1000 - l.epoch_ms;
+    wanted numeric := greatest(div(now_ms, l.tick_ms), distid_state.tick_above(l, past_id));
+BEGIN
+    wait_ms := greatest(wanted * l.tick_ms - now_ms - 1000, 0);
+    IF wanted > distid_state.low_bits(l.time_bits) THEN
+        RAISE sequence_generator_limit_exceeded USING
+            MESSAGE = 'snowflake layout has run out of time bits',
+            DETAIL = format('Layout "%s" ends at %s.', distid_state.layout_text(l),
+                distid_state.tick_start(l, distid_state.low_bits(l.time_bits) + 1.0)),
+            HINT = 'Call distid_configure() with a layout that has more time bits and larger IDs, and then '
+                'snowflake_accept_layout().';
+    ELSIF now_ms < 0 THEN
+        RAISE system_error USING
+            MESSAGE = 'system clock is before the snowflake epoch',
+            DETAIL = format('The clock reads %s, and layout "%s" starts at %s.',
+                clock, distid_state.layout_text(l), distid_state.tick_start(l, 0)),
+            HINT = 'Correct the clock, or call distid_configure() with a layout that has an earlier epoch.';
+    ELSIF wait_ms > 5000 + l.tick_ms OR (wait_ms > 0 AND waited_ms > 6000 + l.tick_ms) THEN
+        RAISE system_error USING
+            MESSAGE = 'system clock is behind the last snowflake ID',
+            DETAIL = format('The clock reads %s, %s s before the last reserved ID.', clock, round(wait_ms / 1000 + 1, 1)),
+            HINT = 'Correct the clock. If the clock ran ahead earlier and is right now, see snowflake_reset_clock().';
+    END IF;
+    tick := wanted;
+END
+$$;
+COMMENT ON FUNCTION distid_state.next_tick IS
+'Internal: the tick for the snowflake after an ID, and how long that must wait';
+
+CREATE OR REPLACE FUNCTION distid_state.open_tick() RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    l distid_state.layout := distid_state.configured_layout();
+    mark bigint;
+    place bigint;
+    next record;
+    waited_ms numeric := 0;
+BEGIN
+    LOOP
+        BEGIN
+            mark := distid_state.lock_mark('distid_state.mark');
+            IF NOT distid_state.layout_is_stored(l) OR distid_state.configured_worker() IS NULL THEN
+                PERFORM distid_state.check_layout();
+            END IF;
+            place := nextval('distid_state.tick_position');
+            IF distid_state.may_use(l, mark, place) IS NOT TRUE THEN
+                -- The position counts too, in case a tool or a restore has set the mark back.
+                next := distid_state.next_tick(l, greatest(mark, place), waited_ms);
+                place := NULL;
+                IF next.wait_ms = 0 THEN
+                    IF NOT distid_state.layout_is_stored(l) THEN
+                        PERFORM distid_state.store_layout(l);
+                    END IF;
+                    -- A tick starts somewhere in its lower half, so that id % n spreads at low traffic.
+                    place := setval('distid_state.tick_position', (next.tick << distid_state.time_shift(l))
+                        | (hashint8(next.tick) & (distid_state.low_bits(l.sequence_bits) >> 1)));
+                    mark := setval('distid_state.mark', place | distid_state.low_bits(distid_state.time_shift(l)));
+                END IF;
+            END IF;
+            RAISE SQLSTATE 'DI000';
+        EXCEPTION WHEN SQLSTATE 'DI000' THEN
+            IF place IS NOT NULL THEN
+                RETURN place;
+            END IF;
+        END;
+        -- In short sleeps, so that a corrected clock is soon noticed.
+        PERFORM pg_sleep(least(next.wait_ms, 100) / 1000);
+        waited_ms := waited_ms + least(ceil(next.wait_ms), 100);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.open_tick IS 'Private: a usable position, in a new tick if need be';
+
+CREATE OR REPLACE FUNCTION distid_state.refuse_shard(worker_id bigint) RETURNS bigint
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM distid_state.check_layout(), distid_state.checked_worker(distid_state.configured_layout(), worker_id);
+    RAISE invalid_parameter_value USING
+        MESSAGE = format('worker ID %s does not belong to this database', worker_id),
+        DETAIL = format('Its worker ID is %s, and its shard IDs are "%s".', distid_state.configured_worker(), (
+            SELECT string_agg(concat_ws('-', lower(run), nullif(upper(run) - 1, lower(run))), ',')
+            FROM unnest(distid_state.configured_shards()) run)),
+        HINT = 'Add it to the shard_ids of distid_configure(), in one database only.';
+END
+$$;
+COMMENT ON FUNCTION distid_state.refuse_shard IS 'Internal: raises the error for another database''s worker ID';
+
+-- Setting the search_path would double the time of a call. So the two generators hold no operator,
+-- and name the schema of each function.
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_next() RETURNS bigint
+VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql AS $$
+DECLARE
+    mark bigint := pg_catalog.pg_sequence_last_value('distid_state.mark');
+    place bigint := pg_catalog.nextval('distid_state.tick_position');
+BEGIN
+    IF distid_state.may_use(distid_state.configured_layout(), mark, place) IS NOT TRUE THEN
+        place := distid_state.open_tick();
+    END IF;
+    RETURN pg_catalog.setval('distid_state.last_id',
+        distid_state.id_at(distid_state.configured_layout(), place, distid_state.configured_worker()));
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_next() IS 'The next snowflake ID';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_next(worker_id bigint) RETURNS bigint
+VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql AS $$
+DECLARE
+    mark bigint := pg_catalog.pg_sequence_last_value('distid_state.mark');
+    place bigint := pg_catalog.nextval('distid_state.tick_position');
+BEGIN
+    IF (worker_id OPERATOR(pg_catalog.=) distid_state.configured_worker()
+        OR worker_id OPERATOR(pg_catalog.<@) distid_state.configured_shards()) IS NOT TRUE THEN
+        RETURN distid_state.refuse_shard(worker_id);
+    ELSIF distid_state.may_use(distid_state.configured_layout(), mark, place) IS NOT TRUE THEN
+        place := distid_state.open_tick();
+    END IF;
+    RETURN pg_catalog.setval('distid_state.last_id',
+        distid_state.id_at(distid_state.configured_layout(), place, worker_id));
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_next(bigint) IS
+'The next snowflake ID of one of the worker IDs that this database owns';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_last() RETURNS bigint
+VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN currval('distid_state.last_id');
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_last() IS 'The last snowflake ID of this session, or NULL';
