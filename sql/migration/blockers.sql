@@ -56,24 +56,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         LEFT JOIN pg_class class ON classid = 'pg_class'::regclass AND class.oid = objid
         WHERE classid = 'pg_type'::regclass OR class.relkind IN ('c', 'v', 'f')
     )
-    SELECT '2BP01',
-           format('Column %s must be widened, but %s depends on it.',
-                  label, distid_state.migration_describe(classid, objid, objsubid)),
-           format('Drop %s, migrate, and create it again, all in one transaction.',
-                  distid_state.migration_describe(classid, objid, objsubid))
-    FROM narrow
-    JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
-    -- ALTER TABLE itself rebuilds indexes, constraints, statistics and the column's own default.
-    WHERE classid NOT IN ('pg_class'::regclass, 'pg_constraint'::regclass,
-                          'pg_statistic_ext'::regclass)
-      AND NOT (classid = 'pg_attrdef'::regclass AND deptype <> 'n')
-      -- A partition's copy of a trigger or of a generated column goes with the original.
-      AND NOT (classid = 'pg_trigger'::regclass
-               AND objid IN (SELECT oid FROM pg_trigger WHERE tgparentid <> 0))
-      AND NOT (classid = 'pg_attrdef'::regclass AND objid IN (
-               SELECT oid FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-               WHERE adrelid = rel AND NOT attislocal))
-    UNION
     SELECT '42P16', format('Column %s must be widened, but it is in the partition key.', label),
            format('Copy %s into a new partitioned table in which %I is bigint, then migrate.', rel, att)
     FROM narrow
@@ -160,26 +142,27 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT rel FROM reached WHERE is_key OR is_narrow
         UNION
         SELECT seq FROM distid_state.migration_sequences(tbl, col)
-        UNION
-        SELECT rel FROM distid_state.migration_keys_to_partitions(tbl, col)
-    ),
-    -- Widening either end of a foreign key makes PostgreSQL check it again, as the caller.
-    rechecked (rel) AS (
-        SELECT DISTINCT unnest(ARRAY[rel, target_rel]) FROM distid_state.migration_foreign_keys()
-        WHERE (rel, att) IN (SELECT rel, att FROM reached WHERE is_narrow)
-           OR (target_rel, target_att) IN (SELECT rel, att FROM reached WHERE is_narrow)
     )
     SELECT '42501',
            format('The migration changes %s, which belongs to role %s.', rel, relowner::regrole),
            format('Run it as a role that is also a member of %s.', relowner::regrole)
     FROM altered JOIN pg_class class ON class.oid = rel
     WHERE NOT pg_has_role(relowner, 'USAGE')
-    UNION ALL
-    SELECT '42501', format('Row security hides rows of %s from the check of its foreign keys.', rel),
-           format('Run ALTER TABLE %s NO FORCE ROW LEVEL SECURITY first and restore it afterwards, '
-                  'all in one transaction.', rel)
-    FROM rechecked JOIN pg_class class ON class.oid = rel
-    WHERE pg_has_role(relowner, 'USAGE') AND row_security_active(rel)
+    UNION
+    -- One statement changes a whole hierarchy, so one owner's functions would run as the other.
+    SELECT '42501', format('Table %s has another owner than its parent %s.', rel, inhparent::regclass),
+           format('Run ALTER TABLE %s OWNER TO %s first.', rel, parent.relowner::regrole)
+    FROM reached JOIN pg_inherits ON inhrelid = rel
+    JOIN pg_class child ON child.oid = rel JOIN pg_class parent ON parent.oid = inhparent
+    WHERE is_narrow AND child.relowner <> parent.relowner
+    UNION
+    SELECT '42501', format('Role %s may not reference %s, so it cannot make a foreign key of %s again.',
+                           relowner::regrole, target_rel, rel),
+           format('Run GRANT REFERENCES ON %s TO %s first.', target_rel, relowner::regrole)
+    FROM reached JOIN distid_state.migration_foreign_keys() USING (rel, att)
+    JOIN pg_constraint ON (conrelid, conname) = (rel, key_name) AND conparentid = 0
+    JOIN pg_class class ON class.oid = rel
+    WHERE is_narrow AND NOT has_column_privilege(relowner, target_rel, target_att, 'REFERENCES')
 $$;
 COMMENT ON FUNCTION distid_state.migration_rights_blockers IS
     'Internal: why the caller may not run a migration';
@@ -192,8 +175,12 @@ BEGIN
     IF FOUND OR NOT EXISTS (SELECT FROM distid_state.migration_statements(tbl, col)) THEN
         RETURN;
     END IF;
+    RETURN QUERY SELECT '55000', format('Column %s.%I is being widened online.', rel, att),
+        'Run the rest of key_widening_plan first, or call key_widening_cancel.'
+    FROM distid_state.widening_columns(tbl, col) WHERE is_root AND shadow_num IS NOT NULL ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_widening_blockers(tbl, col) ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.migration_dependant_blockers(tbl, col, online => false) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_sequence_blockers(tbl, col) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_insert_blockers(tbl, col, read_rows);
 END

@@ -47,20 +47,22 @@ CREATE OR REPLACE FUNCTION distid_state.migration_columns(tbl regclass, col name
 )
 LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- A hierarchy shares each column's type, so it is followed upwards as well as downwards.
-    WITH RECURSIVE links (from_rel, from_att, to_rel, to_att) AS MATERIALIZED (
-        SELECT target_rel::oid, target_att, rel::oid, att FROM distid_state.migration_foreign_keys()
-        UNION ALL
-        SELECT inhparent, NULL, inhrelid, NULL FROM pg_inherits
-        UNION ALL
-        SELECT inhrelid, NULL, inhparent, NULL FROM pg_inherits
-    ),
-    reached (rel, att) AS (
+    WITH RECURSIVE reached (rel, att) AS (
         SELECT tbl::oid, col
         UNION
-        SELECT attrelid, attname
-        FROM reached
-        JOIN links ON from_rel = rel AND coalesce(from_att, att) = att
-        JOIN pg_attribute ON attrelid = to_rel AND attname = coalesce(to_att, att)
+        SELECT next.*
+        FROM reached JOIN pg_attribute own ON (own.attrelid, own.attname) = (rel, att), LATERAL (
+            -- pg_depend has an index that finds the foreign keys to a column, and pg_constraint has none.
+            SELECT conrelid, (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (conrelid, source))
+            FROM pg_depend, LATERAL (SELECT * FROM pg_constraint WHERE oid = objid OFFSET 0) con,
+                 unnest(conkey, confkey) pair (source, target)
+            WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, own.attnum)
+              AND classid = 'pg_constraint'::regclass AND (confrelid, target) = (rel, own.attnum)
+            UNION ALL
+            SELECT inhrelid, att FROM pg_inherits WHERE inhparent = rel
+            UNION ALL
+            SELECT inhparent, att FROM pg_inherits WHERE inhrelid = rel
+        ) next
     )
     SELECT rel::regclass, att, attnum, format('%s.%I', rel::regclass, att), atttypid::regtype,
            pg_get_expr(adbin, adrelid),
@@ -104,19 +106,6 @@ LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off A
 $$;
 COMMENT ON FUNCTION distid_state.migration_sequences IS
     'Internal: the sequences that a key owns or draws from';
-
-CREATE OR REPLACE FUNCTION distid_state.migration_keys_to_partitions(tbl regclass, col name) RETURNS
-    TABLE (rel regclass, key_name name, definition text, remark text)
-LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT DISTINCT conrelid::regclass, conname, pg_get_constraintdef(con.oid),
-           obj_description(con.oid, 'pg_constraint')
-    FROM distid_state.migration_columns(tbl, col)
-    JOIN pg_constraint con ON confrelid = rel AND num = ANY (confkey) AND conparentid = 0
-    JOIN pg_class target_index ON target_index.oid = conindid
-    WHERE is_narrow AND relispartition
-$$;
-COMMENT ON FUNCTION distid_state.migration_keys_to_partitions IS
-    'Internal: foreign keys to a single partition, which ALTER TABLE on its parent cannot rebuild';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_describe(catalog regclass, object oid, part int) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -42,3 +42,5 @@ BEGIN
         HINT = 'Later, run SELECT segment_grant(tag, ''pg_database_owner'') for each tag.';
 END
 $$;
+
+DROP FUNCTION distid_state.migration_keys_to_partitions(regclass, name);

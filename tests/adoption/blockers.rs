@@ -23,36 +23,35 @@ fn assert_blocked_until(schema: &str, sqlstate: &str, parts: &[&str], remedy: &s
 }
 
 #[test]
-fn every_dependent_of_a_widened_column_is_named_at_once() {
+fn every_dependant_that_cannot_be_made_again_is_named_at_once() {
     assert_blocked_until(
         &format!(
-            "{ORDERS} CREATE TABLE items (o int REFERENCES orders,
-                 bucket int GENERATED ALWAYS AS (o % 8) STORED);
-             CREATE VIEW open_orders AS TABLE orders;
-             CREATE MATERIALIZED VIEW totals AS SELECT o, count(*) FROM items GROUP BY o;
-             CREATE RULE keep AS ON DELETE TO items WHERE old.o = 1 DO INSTEAD NOTHING;
-             CREATE POLICY few ON items USING (o > 0);
-             CREATE TRIGGER moved BEFORE UPDATE OF o ON items
-                 FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
-             CREATE FUNCTION newest() RETURNS bigint RETURN (SELECT max(id) FROM orders);
-             CREATE PUBLICATION feed FOR TABLE items (o);"
+            "{ORDERS} CREATE VIEW open_orders AS TABLE orders;
+             CREATE TABLE snapshots (what open_orders);
+             CREATE DOMAIN one_order AS open_orders;
+             CREATE TEMP VIEW mine AS TABLE orders;"
         ),
         "2BP01",
         &[
-            "Column public.orders.id must be widened, but view public.open_orders depends on it",
-            "Drop view public.open_orders, migrate, and create it again",
-            "materialized view public.totals",
-            "generated column public.items.bucket",
-            "rule keep on table public.items",
-            "policy few on table public.items",
-            "trigger moved on table public.items",
-            "function public.newest()",
-            "publication feed",
+            "cannot make column what of table public.snapshots again",
+            "Drop type public.one_order first",
+            "view mine",
         ],
-        "DROP VIEW open_orders; DROP MATERIALIZED VIEW totals; ALTER TABLE items DROP bucket;
-         DROP RULE keep ON items; DROP POLICY few ON items; DROP TRIGGER moved ON items;
-         DROP FUNCTION newest; DROP PUBLICATION feed",
+        "DROP TABLE snapshots; DROP DOMAIN one_order; DROP VIEW mine",
     );
+}
+
+#[test]
+fn a_view_of_another_owner_blocks_until_it_can_be_made_as_that_owner() {
+    let (server, mut owner) = shop(&format!("{ORDERS} CREATE VIEW recent AS TABLE orders"));
+    let mut superuser = server.connect();
+    superuser.run("ALTER VIEW recent OWNER TO app");
+    let parts = ["member of app", "GRANT CREATE ON SCHEMA public TO app"];
+    assert_blocked(&mut owner, "42501", &parts);
+    superuser.run("GRANT app TO shop; GRANT CREATE ON SCHEMA public TO app");
+    owner.run(MIGRATE);
+    let view_owner = "SELECT viewowner FROM pg_views WHERE viewname = 'recent'";
+    assert_eq!(owner.text(view_owner), "app");
 }
 
 #[test]
@@ -251,20 +250,6 @@ fn row_security_that_could_hide_the_highest_key_blocks() {
 }
 
 #[test]
-fn row_security_that_would_fail_a_foreign_key_check_blocks() {
-    assert_blocked_until(
-        &format!(
-            "{ORDERS} CREATE TABLE items (o int REFERENCES orders);
-             INSERT INTO orders DEFAULT VALUES; INSERT INTO items VALUES (1);
-             ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"
-        ),
-        "42501",
-        &["Row security hides rows of public.orders"],
-        "ALTER TABLE orders NO FORCE ROW LEVEL SECURITY",
-    );
-}
-
-#[test]
 fn tables_of_another_owner_block() {
     let (server, mut owner) = shop(ORDERS);
     let mut superuser = server.connect();
@@ -273,7 +258,8 @@ fn tables_of_another_owner_block() {
     let mut app = server.connect_as("postgres", "app");
     assert_blocked(&mut app, "42501", &["public.orders", "role shop"]);
     superuser.run("GRANT app TO shop");
-    owner.run(MIGRATE);
+    assert_blocked(&mut owner, "42501", &["GRANT REFERENCES"]);
+    owner.run(&format!("GRANT REFERENCES ON orders TO app; {MIGRATE}"));
     assert_takes_snowflake(&mut owner, INSERT);
 }
 

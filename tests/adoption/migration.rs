@@ -247,6 +247,31 @@ fn what_alter_table_can_rebuild_is_no_blocker() {
 }
 
 #[test]
+fn forced_row_security_hides_nothing_from_the_foreign_key_check_and_stays_forced() {
+    let (_server, mut owner) = shop(&format!(
+        "{ORDERS} CREATE TABLE items (o int REFERENCES orders);
+         INSERT INTO orders DEFAULT VALUES; INSERT INTO items VALUES (1);
+         ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; {MIGRATE}"
+    ));
+    assert_eq!(narrow_columns(&mut owner), [""; 0]);
+    assert_eq!(owner.text("TABLE orders"), "");
+}
+
+#[test]
+fn a_generated_column_is_made_again_with_what_depends_on_it() {
+    let (_server, mut owner) = shop(&format!(
+        "{ORDERS} CREATE TABLE items (o int REFERENCES orders,
+             bucket bigint NOT NULL GENERATED ALWAYS AS (o % 8) STORED UNIQUE);
+         CREATE VIEW buckets AS SELECT bucket FROM items; GRANT SELECT (bucket) ON items TO app;
+         INSERT INTO orders VALUES (11), (19); INSERT INTO items VALUES (11); {MIGRATE}"
+    ));
+    assert_eq!(owner.text("TABLE buckets"), "3");
+    owner.pg_error("INSERT INTO items VALUES (19)", "23505");
+    owner.pg_error("INSERT INTO items VALUES (NULL)", "23502");
+    assert!(owner.one::<bool>("SELECT has_column_privilege('app', 'items', 'bucket', 'SELECT')"));
+}
+
+#[test]
 fn a_bigint_key_migrates_under_its_views_and_as_a_partition_key() {
     let (_server, mut owner) = shop(
         "CREATE TABLE orders (id bigserial PRIMARY KEY) PARTITION BY HASH (id);

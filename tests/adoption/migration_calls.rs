@@ -23,7 +23,7 @@ fn the_plan_changes_nothing_and_can_be_run_by_hand() {
     assert_eq!(
         statements,
         [
-            "LOCK TABLE public.orders, public.items IN ACCESS EXCLUSIVE MODE",
+            "SELECT distid_state.migration_lock('{public.orders,public.items,public.orders_id_seq}')",
             "ALTER TABLE public.orders ALTER COLUMN id TYPE bigint",
             "ALTER TABLE public.items ALTER COLUMN order_id TYPE bigint",
             "ALTER TABLE public.orders ALTER COLUMN id SET DEFAULT public.snowflake_next()",
@@ -148,7 +148,7 @@ fn migrate_behind(server: &Server, change: &str) -> Result<(), postgres::Error> 
     let mut migrator = server.connect_as("postgres", "shop");
     let pid = migrator.pid();
     let migration = thread::spawn(move || migrator.batch_execute(MIGRATE));
-    server.wait_until_waiting(pid, "Lock");
+    server.wait_until_waiting(pid, "Timeout");
     other.run("COMMIT");
     migration.join().expect("the migration's thread")
 }

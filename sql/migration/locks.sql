@@ -1,0 +1,156 @@
+-- Taking several strong locks beside a running application. Whoever waits for such a lock makes all
+-- later statements wait too, and whoever waits while holding one can deadlock. So the locks are
+-- taken in short tries, each of which gets them all or gives them all back.
+
+CREATE OR REPLACE FUNCTION distid_state.migration_lock_holders(rels regclass [], lock_mode text)
+RETURNS TABLE (holder text, pid int)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    -- Autovacuum is left out: it gives way to whoever waits for it.
+    SELECT DISTINCT virtualtransaction, pid FROM pg_locks
+    WHERE relation = ANY (rels) AND granted AND pid IS DISTINCT FROM pg_backend_pid()
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND mode NOT IN ('ShareUpdateExclusiveLock', 'SIReadLock')
+      AND (lock_mode = 'ACCESS EXCLUSIVE' OR mode NOT IN ('AccessShareLock', 'RowShareLock'))
+$$;
+COMMENT ON FUNCTION distid_state.migration_lock_holders IS
+    'Internal: the transactions that are in the way of a lock';
+
+CREATE OR REPLACE FUNCTION distid_state.migration_await_holders(
+    rels regclass [], lock_mode text, deadline timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    holders text[];
+    pids int[];
+    pause float8 := 0.002;
+BEGIN
+    -- Watches from outside the lock's queue, until those who hold a lock now have ended.
+    LOOP
+        SELECT array_agg(holder), array_agg(pid) INTO holders, pids
+        FROM distid_state.migration_lock_holders(rels, lock_mode)
+        WHERE holders IS NULL OR holder = ANY (holders);
+        EXIT WHEN holders IS NULL OR clock_timestamp() > deadline;
+        -- PostgreSQL cannot see this wait, and so would miss a deadlock through it.
+        IF pg_backend_pid() IN (
+            WITH RECURSIVE awaited (pid) AS (
+                SELECT unnest(pids) UNION SELECT unnest(pg_blocking_pids(pid)) FROM awaited)
+            TABLE awaited
+        ) THEN
+            RAISE deadlock_detected USING
+                MESSAGE = 'a transaction that the migration waits for is waiting for this one',
+                DETAIL = format('Processes %s hold locks on %s.', pids, rels),
+                HINT = 'Roll back, and run the migration first in its transaction.';
+        END IF;
+        PERFORM pg_sleep(pause);
+        pause := least(pause * 1.5, 0.1);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.migration_await_holders IS
+    'Internal: waits for the present holders of locks, and makes nobody else wait';
+
+CREATE OR REPLACE FUNCTION distid_state.migration_lock(
+    rels regclass [], max_lock interval DEFAULT '500ms', lock_mode text DEFAULT 'ACCESS EXCLUSIVE')
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    patience text := current_setting('lock_timeout');
+    deadline timestamptz := clock_timestamp() + nullif(patience::interval, '0');
+    deadlock_check interval := current_setting('deadlock_timeout');
+    tries bigint := 0;
+    started timestamptz;
+    allowed interval;
+    rel regclass;
+    statement text;
+BEGIN
+    -- Another role's table at the far end of a foreign key is left to the statement that needs it.
+    rels := ARRAY(
+        SELECT oid FROM unnest(rels) WITH ORDINALITY given (oid, place) JOIN pg_class USING (oid)
+        WHERE pg_has_role(relowner, 'USAGE')
+           OR relkind IN ('r', 'p') AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE')
+        ORDER BY place);
+    LOOP
+        PERFORM distid_state.migration_await_holders(rels, lock_mode, deadline);
+        tries := tries + 1;
+        -- 10, 20, 10, 40, 10, 20, 10, 80 ms and so on: most tries are cheap, and some outlast slow
+        -- transactions. All end before a statement that waits for us would look for a deadlock.
+        allowed := least((tries & -tries) * interval '10ms', max_lock / 2, deadlock_check / 2);
+        started := NULL;
+        BEGIN
+            -- This weak lock stops no read or write. Waiting for it is what ends an autovacuum.
+            PERFORM distid_state.migration_wait_until(
+                least(clock_timestamp() + 2 * deadlock_check, deadline));
+            FOR rel IN SELECT oid FROM pg_class WHERE oid = ANY (rels) AND relkind = 'r' ORDER BY oid LOOP
+                EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', rel);
+            END LOOP;
+
+            started := clock_timestamp();
+            -- LOCK TABLE refuses some relations, and on a view locks all that the view reads.
+            -- Giving a relation to its own owner locks just that one, and changes nothing.
+            FOR rel, statement IN
+                SELECT oid, CASE WHEN relkind IN ('r', 'p')
+                    THEN format('LOCK TABLE ONLY %s IN %s MODE', oid::regclass, lock_mode)
+                    ELSE format('ALTER TABLE %s OWNER TO %s', oid::regclass, relowner::regrole) END
+                FROM unnest(rels) WITH ORDINALITY given (oid, place) JOIN pg_class USING (oid)
+                ORDER BY place
+            LOOP
+                PERFORM distid_state.migration_wait_until(started + allowed);
+                EXECUTE statement;
+            END LOOP;
+            PERFORM set_config('lock_timeout', patience, true);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            IF clock_timestamp() > deadline THEN
+                RAISE lock_not_available USING
+                    MESSAGE = format('could not lock %s within lock_timeout', rel),
+                    DETAIL = format('Processes that hold a lock on it: %s.', ARRAY(
+                        SELECT pid FROM distid_state.migration_lock_holders(ARRAY[rel], lock_mode))),
+                    HINT = 'Run it again when they have ended, or raise lock_timeout.';
+            END IF;
+        END;
+        -- The application may take this one before the others, so the next try does too.
+        rels := rel || array_remove(rels, rel);
+        PERFORM pg_sleep_for(2 * (clock_timestamp() - started));
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.migration_lock IS
+    'Internal: locks all the relations in short tries, until lock_timeout if that is set';
+
+CREATE OR REPLACE FUNCTION distid_state.migration_wait_until(moment timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM set_config('lock_timeout', least(greatest(
+        extract(epoch FROM moment - clock_timestamp()) * 1000, 1), 2147483647)::int::text, true);
+END
+$$;
+COMMENT ON FUNCTION distid_state.migration_wait_until IS
+    'Internal: sets this transaction''s lock_timeout to the time that is left until a moment';
+
+CREATE OR REPLACE FUNCTION distid_state.migration_relations(tbl regclass, col name, online boolean)
+RETURNS regclass []
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col)),
+    dependants AS (SELECT * FROM distid_state.migration_dependants(tbl, col, online)),
+    touched (rel, place) AS (
+        SELECT rel, 0 FROM reached WHERE is_key OR is_narrow
+        UNION ALL
+        SELECT rel, place FROM dependants
+        UNION ALL
+        SELECT seq, 0 FROM reached, distid_state.migration_sequences(rel, att)
+        WHERE is_root AND (is_key OR is_narrow)
+        UNION ALL
+        -- Both ends of a foreign key are locked when it is made again.
+        SELECT unnest(ARRAY[conrelid, confrelid]), 0 FROM pg_constraint con
+        WHERE contype = 'f' AND (
+            (con.tableoid, con.oid) IN (SELECT catalog, object FROM dependants) OR EXISTS (
+                SELECT FROM reached WHERE is_narrow AND (
+                    rel = conrelid AND num = ANY (conkey) OR rel = confrelid AND num = ANY (confkey))))
+    )
+    -- In the order in which a statement takes them: outer views, inner views, tables, sequences.
+    SELECT array_agg(rel ORDER BY relkind = 'S', CASE WHEN relkind = 'v' THEN -place ELSE 0 END,
+                                  relispartition, rel <> tbl, rel::text)
+    FROM (SELECT rel, min(place) AS place FROM touched GROUP BY rel) once
+    JOIN pg_class class ON class.oid = rel
+$$;
+COMMENT ON FUNCTION distid_state.migration_relations IS
+    'Internal: the relations that a migration locks';
