@@ -148,7 +148,9 @@ fn migrate_behind(server: &Server, change: &str) -> Result<(), postgres::Error> 
     let mut migrator = server.connect_as("postgres", "shop");
     let pid = migrator.pid();
     let migration = thread::spawn(move || migrator.batch_execute(MIGRATE));
-    server.wait_until_waiting(pid, "Timeout");
+    server.connect().wait_until(&format!(
+        "SELECT wait_event_type IN ('Lock', 'Timeout') FROM pg_stat_activity WHERE pid = {pid}"
+    ));
     other.run("COMMIT");
     migration.join().expect("the migration's thread")
 }
