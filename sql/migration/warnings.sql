@@ -1,60 +1,72 @@
 -- What a migration cannot be sure of, and leaves to a person.
 
-CREATE OR REPLACE FUNCTION distid_state.migration_words(identifier name) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT btrim(regexp_replace(
-        lower(regexp_replace(identifier::text COLLATE "default", '([a-z0-9])([A-Z])', E'\\1_\\2', 'g')),
-        '[[:punct:][:space:]]+', '_', 'g'), '_')
+CREATE OR REPLACE FUNCTION distid_state.migration_last_old_key(tbl regclass, col name) RETURNS bigint
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+    SELECT CASE WHEN code IS NULL THEN highest ELSE (
+        SELECT max(last_id) FROM distid_state.migration_sequences(tbl, col), distid_state.sequence_position(seq)
+    ) END
+    FROM distid_state.migration_highest_key(tbl, col)
 $$;
-COMMENT ON FUNCTION distid_state.migration_words IS
-    'Internal: a name in lower case with underscores between its words and no other punctuation';
+COMMENT ON FUNCTION distid_state.migration_last_old_key IS
+    'Internal: a key''s highest value, or its sequence''s if the table cannot be read just now';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_likely_references(tbl regclass, col name) RETURNS
-    TABLE (rel regclass, att name, declared regtype)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    -- For shop_orders.id: order_id, orders_id, OrderId, parent_order_id, order_ids.
-    -- For a key with a telling name, such as order_no: that name too.
-    WITH names AS (
-        SELECT substring(distid_state.migration_words(relname) FROM '[^_]*$') AS noun,
-               distid_state.migration_words(col) AS key
-        FROM pg_class WHERE oid = tbl
-    ),
-    pattern AS MATERIALIZED (
-        SELECT format('(^|_)((%s|%s|%s)_?(id|%s)%s)s?$', noun, regexp_replace(noun, '(?<=.)s$', ''),
-                      regexp_replace(regexp_replace(noun, 'ies$', 'y'), '(?<=.)es$', ''), key,
-                      CASE WHEN strpos(key, '_') > 0 THEN '|' || key END) AS regex
-        FROM names WHERE noun <> '' AND key <> ''
-    )
-    SELECT attrelid::regclass, attname, atttypid::regtype
-    FROM pattern, pg_attribute JOIN pg_class class ON class.oid = attrelid
-    WHERE relkind IN ('r', 'p', 'f') AND relpersistence <> 't'
-      AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
-      AND attnum > 0 AND attinhcount = 0
-      AND atttypid IN (
-          SELECT oid FROM pg_type
-          WHERE CASE typtype WHEN 'd' THEN distid_state.migration_base_type(oid) ELSE oid END
-                = ANY ('{int2, int4, int2[], int4[]}'::regtype[]))
-      AND distid_state.migration_words(attname) ~ regex
-      AND (attrelid, attname) NOT IN (
-          SELECT rel, att FROM distid_state.migration_columns(tbl, col)
-          UNION ALL
-          SELECT rel, att FROM distid_state.migration_foreign_keys())
+CREATE OR REPLACE FUNCTION distid_state.migration_id_warnings(tbl regclass, col name) RETURNS
+    TABLE (problem text, remedy text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    next_id bigint;
+    highest bigint;
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM distid_state.migration_columns(tbl, col)
+        WHERE rel = tbl AND is_key AND NOT is_done
+          AND (is_narrow OR distid_state.migration_base_type(declared) = 'int8'::regtype)
+    ) OR EXISTS (SELECT FROM distid_state.migration_server_blockers()) THEN
+        RETURN;
+    END IF;
+    next_id := @extschema@.snowflake_at(clock_timestamp());
+    RETURN QUERY
+        SELECT trial.problem, trial.remedy FROM distid_state.migration_trials(tbl, col, next_id) trial
+        WHERE code IS NULL
+        UNION ALL
+        SELECT format('No partition of %s takes snowflake IDs such as %s in %I.', route.rel, next_id, att),
+               'If it still gets new rows, add one. For ranges, snowflake_partitions makes them.'
+        FROM distid_state.migration_columns(tbl, col) root, distid_state.key_routes(root.rel, att, next_id) route
+        WHERE is_root AND is_dead_end AND distid_state.migration_has_partition(root.rel, att, next_id)
+        UNION ALL
+        SELECT format('Table %s is partitioned by %s, so a snowflake may find no partition.',
+                      rel, pg_get_partkeydef(rel)),
+               format('Check that one takes IDs such as %s.', next_id)
+        FROM distid_state.migration_columns(tbl, col) JOIN pg_partitioned_table ON partrelid = rel
+        WHERE partstrat <> 'h' AND partdefid = 0
+          AND (num = ANY ((partattrs::int2[])[1:]) OR partexprs::text ~ format(':varattno %s ', num));
+
+    highest := distid_state.migration_last_old_key(tbl, col);
+    RETURN QUERY SELECT
+        format('The old keys of %s, up to %s so far, hold no time: they decode to about %s. So a test '
+               'such as %I < snowflake_at(...) matches all of them, however new their rows are.',
+               tbl, highest, @extschema@.snowflake_time(0::bigint)::date, col),
+        format('Where rows are chosen or deleted by age, add AND %I > %s, or use a timestamp column.',
+               col, highest)
+    WHERE highest < next_id;
+END
 $$;
-COMMENT ON FUNCTION distid_state.migration_likely_references IS
-    'Internal: narrow columns with no foreign key whose names suggest that they hold the key';
+COMMENT ON FUNCTION distid_state.migration_id_warnings IS
+    'Internal: what may go wrong where snowflakes meet a key''s expressions, partitions and old values';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_warnings(tbl regclass, col name) RETURNS
     TABLE (problem text, remedy text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col))
-    SELECT format('Column %s.%I (%s) looks like a reference to %s but has no foreign key, so it is '
-                  'not widened.', rel, att, declared, tbl),
-           'If it is one, change it to bigint.'
-    FROM distid_state.migration_likely_references(tbl, col)
+    SELECT * FROM distid_state.migration_narrow_uses(tbl, col)
     UNION
-    SELECT format('Function %s seems to call sequence %s, which is dropped.', caller, seq),
-           'Make it use the column''s default, with RETURNING.'
-    FROM distid_state.migration_sequence_callers(tbl, col) WHERE NOT fires_on_insert
+    SELECT * FROM distid_state.migration_id_warnings(tbl, col)
+    UNION
+    SELECT * FROM distid_state.migration_sequence_mentions(tbl, col)
+    UNION
+    -- Once the default is in place there is nothing left to block, but the trigger still wins.
+    SELECT problem, remedy FROM distid_state.migration_key_triggers(tbl, col)
+    WHERE code IS NULL OR (SELECT bool_and(is_done) FROM reached WHERE is_key)
     UNION
     SELECT format('Column %s is widened, but keeps numbering itself.', label),
            'A reference should take its values from the key: drop its default or identity.'

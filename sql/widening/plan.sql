@@ -85,10 +85,6 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT 3, format('The default of %s, %s, stays narrow. Remove its cast after the swap.', label, old_default)
         FROM distid_state.migration_columns(tbl, col) WHERE is_key AND old_default ~ '[)]::(integer|smallint)$'
         UNION ALL
-        SELECT 4, format('Column %s.%I (%s) looks like a reference to %s but has no foreign key, so it is not '
-                         'widened. If it is one, widen it by a plan of its own.', rel, att, declared, tbl)
-        FROM distid_state.migration_likely_references(tbl, col)
-        UNION ALL
         SELECT 4, format('%s %s', problem, remedy) FROM distid_state.migration_narrow_uses(tbl, col)
     ) warnings (place, warning)
     ORDER BY place, warning

@@ -1,0 +1,166 @@
+-- Which generator feeds which column, and how much room is left. Only catalogs and sequences are read.
+
+CREATE OR REPLACE FUNCTION distid_state.fed_columns() RETURNS TABLE (
+    rel regclass,
+    att name,
+    kind text,       -- 'sequence', 'tag' or 'snowflake'
+    seq regclass,    -- NULL for snowflakes, and for a tag that does not exist
+    argument text,   -- the tag, or a worker ID if the call names one
+    is_bare boolean  -- the column gets the generator's number as it is
+)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET standard_conforming_strings = on AS $$
+    WITH columns AS NOT MATERIALIZED (
+        SELECT attrelid AS rel, attname AS att, attnum AS num, atttypid, atthasdef, relnamespace AS home
+        FROM pg_attribute JOIN pg_class class ON class.oid = attrelid
+        WHERE relkind IN ('r', 'p', 'f') AND relpersistence <> 't' AND attnum > 0 AND NOT attisdropped
+          AND attgenerated = ''
+    ),
+    -- Given no table, pg_get_expr takes no lock.
+    sources (rel, att, home, class, object, source) AS MATERIALIZED (
+        SELECT rel, att, home, def.tableoid, def.oid, pg_get_expr(adbin, 0)
+        FROM columns JOIN pg_attrdef def ON (adrelid, adnum) = (rel, num)
+        UNION ALL
+        SELECT rel, att, home, type.tableoid, type.oid, pg_get_expr(typdefaultbin, 0)
+        FROM columns JOIN pg_type type ON type.oid = atttypid WHERE typdefaultbin IS NOT NULL AND NOT atthasdef
+        UNION ALL
+        SELECT rel, att, home, NULL, NULL, statement
+        FROM columns JOIN distid_state.insert_triggers() USING (rel), distid_state.assignments(source, att) statement
+        WHERE source ~* 'nextval|segment_next|snowflake_next'
+    ),
+    calls (rel, att, kind, seq, argument, source) AS (
+        SELECT rel, att, 'sequence', seqrelid, NULL, source
+        FROM sources JOIN pg_depend ON (classid, objid, refclassid) = (class, object, 'pg_class'::regclass)
+        JOIN pg_sequence ON seqrelid = refobjid
+        WHERE strpos(source, 'nextval(') > 0
+        UNION ALL
+        SELECT rel, att, 'sequence', seq, NULL, source
+        FROM sources, distid_state.sequences_in(source, home) seq
+        WHERE source ~* 'nextval' AND (class IS NULL OR strpos(source, 'nextval((') > 0)
+        UNION ALL
+        SELECT rel, att, 'tag', tags.oid, tag, source
+        FROM sources CROSS JOIN regexp_matches(
+            source, E'\\msegment_next\\s*\\((?:tag => )?\\(?''((?:[^'']|'''')*)''(?:::[a-z ]+\\)?)*\\)', 'gi') found
+        CROSS JOIN replace(found[1], '''''', '''') tag
+        LEFT JOIN pg_class tags ON relname = tag::name AND relname::text = tag AND relkind = 'S'
+            AND relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace)
+        UNION ALL
+        SELECT rel, att, 'snowflake', NULL, found[1], source
+        FROM sources, regexp_matches(source, E'\\msnowflake_next\\s*\\((?:(?:worker_id => )?[('']*([0-9]+))?', 'gi') found
+    ),
+    feeds (rel, att, kind, seq, argument, is_bare) AS (
+        -- Without its strings and its assignment, such a source has no operator and one call.
+        SELECT rel, att, kind, seq, argument, rest !~ E'[-+*/%<>|&#^]' AND rest !~ E'\\w\\s*\\(.*\\w\\s*\\('
+        FROM calls, regexp_replace(source, E'''[^'']*''|"[^"]*"|=>|\\mselect\\M', '', 'gi') rest
+        UNION
+        -- An identity, or an owned sequence that the application calls itself.
+        SELECT rel, att, 'sequence', seqrelid, NULL, true
+        FROM columns JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
+        JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+        WHERE (rel, att) NOT IN (SELECT rel, att FROM calls)
+    )
+    SELECT rel::regclass, att, kind, seq::regclass, argument, is_bare FROM (
+        TABLE feeds
+        -- A partition or child is listed only where it differs from its parent.
+        EXCEPT
+        SELECT inhrelid, att, kind, seq, argument, is_bare FROM feeds JOIN pg_inherits ON inhparent = rel
+    ) roots
+$$;
+COMMENT ON FUNCTION distid_state.fed_columns IS
+    'Internal: the columns whose default, identity or trigger draws from a sequence, a tag or snowflakes';
+
+CREATE OR REPLACE FUNCTION distid_state.column_links() RETURNS
+    TABLE (from_rel regclass, from_att name, to_rel regclass, to_att name)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT target_rel, target_att, rel, att FROM distid_state.migration_foreign_keys()
+    UNION ALL
+    SELECT inhparent, attname, inhrelid, attname
+    FROM pg_inherits JOIN pg_attribute ON attrelid = inhrelid AND attinhcount > 0
+    JOIN pg_type type ON type.oid = atttypid AND typcategory = 'N'
+$$;
+COMMENT ON FUNCTION distid_state.column_links IS
+    'Internal: where the numbers of a column go next, by foreign key or inheritance';
+
+CREATE OR REPLACE FUNCTION distid_state.fed_keys() RETURNS TABLE (
+    rel regclass,
+    att name,
+    declared regtype,
+    kind text,
+    seq regclass,
+    is_bare boolean,
+    room bigint,     -- the largest value that the key and all its references can hold
+    narrowest text   -- the column that sets it
+)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE fed AS MATERIALIZED (SELECT DISTINCT rel, att, kind, seq, is_bare FROM distid_state.fed_columns()),
+    links AS MATERIALIZED (SELECT * FROM distid_state.column_links()),
+    reached (rel, att, holder_rel, holder_att) AS (
+        SELECT rel, att, rel, att FROM fed
+        UNION
+        SELECT rel, att, to_rel, to_att FROM reached JOIN links ON (from_rel, from_att) = (holder_rel, holder_att)
+    ),
+    rooms AS MATERIALIZED (
+        SELECT type.oid AS type, room
+        FROM pg_type type JOIN (
+            VALUES ('int2'::regtype, 32767), ('int4', 2147483647), ('int8', 9223372036854775807)
+        ) integers (base, room) ON base = CASE typtype WHEN 'd' THEN distid_state.migration_base_type(type.oid)
+                                                       ELSE type.oid END
+    ),
+    limits AS (
+        SELECT DISTINCT ON (rel, att) rel, att, room,
+               format('column %s.%I (%s)', holder_rel, holder_att, atttypid::regtype) AS narrowest
+        FROM reached JOIN pg_attribute ON (attrelid, attname) = (holder_rel, holder_att)
+        JOIN rooms ON type = atttypid
+        ORDER BY rel, att, room, (holder_rel, holder_att) <> (rel, att), attinhcount, holder_rel, holder_att
+    )
+    SELECT rel, att, atttypid::regtype, kind, seq, is_bare, room, narrowest
+    FROM fed JOIN limits USING (rel, att) JOIN pg_attribute ON (attrelid, attname) = (rel, att)
+    WHERE atttypid IN (SELECT type FROM rooms)
+$$;
+COMMENT ON FUNCTION distid_state.fed_keys IS
+    'Internal: the integer columns that a generator feeds, with the narrowest column that holds their values';
+
+CREATE OR REPLACE FUNCTION distid_state.key_gauges() RETURNS TABLE (
+    rel regclass, att name, declared regtype, kind text, seq regclass, highest bigint, ceiling bigint,
+    share_used float8, limited_by text, by_column boolean, is_full boolean, cycles boolean, is_bare boolean,
+    obstacle text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- A descending sequence is mirrored, so that one rule serves both directions.
+    SELECT rel, att, declared, kind, seq,
+           CASE WHEN last_id IS NOT NULL OR next_id <> seqstart THEN coalesce(last_id, next_id - seqincrement) END::bigint,
+           (direction * ceiling)::bigint,
+           CASE WHEN obstacle IS NOT NULL THEN NULL
+                WHEN direction * next_id > ceiling THEN 1
+                ELSE greatest(coalesce(direction * last_id, direction * next_id - 1) - floor + 1, 0)
+                     / (ceiling - least(floor, ceiling) + 1) END::float8,
+           CASE WHEN by_column THEN narrowest WHEN kind = 'tag' THEN format('tag %L', relname)
+                ELSE format('sequence %s', seq) END,
+           by_column,
+           direction * next_id > ceiling,
+           seqcycle AND own_end <= column_end,
+           is_bare,
+           obstacle
+    FROM distid_state.fed_keys() JOIN pg_sequence ON seqrelid = seq JOIN pg_class ON oid = seq,
+    sign(seqincrement::numeric) direction,
+    LATERAL (
+        SELECT CASE direction WHEN 1 THEN seqmax ELSE -seqmin::numeric END AS own_end,
+               CASE direction WHEN 1 THEN room ELSE room::numeric + 1 END AS column_end,
+               CASE WHEN kind = 'tag' THEN seqstart WHEN direction = 1 THEN seqmin
+                    ELSE -seqmax::numeric END AS own_floor
+    ) ends,
+    LATERAL (
+        SELECT least(own_end, column_end) AS ceiling, column_end <= own_end AS by_column,
+               CASE WHEN column_end <= own_end THEN greatest(least(own_floor, 1), -column_end) ELSE own_floor END AS floor
+    ) span,
+    distid_state.sequence_position(seq)
+$$;
+COMMENT ON FUNCTION distid_state.key_gauges IS
+    'Internal: how full each key is that a sequence or tag feeds, and whether its next number fails';
+
+CREATE OR REPLACE FUNCTION @extschema@.key_headroom() RETURNS TABLE (
+    tbl regclass, col name, type regtype, highest bigint, ceiling bigint, share_used float8, limited_by text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT rel, att, declared, highest, ceiling, share_used, limited_by FROM distid_state.key_gauges()
+    ORDER BY share_used DESC NULLS LAST, abs(ceiling::numeric), rel::text, att
+$$;
+COMMENT ON FUNCTION @extschema@.key_headroom() IS
+    'Every integer key that a sequence, identity or tag feeds, fullest first; scans no table';
