@@ -60,6 +60,17 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.snowflake_key_findings IS 'Internal: the keys that are too narrow for their snowflakes';
 
+CREATE OR REPLACE FUNCTION distid_state.widening_findings() RETURNS
+    TABLE (severity text, subject text, problem text, remedy text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'warning', attrelid::regclass::text, 'An online widening of one of its columns is not finished.',
+           'Unless it is running now, run the rest of key_widening_plan, or call key_widening_cancel.'
+    FROM pg_description JOIN pg_attribute ON (attrelid, attnum) = (objoid, objsubid)
+    WHERE classoid = 'pg_class'::regclass AND attinhcount = 0 AND starts_with(description, 'distid: ')
+      AND (description = distid_state.widening_mark() OR distid_state.widening_saved(attrelid, attname) IS NOT NULL)
+$$;
+COMMENT ON FUNCTION distid_state.widening_findings IS 'Internal: the tables that are halfway through a widening';
+
 CREATE OR REPLACE FUNCTION distid_state.default_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -169,7 +180,7 @@ BEGIN
     -- A part that fails must not hide what the others find.
     FOREACH part IN ARRAY ARRAY[
         'snowflake_findings', 'server_problems', 'layout_findings', 'key_findings', 'snowflake_key_findings',
-        'default_findings', 'tag_findings', 'partition_findings']
+        'widening_findings', 'default_findings', 'tag_findings', 'partition_findings']
     LOOP
         BEGIN
             EXECUTE format('SELECT jsonb_agg(found) FROM distid_state.%I() found', part) INTO more;
@@ -178,7 +189,7 @@ BEGIN
             findings := findings || jsonb_build_object(
                 'severity', 'warning', 'subject', 'distid_check',
                 'problem', format('A part of the check could not run: %s.', SQLERRM),
-                'remedy', 'Mend the errors beside this one, or try again when no DDL is running.');
+                'remedy', 'Fix the errors listed with this one, or try again when no DDL is running.');
         END;
     END LOOP;
     RETURN QUERY

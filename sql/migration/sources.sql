@@ -43,10 +43,12 @@ LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
     -- The search_path of the code is unknown. A bare name means the sequence in the code's own schema,
     -- or else any. to_regclass would need rights on the schema.
     WITH names (parts) AS (
-        SELECT parse_ident(replace(found[1], '''''', ''''))
+        SELECT ARRAY(
+            SELECT CASE WHEN starts_with(part, '"') THEN replace(substr(part, 2, length(part) - 2), '""', '"')
+                        ELSE lower(part COLLATE "C") END
+            FROM unnest(found) quoted, replace(quoted, '''''', '''') part WHERE part IS NOT NULL)
         FROM regexp_matches(source, format(
-            E'(?:next|curr|set)val\\s*\\([(\\s]*''+((?:%1$s\\.)?%1$s)''',
-            E'(?:(?:"[^"]+")+|[[:alpha:]_][\\w$]*)'), 'gi') found
+            E'(?:next|curr|set)val\\s*\\([(\\s]*''+(?:%1$s\\.)?%1$s''', '((?:"[^"]+")+|[^''". ]+)'), 'gi') found
     )
     SELECT DISTINCT seq::regclass FROM names, LATERAL (
         SELECT class.oid AS seq FROM pg_class class JOIN pg_namespace schema ON schema.oid = relnamespace

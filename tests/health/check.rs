@@ -5,6 +5,7 @@ use support::*;
 use crate::shop::*;
 
 in_both_editions!(
+    the_remedy_for_a_full_key_from_start_to_end,
     more_tags_than_a_dump_can_lock,
     a_layout_in_its_last_year_and_past_it,
     it_draws_nothing_locks_no_tag_and_waits_for_no_ddl,
@@ -155,6 +156,28 @@ fn missing_partitions(edition: Edition) {
             remedy: "CREATE TABLE rest PARTITION OF eu DEFAULT",
         },
     ]);
+}
+
+fn the_remedy_for_a_full_key_from_start_to_end(edition: Edition) {
+    let (_server, mut owner) = shop_of(edition, edition.builder());
+    owner.run(
+        "CREATE TABLE orders (id serial PRIMARY KEY); SELECT setval('orders_id_seq', 2147483647)",
+    );
+    let remedy = owner.text("SELECT remedy FROM distid_check()");
+    let plan = &remedy[remedy.find("key_widening_plan").expect("a call")..remedy.len() - 1];
+    let statements = format!("SELECT statement FROM {plan} WHERE statement IS NOT NULL");
+    let statements: Vec<String> = owner.column(&statements);
+    let (last, others) = statements.split_last().expect("statements");
+    for statement in others {
+        owner.run(statement);
+        assert_contains(
+            owner.text(CHECK),
+            &["warning|public.orders|An online widening"],
+        );
+    }
+    owner.run(last);
+    assert_findings(&mut owner, &[]);
+    assert_eq!(owner.one::<i64>(INSERT), 2147483648);
 }
 
 fn more_tags_than_a_dump_can_lock(edition: Edition) {
