@@ -96,7 +96,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     readers (who, rel, att, source) AS (
         SELECT pg_describe_object(class, object, 0) COLLATE "C", rel, att, source COLLATE "C" FROM entries
         UNION
-        SELECT who, rel, att, functions.source
+        SELECT who, rel, att, distid_state.function_source(func)
         FROM readers JOIN functions ON distid_state.mentions(readers.source, name)
         WHERE readers.source ~* (distid_state.name_pattern(name) || E'\\s*\\(')
     )
@@ -120,17 +120,26 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
        OR source ~* format(E'%s\\s*:?=[^;,=]*%s', field, value)
        OR source ~* format(E'%s\\s*(\\.\\s*%s\\s*%%type|%%rowtype)', target, field) AND short.att = readers.att
        -- An INSERT that names the column, or names none. A short string counts only beside the key.
-       OR source ~* format(E'insert\\s+into\\s+([\\w"]+\\.)?%s\\s*(\\([^)]*%s|values|select|table)%s',
+       OR source ~* format(E'insert\\s+into\\s+([\\w"]+\\.)?%s\\s*(as\\s+\\w+\\s*)?'
+                           '([(][^)]*%s|[( ]*(values|select|table|with|overriding))%s',
                            target, field, CASE WHEN NOT is_number THEN '[^;]*' || value END)
     UNION
     SELECT who, rel, att, doubt FROM readers, LATERAL (VALUES
         ('an int variable or cast', E'\\m(int[24]?|integer|smallint)\\M'),
         ('a statement that it builds as text', E'\\mexecute\\M'),
         ('a string of fixed length', E'\\m(lpad|rpad|to_char|left|right|substr|substring)\\s*\\([(\\s]*' || value),
+        ('a product or a comparison with a constant',
+         format(E'%1$s\\s*(\\*|<<|[<>]=?\\s*\\d\\d|(not\\s+)?between)|\\*\\s*%1$s', value)),
         ('a two-argument advisory lock',
          format(E'advisory\\w+\\s*\\(([^;()]*,\\s*%1$s|\\s*%1$s\\s*,)', value))
     ) patterns (doubt, pattern)
     WHERE source ~* pattern
+    UNION
+    -- Such a column takes the key alone, but perhaps not with a prefix.
+    SELECT who, rel, att, format('column %s.%I (%s)', rel, attname, format_type(atttypid, atttypmod))
+    FROM readers JOIN pg_attribute ON attrelid = rel, distid_state.assignments(source, attname) statement
+    WHERE atttypid IN ('varchar'::regtype, 'bpchar'::regtype) AND atttypmod - 4 BETWEEN 19 AND 40
+      AND statement ~* value
     UNION
     SELECT who, rel, att, format('function %s', func)
     FROM readers JOIN distid_state.migration_short_arguments() ON distid_state.mentions(source, name)
@@ -178,6 +187,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                   func, min(reached.label)),
            'If that holds the key, change it to bigint.'
     FROM distid_state.user_functions() JOIN pg_proc proc ON proc.oid = func
+    CROSS JOIN distid_state.function_source(func) source
     JOIN reached ON is_root AND distid_state.mentions(source, relname)
     WHERE func NOT IN (SELECT func FROM named_arguments)
       AND (distid_state.mentions(source, att)
@@ -193,7 +203,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     LEFT JOIN pg_policy policy ON (policy.tableoid, policy.oid) = (classid, objid),
     distid_state.name_pattern(att) field
     WHERE CASE classid
-        WHEN 'pg_rewrite'::regclass THEN pg_get_ruledef(objid) ~ (field || E'(\\)+::\\w+)*\\)+::(integer|smallint)')
+        WHEN 'pg_rewrite'::regclass
+        THEN pg_get_ruledef(objid) ~ (field || E'((\\)+::\\w+)*\\)+::(integer|smallint)| <=? ''?[0-9])')
         WHEN 'pg_policy'::regclass
         THEN concat(pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
              ~ format(E'::(integer|smallint)|%s <=? ''?[0-9]', field)

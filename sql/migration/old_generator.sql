@@ -19,8 +19,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM triggers
     WHERE NOT assigns AND source <> 'autoinc' AND source !~* 'snowflake_next'
       AND (col = ANY (arguments)
-           OR source ~* E'\\mnextval\\M' AND source ~* E'\\mnew\\s*:?=|\\minto\\s+new\\M(?!\\s*\\.)|\\$_TD|TD\\['
-           OR source ~* E'\\mreturn\\s+(?!new\\M|null\\M|old\\M)\\w+\\s*;')
+           -- It replaces the whole row, or is in another language.
+           OR source ~* E'\\mnew\\s*:=|\\minto\\s+new\\M(?!\\s*\\.)|\\mreturn\\s+(?!new\\M|null\\M|old\\M)\\w+\\s*;'
+           OR source ~ E'\\mMODIFY\\M')
 $$;
 COMMENT ON FUNCTION distid_state.migration_key_triggers IS
     'Internal: the triggers that set a key, or with a NULL code those that may';
@@ -72,7 +73,7 @@ CREATE OR REPLACE FUNCTION distid_state.migration_sequence_mentions(tbl regclass
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH sources (who, source) AS MATERIALIZED (
         SELECT format('Function %s', func), concat_ws(' ', pg_get_function_arguments(func), source)
-        FROM distid_state.user_functions()
+        FROM distid_state.user_functions(), distid_state.function_source(func) source
         UNION ALL
         SELECT format('Trigger %I on %s', tgname, tgrelid::regclass), replace(encode(tgargs, 'escape'), E'\\000', ' ')
         FROM pg_trigger WHERE tgnargs > 0 AND tgparentid = 0

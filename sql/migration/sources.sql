@@ -27,9 +27,9 @@ $$;
 COMMENT ON FUNCTION distid_state.function_source IS 'Internal: a function''s body without its comments';
 
 CREATE OR REPLACE FUNCTION distid_state.user_functions() RETURNS
-    TABLE (func regprocedure, name name, home oid, source text)
+    TABLE (func regprocedure, name name)
 LANGUAGE sql STABLE ROWS 100 SET search_path = pg_catalog, pg_temp AS $$
-    SELECT proc.oid::regprocedure, proname, pronamespace, distid_state.function_source(proc.oid)
+    SELECT proc.oid::regprocedure, proname
     FROM pg_proc proc JOIN pg_namespace schema ON schema.oid = pronamespace
     WHERE nspname !~ '^(pg_catalog|information_schema|distid_state|distid_coordinator)$'
       AND strpos(prosrc, 'distid_state.') = 0

@@ -13,7 +13,7 @@ in_both_editions!(
 fn with_plan(owner: &mut Client, schema: &str, judge: impl FnOnce(&mut Client, String)) {
     let orders = match schema.contains("CREATE TABLE orders (") {
         true => "",
-        false => "CREATE TABLE orders (id serial PRIMARY KEY, code text);",
+        false => "CREATE TABLE orders (id serial PRIMARY KEY, code varchar(20));",
     };
     owner.run(&format!("BEGIN; {orders} {schema}"));
     let findings = owner.text(FINDINGS);
@@ -136,6 +136,13 @@ fn a_trigger_that_puts_the_key_in_a_narrow_place_is_warned_of() {
         ),
         ("BEGIN PERFORM relay(NEW.id)", "public.audit.about"),
         ("BEGIN PERFORM note(NEW.id)", "public.note(integer)"),
+        (
+            "BEGIN INSERT INTO audit AS a (about) VALUES (NEW.id)",
+            "public.audit.about",
+        ),
+        ("BEGIN NEW.code := 'ORDER-' || NEW.id", "public.orders.code"),
+        ("BEGIN PERFORM NEW.id * 1000", "a product"),
+        ("BEGIN ASSERT NEW.id < 1000000", "a comparison"),
         ("DECLARE n integer; BEGIN n := NEW.id", "an int variable"),
         (
             "BEGIN NEW.code := lpad(NEW.id::text, 8, '0')",
@@ -172,6 +179,10 @@ fn a_trigger_that_puts_the_key_in_a_narrow_place_is_warned_of() {
         ),
         (
             "CREATE VIEW v AS SELECT id::numeric::int FROM orders",
+            "view public.v",
+        ),
+        (
+            "CREATE VIEW v AS SELECT id FROM orders WHERE id < 1000 WITH CHECK OPTION",
             "view public.v",
         ),
         (
