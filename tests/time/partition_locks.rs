@@ -1,0 +1,81 @@
+//! `snowflake_partitions` beside an application. Both editions run the same SQL here.
+
+use std::thread;
+
+use support::*;
+
+use crate::extension;
+use crate::partitions::{EVENTS, names};
+
+const INSERT: &str = "INSERT INTO events DEFAULT VALUES RETURNING id";
+
+#[test]
+fn a_long_reader_puts_off_detaching_but_neither_new_partitions_nor_inserts() {
+    let site = extension(Server::builder().fake_clock());
+    site.set_time("2025-06-15");
+    site.connect().run(&format!(
+        "{EVENTS}; CALL snowflake_partitions('events', '1 month', 0)"
+    ));
+    // Timeouts work only on the real clock.
+    site.server.set_clock(0.0);
+    let (mut session, notices) = site.connect_with_notices();
+    session.run("CALL snowflake_partitions('events', '1 year', 1)");
+    let before = names(&mut session).len();
+    let mut reader = site.connect();
+    reader.run("BEGIN; TABLE events");
+
+    // Behind a lock request that waited for the reader, these would time out.
+    let mut writer = site.connect();
+    writer.run("SET lock_timeout = '2s'");
+    let load = Load::start([writer], INSERT, &[]);
+    let job = "CALL snowflake_partitions('events', '1 year', 2, '1 day')";
+    session.run(job);
+    load.await_ids();
+    assert_eq!(notices.take().last().unwrap().code().code(), "55P03");
+    let after = names(&mut session);
+    assert!(
+        after.len() > before && after[0] == "events_2025_06",
+        "{after:?}"
+    );
+
+    reader.run("COMMIT");
+    session.run(job);
+    assert_eq!(names(&mut session), after[1..]);
+    assert_no_repeat(load.finish().concat());
+}
+
+#[test]
+fn it_gives_up_on_a_table_that_stays_locked_and_can_be_cancelled() {
+    let site = extension(Server::builder());
+    let mut holder = site.connect();
+    holder.run(EVENTS);
+    holder.run("BEGIN; LOCK events IN SHARE MODE");
+    let call = "CALL snowflake_partitions('events', '1 month')";
+    let mut session = site.connect();
+    session.pg_error(
+        &format!("SET LOCAL statement_timeout = 500; {call}"),
+        "57014",
+    );
+    assert_contains(
+        session.error(call, "55P03"),
+        &["could not lock public.events"],
+    );
+    assert!(names(&mut session).is_empty());
+
+    // With nothing to do, it needs no lock.
+    holder.run("COMMIT; CALL snowflake_partitions('events', '1 year')");
+    holder.run("BEGIN; LOCK events IN SHARE MODE");
+    session.run(call);
+}
+
+#[test]
+fn calls_at_the_same_time_make_each_partition_once() {
+    let site = extension(Server::builder());
+    site.connect().run(EVENTS);
+    thread::scope(|scope| {
+        for mut session in [(); 4].map(|()| site.connect()) {
+            scope.spawn(move || session.run("CALL snowflake_partitions('events', '100 years', 0)"));
+        }
+    });
+    assert_eq!(names(&mut site.connect()), ["events_2000"]);
+}
