@@ -18,10 +18,10 @@ all_but() {
     done
 }
 
-# Reads SQL, and prints "name(type, type)" for each routine that it makes in a schema that matches $1.
+# Reads SQL, and prints "name(type, type)" for each routine that it makes in the target schema.
 routines() {
     sed 's/--.*//' | tr -s '\n ' ' ' |
-        grep -oE "CREATE OR REPLACE (FUNCTION|PROCEDURE|AGGREGATE) ($1)\.[a-z0-9_]+ ?\(([^()]|\(\))*\)" |
+        grep -oE 'CREATE OR REPLACE (FUNCTION|PROCEDURE) @extschema@\.[a-z0-9_]+ ?\(([^()]|\(\))*\)' |
         sed -E "s/^([A-Z]+ ){4}//; s/ DEFAULT ('[^']*'|\(\)|[^,()'])*//g; s/ ?\( ?/(/; s/ \)/)/" |
         sed -E 's/(, )?OUT [^,)]*//g; s/(\(|, )((IN|INOUT|VARIADIC) )?"?[a-z0-9_]+"? ([a-z"])/\1\4/g'
 }
@@ -41,7 +41,7 @@ portable)
         "Give a name of lower-case letters, digits and underscores."
     body=$(all_but extension)
     printf '%s\n\n' "$(<editions/load_begin.sql)" "$body" "$(<editions/load_end.sql)" | sed "
-        s/@public_routines@/$(routines @extschema@ <<<"$body" | as_array)/
+        s/@public_routines@/$(routines <<<"$body" | as_array)/
         s/@public_views@/$(views <<<"$body" | as_array)/
         s/@extschema@/$schema/g
         s/@version@/$VERSION/"
@@ -49,7 +49,8 @@ portable)
 adoption)
     body=$(all_but portable)
     printf '%s\n\n' "$(<editions/adopt_begin.sql)" "$body" "$(<editions/adopt_end.sql)" | sed "
-        s/@routines@/$(routines '@extschema@|distid_[a-z]+' <<<"$body" | as_array)/"
+        s/@public_routines@/$(routines <<<"$body" | as_array)/
+        s/@version@/$VERSION/"
     ;;
 *) die "usage: $0 extension | portable [SCHEMA] | adoption" ;;
 esac

@@ -26,6 +26,10 @@ script=$extension/distid--$VERSION.sql
 for steps in sql/updates/*.sql; do
     cat "$steps" "$script" >"$extension/distid--$(basename "$steps" .sql)--$VERSION.sql"
 done
+# The portable edition counts as a version of its own, which only a superuser may name.
+echo 'trusted = false' >"$extension/distid--portable.control"
+cp sql/editions/adopt_check.sql "$extension/distid--portable.sql"
+"$SCRIPTS/assemble.sh" adoption >"$extension/distid--portable--$VERSION.sql"
 install -m 644 LICENSE "$bundle"
 sed "s/@PG_MAJOR@/$PG_MAJOR/" "$SCRIPTS/bundle-install.sh" >"$bundle/install.sh"
 chmod 755 "$bundle/install.sh"

@@ -44,8 +44,8 @@ Priority: optional
 Installed-Size: $size
 Depends: $depends
 Description: $(sed -n 's/^description = "\(.*\)"$/\1/p' "$ROOT/Cargo.toml")
- Add distid to shared_preload_libraries, set distid.worker_id, restart the
- server and run CREATE EXTENSION distid.
+ Run CREATE EXTENSION distid, and give the server its distid.worker_id.
+ No restart is needed.
 CONTROL
 
 deb=$out/${name}_${VERSION}_$(dpkg --print-architecture).deb

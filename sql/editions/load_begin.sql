@@ -27,6 +27,7 @@ DECLARE
     installer regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state');
     ours oid[] := '{}';
     taken text;
+    elsewhere regnamespace;
 BEGIN
     IF coalesce(current_setting('distid_portable.check_function_bodies', true), '') = '' THEN
         RAISE no_active_sql_transaction USING
@@ -52,6 +53,13 @@ BEGIN
 
     IF to_regprocedure('distid_state.members()') IS NOT NULL THEN
         ours := ARRAY(SELECT objid FROM distid_state.members());
+    END IF;
+    elsewhere := (SELECT pronamespace FROM pg_proc WHERE oid = ANY (ours) AND proname = 'distid_configure');
+    IF elsewhere <> '@extschema@'::regnamespace THEN
+        RAISE duplicate_object USING
+            MESSAGE = format('this database has distid in the schema %s', elsewhere),
+            DETAIL = 'This file is for the schema @extschema@.',
+            HINT = format('Use the file that make portable SCHEMA=%s writes.', elsewhere);
     END IF;
     SELECT string_agg(name, ', ') INTO taken
     FROM (

@@ -38,7 +38,8 @@ BEGIN
     mark := distid_state.lock_mark('distid_state.mark');
     IF distid_state.configured_worker() IS NULL THEN
         PERFORM distid_state.check_layout();
-    ELSIF distid_state.stored_layout() <> distid_state.configured_layout() THEN
+    ELSIF pg_sequence_last_value('distid_state.layout_bits') IS NOT NULL
+        AND NOT distid_state.layout_is_stored(distid_state.configured_layout()) THEN
         PERFORM distid_state.next_tick(distid_state.configured_layout(), mark, 0);
         PERFORM distid_state.close_tick(), distid_state.store_layout(distid_state.configured_layout());
     END IF;
@@ -50,7 +51,7 @@ EXCEPTION
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'new snowflake layout would not continue above the database''s IDs',
             DETAIL = format('Under "%s" the database has reserved IDs up to %s, and "%s" has no larger ID for the present time, %s.',
-                distid_state.layout_text(distid_state.stored_layout()), mark,
+                distid_state.layout_text(distid_state.sound_layout()), mark,
                 distid_state.layout_text(distid_state.configured_layout()), clock_timestamp()),
             HINT = 'Go back to the database''s layout, or choose one with larger IDs, such as one with an earlier epoch.';
 END

@@ -28,8 +28,8 @@ COMMENT ON FUNCTION distid_state.configured_worker IS 'Internal: the worker ID t
 COMMENT ON FUNCTION distid_state.configured_layout IS 'Internal: the layout that distid_configure() was given';
 COMMENT ON FUNCTION distid_state.configured_shards IS 'Internal: the shard IDs that distid_configure() was given';
 
--- Some tools add one number to every sequence, or give all one value. Neither leaves a layout that
--- anybody chose, so the configured one stands in.
+-- Some tools add one number to every sequence. If both of these differ by the same from the configured
+-- layout, they still stand for it.
 CREATE OR REPLACE FUNCTION distid_state.stored_layout() RETURNS distid_state.layout
 STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -39,7 +39,7 @@ DECLARE
 BEGIN
     IF epoch_ms IS NULL OR digits IS NULL THEN
         RETURN NULL;
-    ELSIF epoch_ms::numeric - digits = l.epoch_ms - distid_state.layout_digits(l) OR epoch_ms = digits THEN
+    ELSIF epoch_ms::numeric - digits = l.epoch_ms - distid_state.layout_digits(l) THEN
         RETURN l;
     END IF;
     l := distid_state.layout_of(epoch_ms, digits);
@@ -47,13 +47,23 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the database''s stored snowflake layout is damaged',
             DETAIL = format('layout_epoch is %s and layout_bits is %s.', epoch_ms, digits),
-            HINT = 'Run SELECT setval(''distid_state.layout_bits'', 0, false), and the next ID stores '
-                'the layout that distid_configure() was given.';
+            HINT = 'Check the layout that distid_configure() was given. Then call snowflake_accept_layout(), '
+                'and snowflake_advance() with the highest key.';
     END IF;
     RETURN l;
 END
 $$;
 COMMENT ON FUNCTION distid_state.stored_layout IS 'Internal: the layout of this database''s IDs; NULL before the first';
+
+CREATE OR REPLACE FUNCTION distid_state.sound_layout() RETURNS distid_state.layout
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN distid_state.stored_layout();
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION distid_state.sound_layout IS 'Internal: the stored layout, or NULL if that is damaged';
 
 CREATE OR REPLACE FUNCTION distid_state.own_layout() RETURNS distid_state.layout
 STABLE PARALLEL SAFE RETURN coalesce(distid_state.stored_layout(), distid_state.configured_layout());
@@ -167,7 +177,7 @@ BEGIN
     -- takes one on the mark before its first ID. So this waits for those that have drawn, and
     -- changes nothing.
     ALTER SEQUENCE distid_state.mark OWNED BY NONE;
-    stored := distid_state.stored_layout();
+    stored := distid_state.sound_layout();
     PERFORM distid_state.store_layout(stored), distid_state.close_tick();
     PERFORM distid_state.store_settings(worker_id, l, shards);
     IF stored <> l THEN

@@ -25,8 +25,8 @@ CREATE OR REPLACE FUNCTION distid_state.may_use(l distid_state.layout, mark bigi
 RETURN place >> l.sequence_bits = (mark >> distid_state.time_shift(l)) << l.worker_bits
     -- The tick has not ended, and it starts at most a second from now.
     AND width_bucket(
-        date_part('epoch', clock_timestamp()) * 1000 - l.epoch_ms - (mark >> distid_state.time_shift(l))::float8 * l.tick_ms,
-        -1000::float8, l.tick_ms, 1) = 1;
+        date_part('epoch', clock_timestamp()) - (mark >> distid_state.time_shift(l))::float8 * (l.tick_ms / 1000.0),
+        (l.epoch_ms - 1000) / 1000::float8, (l.epoch_ms + l.tick_ms) / 1000::float8, 1) = 1;
 COMMENT ON FUNCTION distid_state.may_use IS 'Private: whether a position lies in the open tick, and the clock allows it';
 
 CREATE OR REPLACE FUNCTION distid_state.id_at(l distid_state.layout, place bigint, worker_id bigint) RETURNS bigint
@@ -76,19 +76,21 @@ $$;
 COMMENT ON FUNCTION distid_state.next_tick IS
 'Internal: the tick for the snowflake after an ID, and how long that must wait';
 
-CREATE OR REPLACE FUNCTION distid_state.open_tick() RETURNS bigint
+CREATE OR REPLACE FUNCTION distid_state.open_tick(worker_id bigint) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l distid_state.layout := distid_state.configured_layout();
     mark bigint;
     place bigint;
+    is_stored boolean;
     next record;
     waited_ms numeric := 0;
 BEGIN
     LOOP
         BEGIN
             mark := distid_state.lock_mark('distid_state.mark');
-            IF NOT distid_state.layout_is_stored(l) OR distid_state.configured_worker() IS NULL THEN
+            is_stored := distid_state.layout_is_stored(l);
+            IF NOT is_stored OR worker_id IS NULL THEN
                 PERFORM distid_state.check_layout();
             END IF;
             place := nextval('distid_state.tick_position');
@@ -97,7 +99,7 @@ BEGIN
                 next := distid_state.next_tick(l, greatest(mark, place), waited_ms);
                 place := NULL;
                 IF next.wait_ms = 0 THEN
-                    IF NOT distid_state.layout_is_stored(l) THEN
+                    IF NOT is_stored THEN
                         PERFORM distid_state.store_layout(l);
                     END IF;
                     -- A tick starts somewhere in its lower half, so that id % n spreads at low traffic.
@@ -109,7 +111,7 @@ BEGIN
             RAISE SQLSTATE 'DI000';
         EXCEPTION WHEN SQLSTATE 'DI000' THEN
             IF place IS NOT NULL THEN
-                RETURN place;
+                RETURN distid_state.id_at(l, place, worker_id);
             END IF;
         END;
         -- In short sleeps, so that a corrected clock is soon noticed.
@@ -118,7 +120,14 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION distid_state.open_tick IS 'Private: a usable position, in a new tick if need be';
+COMMENT ON FUNCTION distid_state.open_tick IS 'Private: the next snowflake, in a new tick if need be';
+
+CREATE OR REPLACE FUNCTION distid_state.issue(l distid_state.layout, mark bigint, place bigint, worker_id bigint)
+RETURNS bigint
+RETURN setval('distid_state.last_id', CASE
+    WHEN distid_state.may_use(l, mark, place) THEN distid_state.id_at(l, place, worker_id)
+    ELSE distid_state.open_tick(worker_id) END);
+COMMENT ON FUNCTION distid_state.issue IS 'Private: the next snowflake, from a position if that is usable';
 
 CREATE OR REPLACE FUNCTION distid_state.refuse_shard(worker_id bigint) RETURNS bigint
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -142,11 +151,7 @@ DECLARE
     mark bigint := pg_catalog.pg_sequence_last_value('distid_state.mark');
     place bigint := pg_catalog.nextval('distid_state.tick_position');
 BEGIN
-    IF distid_state.may_use(distid_state.configured_layout(), mark, place) IS NOT TRUE THEN
-        place := distid_state.open_tick();
-    END IF;
-    RETURN pg_catalog.setval('distid_state.last_id',
-        distid_state.id_at(distid_state.configured_layout(), place, distid_state.configured_worker()));
+    RETURN distid_state.issue(distid_state.configured_layout(), mark, place, distid_state.configured_worker());
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_next() IS 'The next snowflake ID';
@@ -160,11 +165,8 @@ BEGIN
     IF (worker_id OPERATOR(pg_catalog.=) distid_state.configured_worker()
         OR worker_id OPERATOR(pg_catalog.<@) distid_state.configured_shards()) IS NOT TRUE THEN
         RETURN distid_state.refuse_shard(worker_id);
-    ELSIF distid_state.may_use(distid_state.configured_layout(), mark, place) IS NOT TRUE THEN
-        place := distid_state.open_tick();
     END IF;
-    RETURN pg_catalog.setval('distid_state.last_id',
-        distid_state.id_at(distid_state.configured_layout(), place, worker_id));
+    RETURN distid_state.issue(distid_state.configured_layout(), mark, place, worker_id);
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_next(bigint) IS

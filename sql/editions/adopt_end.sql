@@ -1,0 +1,79 @@
+-- The state of the portable edition goes into the new schemas.
+
+SELECT setval('distid_state.' || name, value)
+FROM unnest(ARRAY['mark', 'layout_epoch', 'layout_bits']) AS name,
+    pg_sequence_last_value('distid_state_portable.' || name) AS value
+WHERE value IS NOT NULL;
+
+-- There must be no GRANT on a tag here, which later dumps would take for part of the extension.
+DO $$
+DECLARE
+    tag record;
+BEGIN
+    FOR tag IN
+        SELECT c.oid::regclass AS sequence, replace(n.nspname, '_portable', '') AS schema
+        FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE n.nspname IN ('distid_tags_portable', 'distid_global_tags_portable') AND c.relkind = 'S'
+    LOOP
+        EXECUTE format('ALTER SEQUENCE %s OWNER TO pg_database_owner', tag.sequence);
+        EXECUTE format('ALTER SEQUENCE %s SET SCHEMA %I', tag.sequence, tag.schema);
+    END LOOP;
+END
+$$;
+
+-- Even planning a query runs the expressions of a table's indexes, checks and statistics.
+DO $$
+DECLARE
+    keys regclass;
+BEGIN
+    LOCK distid_state_portable.public_id_keys;
+    keys := 'distid_state_portable.public_id_keys'::text;
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = keys AND relkind = 'r' AND NOT relispartition)
+        OR ARRAY(SELECT CASE attgenerated WHEN '' THEN atttypid::regtype END FROM pg_attribute
+            WHERE attrelid = keys AND attnum > 0 AND NOT attisdropped ORDER BY attnum) <> '{text, bytea}'
+        OR EXISTS (SELECT FROM pg_index WHERE indrelid = keys AND (indexprs IS NOT NULL OR indpred IS NOT NULL))
+        OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = keys AND contype = 'c')
+        OR EXISTS (SELECT FROM pg_statistic_ext WHERE stxrelid = keys)
+    THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'table distid_state.public_id_keys has been changed',
+            DETAIL = 'Reading it could run its owner''s code as a superuser.',
+            HINT = 'Have its owner remove the added columns, indexes, checks and statistics.';
+    END IF;
+    INSERT INTO distid_state.public_id_keys (prefix, key)
+    SELECT prefix, key FROM ONLY distid_state_portable.public_id_keys;
+    DROP TABLE distid_state_portable.public_id_keys;
+END
+$$;
+
+-- Nothing here cascades, so whatever a user has built on these objects stops the update.
+DO $$
+BEGIN
+    DROP FUNCTION IF EXISTS @extschema@.distid_configure(int, text, text);
+    EXECUTE (
+        SELECT 'DROP ROUTINE ' || string_agg(oid::regprocedure::text, ', ')
+        FROM pg_proc WHERE pronamespace = 'distid_state_portable'::regnamespace);
+    DROP TYPE distid_state_portable.layout;
+    DROP SEQUENCE distid_state_portable.mark, distid_state_portable.layout_epoch, distid_state_portable.layout_bits,
+        distid_state_portable.tick_position, distid_state_portable.last_id;
+    DROP SCHEMA distid_state_portable, distid_tags_portable, distid_global_tags_portable, distid_coordinator_portable;
+END
+$$;
+
+-- A database that issues snowflakes must be able to go on.
+DO $$
+DECLARE
+    trouble record;
+BEGIN
+    IF pg_sequence_last_value('distid_state.mark') IS NOT NULL THEN
+        SELECT * INTO trouble FROM distid_state.snowflake_problem();
+        IF trouble.code IS NOT NULL THEN
+            RAISE USING
+                ERRCODE = trouble.code,
+                MESSAGE = 'snowflake_next() would fail in the extension',
+                DETAIL = trouble.problem,
+                HINT = trouble.remedy;
+        END IF;
+    END IF;
+END
+$$;
