@@ -6,6 +6,7 @@ mod databases;
 mod first_call;
 mod inserts;
 mod memory;
+mod portable;
 mod preloading;
 mod refills;
 mod rights;

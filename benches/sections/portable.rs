@@ -1,0 +1,141 @@
+//! The portable edition, against the extension and the unprotected functions that people write.
+
+use std::time::Duration;
+
+use support::{Edition, Server, Sql};
+
+use crate::figures::{code, count, number};
+use crate::measure::{interleave, median, nanoseconds_a_row};
+use crate::pgbench::{Round, ratio};
+use crate::section::{Report, section};
+use crate::setup::Setup;
+
+section!("portable-calls", "Calls in the portable edition", calls);
+section!(
+    "portable-inserts",
+    "Inserts in the portable edition",
+    inserts
+);
+
+const TAG: &str = "SELECT segment_create('order')";
+
+const UNPROTECTED: &str = "
+    CREATE SEQUENCE counter;
+    CREATE FUNCTION in_steps(OUT id bigint) LANGUAGE plpgsql AS $$
+    DECLARE
+        epoch bigint := 1735689600000;
+        worker int := 7;
+        count bigint;
+        ms bigint;
+    BEGIN
+        count := nextval('counter') % 4096;
+        ms := floor(extract(epoch FROM clock_timestamp()) * 1000);
+        id := (ms - epoch) << 22;
+        id := id | (worker << 12);
+        id := id | count;
+    END $$;
+    CREATE FUNCTION in_one() RETURNS bigint LANGUAGE plpgsql AS $$
+    BEGIN
+        RETURN ((floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint - 1735689600000) << 22)
+            | (7 << 12) | (nextval('counter') % 4096);
+    END $$";
+
+/// Each call, and how many of them a query makes. The baselines come first.
+const CALLS: [(&str, usize); 8] = [
+    ("in_steps()", 50_000),
+    ("in_one()", 50_000),
+    ("snowflake_next()", 50_000),
+    ("segment_next('order')", 5_000),
+    ("uuid_v7()", 20_000),
+    ("uuid_v5(uuid_namespace('dns'), n::text)", 1_000),
+    ("snowflake_time(n)", 10_000),
+    ("snowflake_time(n, 'twitter')", 10_000),
+];
+
+/// A server with the portable edition in the database `postgres`.
+fn start(setup: Setup) -> Server {
+    let server = setup.server();
+    let mut session = server.connect();
+    session.run("DROP EXTENSION distid");
+    Edition::Portable.install(&mut session);
+    session.run(&format!("{TAG}; {UNPROTECTED}"));
+    server
+}
+
+fn calls(setup: Setup) -> Report {
+    const ROUNDS: usize = 21;
+    let server = start(setup);
+    let (mut portable, mut extension) = (server.connect(), server.create_database("extension"));
+    extension.run(TAG);
+    let samples = interleave(&CALLS, ROUNDS, Duration::ZERO, |&(call, rows)| {
+        let rows = setup.count(rows);
+        let is_ours = !call.starts_with("in_");
+        let native = is_ours.then(|| nanoseconds_a_row(&mut extension, call, rows));
+        (native, nanoseconds_a_row(&mut portable, call, rows))
+    });
+    let lines = CALLS.iter().zip(&samples).map(|(&(call, _), rounds)| {
+        let against = |baseline: usize| match call {
+            "snowflake_next()" => {
+                let pairs = rounds.iter().zip(&samples[baseline]);
+                number(median(pairs.map(|(ours, theirs)| ours.1 / theirs.1)), 2)
+            }
+            _ => String::new(),
+        };
+        let native: Option<Vec<f64>> = rounds.iter().map(|round| round.0).collect();
+        [
+            code(call),
+            native.map_or_else(String::new, |native| number(median(native), 0)),
+            number(median(rounds.iter().map(|round| round.1)), 0),
+            against(0),
+            against(1),
+        ]
+    });
+    Report::new(
+        &format!("Nanoseconds a call, median of {ROUNDS} rounds."),
+        [
+            "Call",
+            "Extension",
+            "Plain SQL",
+            "Ratio to `in_steps()`",
+            "Ratio to `in_one()`",
+        ],
+        lines,
+    )
+}
+
+fn inserts(setup: Setup) -> Report {
+    let keys = ["bigserial", "snowflake_next()", "segment_next('order')"];
+    let (server, rounds) = (start(setup), setup.count(6));
+    for (table, key) in keys.iter().enumerate() {
+        let column = if table == 0 { "" } else { "bigint DEFAULT" };
+        let create = format!("CREATE TABLE t{table} (id {column} {key} PRIMARY KEY, n int)");
+        server.connect().run(&create);
+    }
+    let mut lines = Vec::new();
+    for clients in [1, 16] {
+        let runs = interleave(&[0, 1, 2], rounds, Duration::ZERO, |table| {
+            let insert = format!("INSERT INTO t{table} (n) VALUES (1)");
+            Round::run(&server, &insert, clients, "prepared")
+        });
+        lines.extend(keys.iter().zip(&runs).map(|(key, rounds)| {
+            [
+                count(clients),
+                code(key),
+                number(median(rounds.iter().map(|round| round.per_second)), 0),
+                number(ratio(rounds, &runs[0], |round| round.per_second), 2),
+                number(median(rounds.iter().map(|round| round.cpu)), 1),
+            ]
+        }));
+    }
+    Report::new(
+        &format!("Median of {rounds} rounds."),
+        [
+            "Clients",
+            "Key",
+            "Inserts a second",
+            "Ratio",
+            "CPU time each, µs",
+        ],
+        lines,
+    )
+}
