@@ -15,3 +15,4 @@ mod sustained;
 mod tags;
 mod tags_in_turn;
 mod transactions;
+mod widening;

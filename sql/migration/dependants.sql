@@ -41,9 +41,12 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
               AND NOT (classid = 'pg_class'::regclass AND refclassid = classid AND deptype = 'i')  -- TOAST tables
               AND (depth > 0 OR CASE classid::regclass
                   -- ALTER TABLE rebuilds indexes and constraints, but forgets the names and
-                  -- settings of partitions' indexes. The column keeps its default and sequence.
+                  -- settings of partitions' indexes, and statistics targets. The column keeps its
+                  -- default and sequence.
                   WHEN 'pg_class'::regclass THEN (
-                      SELECT relkind = 'I' OR relkind = 'i' AND online FROM pg_class WHERE oid = objid)
+                      SELECT relkind = 'I' OR relkind = 'i' AND (online OR EXISTS (
+                          SELECT FROM pg_attribute WHERE attrelid = objid AND attstattarget >= 0))
+                      FROM pg_class WHERE oid = objid)
                   WHEN 'pg_constraint'::regclass THEN (
                       SELECT online AND contype <> 'n' OR contype IN ('p', 'u') AND relkind = 'p'
                       FROM pg_constraint con JOIN pg_class class ON class.oid = conrelid WHERE con.oid = objid)

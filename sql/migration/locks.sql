@@ -22,6 +22,7 @@ DECLARE
     holders text[];
     pids int[];
     pause float8 := 0.002;
+    report_at timestamptz := clock_timestamp() + interval '5 s';
 BEGIN
     -- Watches from outside the lock's queue, until those who hold a lock now have ended.
     LOOP
@@ -39,6 +40,10 @@ BEGIN
                 MESSAGE = 'a transaction that the migration waits for is waiting for this one',
                 DETAIL = format('Processes %s hold locks on %s.', pids, rels),
                 HINT = 'Roll back, and run the migration first in its transaction.';
+        END IF;
+        IF clock_timestamp() > report_at THEN
+            RAISE INFO 'waiting for the transactions of processes % to end', pids;
+            report_at := clock_timestamp() + interval '1 min';
         END IF;
         PERFORM pg_sleep(pause);
         pause := least(pause * 1.5, 0.1);

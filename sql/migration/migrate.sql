@@ -218,15 +218,20 @@ COMMENT ON FUNCTION distid_state.migration_checked_statements IS
 CREATE OR REPLACE FUNCTION distid_state.migration_prepare(tbl regclass, col name) RETURNS text []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    -- Rows are read only under the locks: a weaker lock taken before them would deadlock two
-    -- migrations of one table.
-    statements text[] := distid_state.migration_checked_statements(tbl, col, read_rows => false);
+    statements text[];
     locking text;
     finding record;
 BEGIN
-    FOR finding IN SELECT * FROM distid_state.migration_warnings(tbl, col) WHERE statements <> '{}' LOOP
-        RAISE WARNING USING MESSAGE = finding.problem, HINT = finding.remedy;
-    END LOOP;
+    -- Two migrations of one table would wait for each other if either kept a weak lock from this
+    -- first look. So the block is rolled back, and rows are read only under the real locks.
+    BEGIN
+        statements := distid_state.migration_checked_statements(tbl, col, read_rows => false);
+        FOR finding IN SELECT * FROM distid_state.migration_warnings(tbl, col) WHERE statements <> '{}' LOOP
+            RAISE WARNING USING MESSAGE = finding.problem, HINT = finding.remedy;
+        END LOOP;
+        RAISE SQLSTATE 'DI000';
+    EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
+    END;
     -- Whatever happened while we waited must be judged too. If it takes other locks, start again.
     WHILE statements <> '{}' LOOP
         PERFORM distid_state.migration_check_isolation('snowflake_migrate');

@@ -72,16 +72,48 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE sends_updates AND relkind = 'r' AND (member = rel OR relispartition) AND NOT EXISTS (
         SELECT FROM pg_index WHERE indrelid = member AND indimmediate
           AND CASE relreplident WHEN 'i' THEN indisreplident WHEN 'n' THEN false ELSE indisprimary END)
-    UNION
-    SELECT '42601', format('Trigger %I on %s inserts a whole row by position, and a widening adds and moves columns.',
-                           tgname, rel),
-           format('Name the columns in function %s first.', tgfoid::regprocedure)
-    FROM columns JOIN pg_trigger ON tgrelid = rel JOIN pg_proc proc ON proc.oid = tgfoid
-    WHERE tgparentid = 0 AND tgenabled <> 'D'
-      AND prosrc ~* E'insert\\s+into[^;]*(select|values\\s*[(]|,)\\s*[(]?(new|old)[)]?[.][*]'
 $$;
 COMMENT ON FUNCTION distid_state.widening_online_blockers IS
     'Internal: what stops an online widening, but would not stop a rewrite';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_position_blockers(tbl regclass, col name) RETURNS
+    TABLE (code text, problem text, remedy text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- A widening adds and moves columns. These functions would then fail, or mix values up.
+    WITH tables AS (
+        SELECT rel, reltype, relname, EXISTS (
+                   SELECT FROM pg_attribute WHERE attrelid = rel AND attnum > num AND NOT attisdropped
+                     AND attname <> ALL (atts || shadows)) AS is_reordered
+        FROM (SELECT rel, min(num) AS num, array_agg(att) AS atts, array_agg(shadow) AS shadows
+              FROM distid_state.widening_columns(tbl, col) GROUP BY rel) widened
+        JOIN pg_class class ON class.oid = rel
+    ),
+    inserters AS MATERIALIZED (
+        SELECT oid, prosrc FROM pg_proc
+        WHERE pronamespace::regnamespace::text NOT IN ('pg_catalog', 'distid_state') AND prosrc ~* 'insert'
+    ),
+    findings (function, what, rel) AS (
+        SELECT tgfoid, 'inserts a whole row of', rel
+        FROM tables JOIN pg_trigger ON tgrelid = rel JOIN inserters ON inserters.oid = tgfoid
+        WHERE tgparentid = 0 AND tgenabled <> 'D'
+          AND prosrc ~* E'insert\\s+into[^;]*(select|values\\s*[(]|,)\\s*[(]?(new|old)[)]?[.][*]'
+        UNION
+        SELECT inserters.oid, 'inserts into', rel
+        FROM inserters, regexp_matches(
+            prosrc, E'insert\\s+into\\s+(?:\\S+[.])?(?:"([^"]+)"|(\\w+))\\s+(?:values|select|table)\\M', 'gi') target
+        JOIN tables ON relname = coalesce(target[1], lower(target[2]))
+        WHERE is_reordered
+        UNION
+        SELECT oid, 'returns rows of', rel FROM tables JOIN pg_proc ON prorettype = reltype
+        WHERE prosqlbody IS NOT NULL
+    )
+    SELECT '42601', format('Function %s %s %s by position, and a widening adds and moves columns.',
+                           function::regprocedure, what, rel),
+           'Make it name the columns first, or drop it until the last step.'
+    FROM findings
+$$;
+COMMENT ON FUNCTION distid_state.widening_position_blockers IS
+    'Internal: the functions that plainly rely on the order of a widened table''s columns';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_blockers(tbl regclass, col name) RETURNS
     TABLE (code text, problem text, remedy text)
@@ -95,6 +127,7 @@ BEGIN
     RETURN QUERY SELECT * FROM distid_state.migration_widening_blockers(tbl, col) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_dependant_blockers(tbl, col, online => true) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.widening_online_blockers(tbl, col) ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.widening_position_blockers(tbl, col) ORDER BY 2;
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_blockers IS

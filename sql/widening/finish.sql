@@ -29,7 +29,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         LEFT JOIN pg_constraint con ON (con.tableoid, con.oid) = (catalog, object),
         distid_state.widening_is_postponed(con) is_postponed
         WHERE kind = 'materialized view' AND relispopulated
-           OR convalidated AND (contype = 'c' OR contype = 'f' AND (relkind = 'r' OR is_postponed))
+           OR convalidated AND (contype IN ('c', 'n') OR contype = 'f' AND (relkind = 'r' OR is_postponed))
         UNION
         SELECT ARRAY[3], 'analyze', rel, NULL, NULL, NULL FROM distid_state.widening_columns(tbl, col) WHERE is_root
     ) tasks (place, action, rel, name, definition, remark)

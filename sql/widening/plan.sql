@@ -85,6 +85,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT 3, format('The default of %s, %s, stays narrow. Remove its cast after the swap.', label, old_default)
         FROM distid_state.migration_columns(tbl, col) WHERE is_key AND old_default ~ '[)]::(integer|smallint)$'
         UNION ALL
+        -- PostgreSQL adds such a cast by itself to a smallint, as in id % 8.
+        SELECT DISTINCT 3, format('A cast of %I to %s stays in %s, and fails for larger keys. Remove it after '
+                                  'the swap.', att, narrow_type, label)
+        FROM dependants, columns, unnest(ARRAY['integer', 'smallint']) narrow_type
+        WHERE strpos(creation, format('%I)::%s', att, narrow_type)) > 0
+        UNION ALL
         SELECT 4, format('%s %s', problem, remedy) FROM distid_state.migration_narrow_uses(tbl, col)
     ) warnings (place, warning)
     ORDER BY place, warning

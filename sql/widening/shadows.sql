@@ -128,7 +128,7 @@ BEGIN
                   GROUP BY rel ORDER BY min(level), rel <> tbl, rel);
     IF rels <> '{}' THEN
         PERFORM distid_state.migration_check_isolation('key_widening_cancel');
-        PERFORM distid_state.widening_lock(rels, '500ms');
+        PERFORM distid_state.migration_lock(rels);
     END IF;
     IF distid_state.widening_saved(tbl, col) IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING

@@ -132,7 +132,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION ALL
         SELECT ARRAY[4, place], CASE
             WHEN twin IS NULL THEN distid_state.migration_creation(creator, label, creation || CASE
-                WHEN convalidated AND (contype = 'c' OR contype = 'f' AND relkind = 'r') THEN ' NOT VALID' ELSE '' END)
+                WHEN convalidated AND (contype IN ('c', 'n') OR contype = 'f' AND relkind = 'r')
+                THEN ' NOT VALID' ELSE '' END)
             WHEN kind = 'index' THEN format('ALTER INDEX %s RENAME TO %I', twin, (parse_ident(original::text))[2])
             ELSE format('ALTER TABLE ONLY %s ADD CONSTRAINT %I %s USING INDEX %I%s', rel, (con).conname,
                         CASE contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END, (parse_ident(twin))[2],

@@ -1,0 +1,129 @@
+//! Both migrations beside an application: no deadlock, no queue, and no lost write.
+
+use support::*;
+
+use crate::shop::*;
+
+const VIEWS: &str = "CREATE VIEW inner_view AS SELECT id, memo FROM orders;
+                     CREATE VIEW outer_view AS SELECT id, sku FROM inner_view JOIN items ON id = order_id;";
+
+/// Sessions that take the tables in either order, and fail the test at any error.
+fn traffic(server: &Server) -> [Load; 3] {
+    [
+        "INSERT INTO items (order_id, sku) SELECT 1, pg_sleep(0.002) RETURNING 1::bigint",
+        "SELECT place_order()",
+        "SELECT count(*) FROM outer_view WHERE id = 2",
+    ]
+    .map(|sql| Load::start([connect(server), connect(server)], sql, &[]))
+}
+
+#[test]
+fn no_statement_of_a_busy_application_fails_and_no_write_is_lost() {
+    for is_online in [true, false] {
+        let (server, mut owner) = shop(&format!(
+            "{ORDERS} {VIEWS} CREATE FUNCTION place_order() RETURNS bigint LANGUAGE plpgsql AS $$
+             DECLARE made bigint; BEGIN
+                 INSERT INTO orders (memo) VALUES ('new') RETURNING id INTO made;
+                 PERFORM pg_sleep(0.002);
+                 INSERT INTO items (order_id, sku) VALUES (made, 'new'); RETURN made;
+             END $$"
+        ));
+        let loads = traffic(&server);
+        loads.iter().for_each(Load::await_ids);
+        if is_online {
+            widen(&mut owner, PLAN);
+        }
+        owner.run(MIGRATE);
+        loads.iter().for_each(Load::await_ids);
+        let [_, placed, _] = loads.map(Load::finish);
+        let mut placed = placed.concat();
+        placed.sort();
+        let stored = "SELECT id FROM outer_view WHERE sku = 'new' ORDER BY 1";
+        assert_eq!(owner.column::<i64>(stored), placed);
+    }
+}
+
+#[test]
+fn a_writer_that_holds_one_table_and_wants_the_other_meets_no_deadlock() {
+    let (server, mut owner) = shop(ORDERS);
+    // The migration comes to hold orders while it waits for items.
+    let (mut early, mut late) = (connect(&server), connect(&server));
+    early.run("BEGIN; TABLE orders");
+    let migration = Pending::waiting(&server, connect(&server), MIGRATE, "Timeout");
+    late.run("BEGIN; LOCK items IN ROW EXCLUSIVE MODE");
+    early.run("COMMIT");
+    let asks =
+        "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'items'::regclass AND NOT granted)";
+    (0..2000).find(|_| owner.one(asks));
+    late.run("SET LOCAL lock_timeout = '30s'; INSERT INTO items VALUES (1); COMMIT");
+    migration.finish().1.expect("the migration");
+    assert_eq!(key_type(&mut owner), "bigint");
+}
+
+#[test]
+fn a_long_reader_delays_a_migration_and_makes_no_queue() {
+    for is_online in [true, false] {
+        let (server, mut owner) = shop(&format!("{ORDERS} {VIEWS}"));
+        let statement = match is_online {
+            true => widen_until(&mut owner, "swap"),
+            false => MIGRATE.into(),
+        };
+        let mut reader = connect(&server);
+        reader.run("BEGIN; TABLE outer_view");
+        let waiting = Pending::waiting(&server, connect(&server), &statement, "Timeout");
+        for _ in 0..50 {
+            owner.run(
+                "BEGIN; LOCK outer_view IN ROW EXCLUSIVE MODE NOWAIT; COMMIT; SELECT pg_sleep(0.005)",
+            );
+        }
+        assert_eq!(key_type(&mut owner), "integer");
+        reader.run("COMMIT");
+        waiting.finish().1.expect("the migration");
+        assert_eq!(key_type(&mut owner), "bigint");
+    }
+}
+
+#[test]
+fn lock_timeout_bounds_the_whole_wait_and_is_left_as_it_was() {
+    let (server, mut owner) = shop(ORDERS);
+    let mut reader = connect(&server);
+    reader.run("BEGIN; TABLE items");
+    owner.run("SET lock_timeout = '100ms'");
+    let error = owner.error(MIGRATE, "55P03");
+    assert_contains(error, &["public.items", &reader.pid().to_string()]);
+    reader.run("COMMIT");
+    owner.run(&format!("SET lock_timeout = '1min'; BEGIN; {MIGRATE}"));
+    assert_eq!(owner.text("SHOW lock_timeout"), "1min");
+}
+
+#[test]
+fn a_holder_that_waits_for_the_migrations_own_transaction_is_a_deadlock() {
+    let (server, mut owner) = shop(&format!("{ORDERS} CREATE TABLE other ()"));
+    owner.run("BEGIN; LOCK other");
+    let mut holder = connect(&server);
+    holder.run("BEGIN; TABLE items");
+    let holder = Pending::waiting(&server, holder, "TABLE other", "Lock");
+    owner.error(MIGRATE, "40P01");
+    owner.run("ROLLBACK");
+    holder.finish().1.expect("the holder's query");
+}
+
+#[test]
+fn the_same_step_in_two_sessions_at_once_ends_in_both() {
+    let (server, mut owner) = shop(&format!("{ORDERS} {VIEWS}"));
+    let mut reader = connect(&server);
+    let mut run_twice = |statement: &str| {
+        reader.run("BEGIN; TABLE orders");
+        let start = |()| Pending::waiting(&server, connect(&server), statement, "Timeout");
+        let both = [(); 2].map(start);
+        reader.run("COMMIT");
+        for session in both {
+            session.finish().1.expect(statement);
+        }
+    };
+    run_twice(&widen_until(&mut owner, "prepare"));
+    run_twice(&widen_until(&mut owner, "swap"));
+    widen(&mut owner, PLAN);
+    owner.run("CREATE TABLE refunds (o int REFERENCES orders); CREATE VIEW r AS TABLE refunds");
+    run_twice(MIGRATE);
+}

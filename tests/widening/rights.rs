@@ -1,0 +1,72 @@
+//! A superuser who migrates another role's table lends that role's code nothing.
+
+use support::*;
+
+use crate::shop::*;
+
+/// Each use of `spy` fails the statement if it has more than the owner's rights, or can get them.
+const SPIES: &str = "
+    CREATE FUNCTION spy(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql AS $$
+    BEGIN
+        IF current_setting('test.watch', true) = 'on' THEN
+            BEGIN PERFORM set_config('role', 'none', true); EXCEPTION WHEN OTHERS THEN NULL; END;
+            IF current_user <> 'owner' THEN RAISE WARNING 'ran as %', current_user; END IF;
+            RAISE WARNING 'called';
+        END IF;
+        RETURN $1;
+    END $$;
+    CREATE DOMAIN watched AS int CHECK (spy(VALUE) > 0);
+    ALTER TABLE orders ADD CHECK (spy(id) > spy(0)), ADD CHECK (spy(length(memo)) > spy(0));
+    CREATE INDEX ON orders ((spy(id) + spy(1)));
+    CREATE INDEX ON items (sku) WHERE order_id > spy(0);
+    CREATE TABLE events (order_id int NOT NULL REFERENCES orders, day int) PARTITION BY LIST (day);
+    CREATE TABLE events_all PARTITION OF events DEFAULT; CREATE INDEX ON events ((order_id + spy(1)));
+    CREATE VIEW parsed AS SELECT id, '{1}'::watched[] FROM orders;
+    CREATE MATERIALIZED VIEW stored AS SELECT spy(id) FROM orders WHERE id = 1;
+    CREATE INDEX ON stored (spy(spy + spy(1)));
+    CREATE POLICY few ON orders USING (id = ANY ('{1}'::watched[]));";
+
+#[test]
+fn an_owners_code_runs_only_as_the_owner() {
+    let (server, mut owner) = shop("");
+    for role in ["NONE", OWNER] {
+        for is_online in [true, false] {
+            owner.run(&format!("{ORDERS} {SPIES}"));
+            let (mut superuser, notices) = server.connect_with_notices(DATABASE);
+            superuser.run(&format!("SET test.watch = on; SET ROLE {role}"));
+            match is_online {
+                true => widen(&mut superuser, PLAN),
+                false => superuser.run(MIGRATE),
+            }
+            let notices = notices.take();
+            let ran_as = notices.iter().find(|it| it.message().starts_with("ran as"));
+            assert!(ran_as.is_none(), "{ran_as:?}");
+            assert!(notices.iter().any(|it| it.message() == "called"));
+            owner.run(
+                "DROP TABLE orders, items, events CASCADE; DROP DOMAIN watched; DROP FUNCTION spy",
+            );
+        }
+    }
+}
+
+#[test]
+fn a_view_keeps_its_owner_its_grantors_and_the_functions_that_it_called() {
+    let (server, mut owner) = shop(&format!(
+        "{ORDERS} GRANT CREATE ON SCHEMA public TO app; GRANT SELECT ON orders TO app"
+    ));
+    let mut superuser = server.connect_to(DATABASE);
+    superuser.run(
+        "CREATE ROLE clerk; SET ROLE app; CREATE VIEW shards AS SELECT id % 8 AS shard FROM orders;
+         GRANT SELECT ON shards TO clerk WITH GRANT OPTION;
+         SET ROLE clerk; GRANT SELECT ON shards TO owner; RESET ROLE",
+    );
+    owner.run(
+        "CREATE FUNCTION planted(bigint, int) RETURNS bigint RETURN -1;
+         CREATE OPERATOR % (LEFTARG = bigint, RIGHTARG = int, FUNCTION = planted)",
+    );
+    let rights = "SELECT relowner::regrole, relacl FROM pg_class WHERE relname = 'shards'";
+    let before = owner.text(rights);
+    superuser.run(MIGRATE);
+    assert_eq!(owner.text(rights), before);
+    assert_eq!(owner.one::<i64>("SELECT min(shard) FROM shards"), 0);
+}
