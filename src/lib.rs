@@ -1,19 +1,27 @@
 //! Snowflake IDs, UUIDs and number segments for PostgreSQL that never repeat.
+//!
+//! Imports point one way: `coordinator`, then the generators, then `link`, then `pg`.
 
-mod api;
 mod coordinator;
+mod health;
+mod link;
 mod pg;
+mod segment;
+mod snowflake;
+mod uuid;
 
 use pgrx::prelude::*;
 
 pgrx::pg_module_magic!(name, version);
 
+/// Runs in the postmaster if the library is preloaded, and else in each session that needs it.
 #[pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    pg::report::spare_backtraces();
-    // Loaded on demand, the library serves the readers alone.
-    if pg::is_preloading() {
-        pg::preload();
-        coordinator::register();
-    }
+    pg::init();
+    link::init();
+    snowflake::init();
+    segment::init();
+    uuid::init();
+    coordinator::init();
+    pg::guc::reserve_prefix();
 }

@@ -21,3 +21,15 @@ COMMENT ON FUNCTION distid_state.snowflake_backends() IS 'Monitoring: the rows o
 
 CREATE OR REPLACE VIEW @extschema@.snowflake_backends AS SELECT * FROM distid_state.snowflake_backends();
 COMMENT ON VIEW @extschema@.snowflake_backends IS 'Monitoring: each live backend that has asked for a snowflake';
+
+CREATE OR REPLACE FUNCTION distid_state.snowflake_problem(worker_id bigint DEFAULT NULL)
+RETURNS TABLE (code text, problem text, remedy text)
+VOLATILE PARALLEL RESTRICTED ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'snowflake_problem';
+COMMENT ON FUNCTION distid_state.snowflake_problem(bigint) IS
+'Internal: why the next snowflake_next() would fail, or NULLs';
+
+CREATE OR REPLACE FUNCTION distid_state.server_problems()
+RETURNS TABLE (severity text, subject text, problem text, remedy text)
+VOLATILE STRICT PARALLEL RESTRICTED ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'server_problems_wrapper';
+COMMENT ON FUNCTION distid_state.server_problems() IS
+'Monitoring: the findings of distid_check that only shared memory shows';

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use pq_sys::{ConnStatusType, ExecStatusType, PGconn, PGresult};
 
-use super::{CALL_TIMEOUT, CONNECT_TIMEOUT};
+use super::io_thread::{CALL_TIMEOUT, CONNECT_TIMEOUT};
 
 #[derive(Debug, Default)]
 pub struct Error {

@@ -3,18 +3,18 @@
 use std::ffi::CStr;
 use std::str::FromStr;
 
-use distid_logic::cluster::mailbox::Errand;
-use distid_logic::cluster::{Call, Coordinator, Failure, Reply, TagRequest, lost_tag};
+use distid_logic::coordinator::{Call, Coordinator, Failure, Reply, Request, TagRequest, lost_tag};
 use distid_logic::error::{Code, quoted};
-use distid_logic::segment::Range;
+use distid_logic::series::Range;
 use uuid::Uuid;
 
-use super::line::{Connection, Outcome};
-use super::{CALL_TIMEOUT, libpq};
+use super::io_thread::{CALL_TIMEOUT, Connection, Outcome};
+use super::libpq;
 
 struct Postgres {
     connection: libpq::Connection,
     is_this_server: bool,
+    lock_timeout: &'static str,
 }
 
 pub fn connect(address: &str, token: u128) -> Outcome<Box<dyn Connection>> {
@@ -31,6 +31,7 @@ pub fn connect(address: &str, token: u128) -> Outcome<Box<dyn Connection>> {
     Ok(Box::new(Postgres {
         connection,
         is_this_server,
+        lock_timeout: "",
     }))
 }
 
@@ -41,37 +42,58 @@ impl Connection for Postgres {
     }
 }
 
+impl Postgres {
+    /// Gives up soon on a tag that DDL has locked there, so that it holds up no other tag.
+    fn about_tag(&mut self, request: Request) -> Outcome {
+        let (tag, mut values) = (request.tag(), vec![request.tag().tag.to_string()]);
+        let statement = match request {
+            Request::Take(_, count) => {
+                values.extend([
+                    count.to_string(),
+                    tag.above.to_string(),
+                    tag.series.start.to_string(),
+                ]);
+                c"SELECT * FROM distid_coordinator.take_v1($1, $2, $3, $4)"
+            }
+            Request::Raise(_) => {
+                values.push(tag.above.to_string());
+                c"SELECT distid_coordinator.raise_v1($1, $2)"
+            }
+        };
+        let rows = match self.connection.query(statement, &values) {
+            Err(error) if error.sqlstate == "55P03" => return Ok(Reply::Busy),
+            outcome => outcome.map_err(|error| explain_unknown(failure(error), tag))?,
+        };
+        let row = rows.first();
+        Ok(match request {
+            Request::Take(..) => Reply::Range(Range {
+                first: column(row, 0)?,
+                last: column(row, 1)?,
+                stride: column(row, 2)?,
+            }),
+            Request::Raise(_) => Reply::Done,
+        })
+    }
+}
+
 impl Coordinator for Postgres {
     fn call(&mut self, call: Call) -> Outcome {
         let mut query = |statement, values: &[String]| {
             self.connection.query(statement, values).map_err(failure)
         };
+        let lock_timeout = if matches!(call, Call::Tag(_)) {
+            "100ms"
+        } else {
+            "0"
+        };
+        if std::mem::replace(&mut self.lock_timeout, lock_timeout) != lock_timeout {
+            query(
+                c"SELECT pg_catalog.set_config('lock_timeout', $1, false)",
+                &[lock_timeout.to_owned()],
+            )?;
+        }
         match call {
-            Call::Errand(Errand::Take(request, count)) => {
-                let values = [
-                    request.tag.to_string(),
-                    count.to_string(),
-                    request.above.to_string(),
-                    request.series.start.to_string(),
-                ];
-                let rows = query(
-                    c"SELECT * FROM distid_coordinator.take_v1($1, $2, $3, $4)",
-                    &values,
-                )
-                .map_err(|failure| explain_unknown(failure, &request))?;
-                let row = rows.first();
-                Ok(Reply::Range(Range {
-                    first: column(row, 0)?,
-                    last: column(row, 1)?,
-                    stride: column(row, 2)?,
-                }))
-            }
-            Call::Errand(Errand::Raise(request)) => {
-                let values = [request.tag.to_string(), request.above.to_string()];
-                query(c"SELECT distid_coordinator.raise_v1($1, $2)", &values)
-                    .map_err(|failure| explain_unknown(failure, &request))?;
-                Ok(Reply::Done)
-            }
+            Call::Tag(request) => self.about_tag(request),
             Call::Lease(request) => {
                 let (held, held_end) = request
                     .held
@@ -93,7 +115,7 @@ impl Coordinator for Postgres {
                     &values,
                 )?;
                 if rows.is_empty() {
-                    return Ok(Reply::Disowned);
+                    return Ok(Reply::UnknownLease);
                 }
                 let row = rows.first();
                 Ok(Reply::Lease {
@@ -120,10 +142,10 @@ impl Coordinator for Postgres {
                     c"SELECT * FROM distid_coordinator.announce_v1($1, $2, $3)",
                     &values,
                 )?;
-                let twins = rows
+                let conflicts = rows
                     .iter()
                     .map(|row| Ok((column(Some(row), 0)?, column(Some(row), 1)?)));
-                twins.collect::<Outcome<_>>().map(Reply::Twins)
+                conflicts.collect::<Outcome<_>>().map(Reply::Conflicts)
             }
         }
     }
@@ -156,6 +178,15 @@ fn failure(error: libpq::Error) -> Failure {
         detail,
         hint,
     } = error;
+    // A name that the coordinator's encoding lacks is the trouble of one tag, and no outage.
+    if ["22P05", "22021"].contains(&&*sqlstate) {
+        let hint = "Give the tag a name that the coordinator's database can store.";
+        return Failure::Refused(Code::BadArgument.error(
+            "the coordinator cannot read the tag's name",
+            format!("{message}."),
+            hint,
+        ));
+    }
     if let Some(code) = REFUSALS
         .into_iter()
         .find(|code| code.sqlstate() == sqlstate)

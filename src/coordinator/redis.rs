@@ -1,14 +1,15 @@
 //! Redis as the counter of global tags. The key `distid:<tag>` holds the highest number given out.
 
-use distid_logic::cluster::mailbox::Errand;
-use distid_logic::cluster::{
-    Call, Coordinator, Failure, Reply, TagRequest, lost_tag, went_backwards,
-};
-use distid_logic::segment::Series;
-use redis::{Client, RedisError};
+use std::os::unix::fs::PermissionsExt;
 
-use super::line::{Connection, Outcome};
-use super::{CALL_TIMEOUT, CONNECT_TIMEOUT};
+use distid_logic::coordinator::{
+    Call, Coordinator, Failure, Reply, Request, TagRequest, lost_tag, went_backwards,
+};
+use distid_logic::error::{Code, quoted};
+use distid_logic::series::Series;
+use redis::{Client, IntoConnectionInfo, RedisError};
+
+use super::io_thread::{CALL_TIMEOUT, CONNECT_TIMEOUT, Connection, Outcome};
 
 /// Counters are compared as text, since Lua's numbers lose the low bits of a bigint.
 const PRELUDE: &str = "
@@ -36,14 +37,29 @@ struct Redis(redis::Connection);
 
 pub fn connect(address: &str) -> Outcome<Box<dyn Connection>> {
     // The parser's own message could quote the password.
-    let client = Client::open(address).map_err(|_| {
+    let mut info = address.into_connection_info().map_err(|_| {
         Failure::Unreachable(
             "distid.coordinator is not a valid redis:// or redis+unix:// URL; percent-encode the \
              password, and note that TLS is not supported"
                 .to_owned(),
         )
     })?;
-    let connection = client
+    let url = redis::parse_redis_url(address);
+    if let Some((_, path)) = url
+        .iter()
+        .flat_map(|url| url.query_pairs())
+        .find(|(key, _)| key == "passfile")
+    {
+        let password = read_passfile(&path).map_err(|cause| {
+            Failure::Unreachable(format!(
+                "could not use the passfile {}: {cause}",
+                quoted(&path)
+            ))
+        })?;
+        info.redis.password = Some(password);
+    }
+    let connection = Client::open(info)
+        .map_err(unreachable)?
         .get_connection_with_timeout(CONNECT_TIMEOUT)
         .map_err(unreachable)?;
     connection
@@ -53,6 +69,29 @@ pub fn connect(address: &str) -> Outcome<Box<dyn Connection>> {
         .set_write_timeout(Some(CALL_TIMEOUT))
         .map_err(unreachable)?;
     Ok(Box::new(Redis(connection)))
+}
+
+fn read_passfile(path: &str) -> std::io::Result<String> {
+    if std::fs::metadata(path)?.permissions().mode() & 0o077 != 0 {
+        return Err(std::io::Error::other(
+            "others can read it; give it mode 0600",
+        ));
+    }
+    Ok(std::fs::read_to_string(path)?
+        .trim_end_matches(['\r', '\n'])
+        .to_owned())
+}
+
+/// Whether Redis works, and has only refused this command. Inside a script, older versions report
+/// every refusal as ERR, with its own code in the text.
+fn is_refusal(error: &RedisError) -> bool {
+    let is_outage = |detail: &str| {
+        ["READONLY", "OOM", "MISCONF", "NOREPLICAS", "max number"]
+            .iter()
+            .any(|code| detail.contains(code))
+    };
+    matches!(error.code(), Some("NOPERM" | "WRONGTYPE" | "ERR"))
+        && !error.detail().is_some_and(is_outage)
 }
 
 fn unreachable(error: RedisError) -> Failure {
@@ -66,13 +105,20 @@ fn unreachable(error: RedisError) -> Failure {
 impl Redis {
     fn run(&mut self, script: &str, tag: &str, numbers: &[i64]) -> Outcome<Option<i64>> {
         let numbers: Vec<_> = numbers.iter().map(|&number| number.max(0)).collect();
-        let mut command = redis::cmd("EVAL");
+        let (mut command, key) = (redis::cmd("EVAL"), format!("distid:{tag}"));
         command
             .arg(format!("{PRELUDE}{script}"))
             .arg(1)
-            .arg(format!("distid:{tag}"))
+            .arg(&key)
             .arg(numbers);
-        command.query(&mut self.0).map_err(unreachable)
+        command.query(&mut self.0).map_err(|error| match is_refusal(&error) {
+            false => unreachable(error),
+            true => Failure::Refused(Code::NotReady.error(
+                format!("Redis refuses the key {}", quoted(&key)),
+                format!("It answers: {error}"),
+                "The key must hold a whole number, and the Redis user needs EVAL, GET, SET and INCRBY on it.",
+            )),
+        })
     }
 
     fn take(&mut self, request: &TagRequest, count: u64) -> Outcome {
@@ -101,15 +147,21 @@ impl Connection for Redis {}
 impl Coordinator for Redis {
     fn call(&mut self, call: Call) -> Outcome {
         match call {
-            Call::Errand(Errand::Take(request, count)) => self.take(&request, count),
-            Call::Errand(Errand::Raise(request)) => self
+            Call::Tag(Request::Take(request, count)) => self.take(&request, count),
+            Call::Tag(Request::Raise(request)) => self
                 .run(RAISE, &request.tag, &[request.above])
                 .map(|_| Reply::Done),
             // Redis serves global tags only, so the rest is just a sign of life.
             _ => redis::cmd("PING")
                 .exec(&mut self.0)
-                .map(|()| Reply::Done)
-                .map_err(unreachable),
+                .or_else(|error| {
+                    if is_refusal(&error) {
+                        Ok(())
+                    } else {
+                        Err(unreachable(error))
+                    }
+                })
+                .map(|()| Reply::Done),
         }
     }
 }

@@ -12,7 +12,9 @@ pub enum Code {
     BadArgument,
     UnknownTag,
     ReadOnly,
-    Twin,
+    /// Another server has the worker ID.
+    Conflict,
+    Forbidden,
     /// Not class 08, on which connection pools drop their client.
     Unavailable,
     File,
@@ -27,7 +29,8 @@ impl Code {
             Code::BadArgument => "22023",
             Code::UnknownTag => "42704",
             Code::ReadOnly => "25006",
-            Code::Twin => "55006",
+            Code::Conflict => "55006",
+            Code::Forbidden => "42501",
             Code::Unavailable => "53000",
             Code::File => "58030",
         }
@@ -56,13 +59,21 @@ pub struct Error {
     pub hint: String,
 }
 
+impl Error {
+    /// The message and the detail, for a report that has one column for both.
+    pub fn sentences(&self) -> String {
+        let (first, rest) = self.message.split_at(self.message.ceil_char_boundary(1));
+        format!("{}{rest}. {}", first.to_uppercase(), self.detail)
+    }
+}
+
 /// An error that fits in shared memory.
 #[derive(Clone, Copy, Debug)]
 pub struct StoredError {
     pub code: Code,
     message: ArrayString<120>,
     detail: ArrayString<320>,
-    hint: ArrayString<160>,
+    hint: ArrayString<200>,
 }
 
 impl StoredError {

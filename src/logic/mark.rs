@@ -1,22 +1,22 @@
-//! Marks: durable numbers at or above everything that was handed out.
+//! A mark is a high-water mark: a stored number at or above everything that was handed out.
 
 use crate::error::Result;
 use crate::table::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reading {
+pub struct MarkValue {
     /// Nothing above this has been handed out.
     pub value: i64,
     /// False until the first write.
     pub used: bool,
-    /// Names the write that left the value. A restore may write the very value that we wrote, and
-    /// bring rows that use up our whole range, so the value alone does not tell.
+    /// The file and WAL position of the write. A restore may write the very value that we wrote,
+    /// and bring rows that use up our whole range, so the value alone does not show who wrote it.
     pub stamp: (u32, u64),
 }
 
 pub trait Mark {
     fn key(&self) -> Key;
-    fn read(&self) -> Result<Reading>;
+    fn read(&self) -> Result<MarkValue>;
 
     /// Runs `work` as the mark's only writer.
     fn locked<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R>;
@@ -24,28 +24,37 @@ pub trait Mark {
     fn try_locked<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<Option<R>>;
 
     /// Sets the value, which a crash may yet undo.
-    fn write(&self, value: i64) -> Result<Reading>;
+    fn write(&self, value: i64) -> Result<MarkValue>;
+    /// Returns once a crash cannot undo `written`.
+    fn flush(&self, written: &MarkValue) -> Result<()>;
+    /// Whether the synchronous standbys, if there are any, have `written`. With `wait`, returns
+    /// only when they do.
+    fn confirm(&self, written: &MarkValue, wait: bool) -> Result<bool>;
+
     /// Returns once neither a crash nor a synchronous failover can undo `written`.
-    fn secure(&self, written: &Reading) -> Result<()>;
+    fn secure(&self, written: &MarkValue) -> Result<()> {
+        self.flush(written)?;
+        self.confirm(written, true).map(drop)
+    }
 }
 
-/// Tells a mark that this run of the server knows from one that somebody else has moved.
+/// Tells a value that this run of the server has seen from one that somebody else has written.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Authorship {
-    known: Option<Reading>,
-    /// A value on its way into the mark, so that readers need not queue behind its writer.
+pub struct LastWrite {
+    known: Option<MarkValue>,
+    /// A value that is being written, so that readers need not queue behind its writer.
     writing: Option<i64>,
 }
 
-impl Authorship {
-    pub fn recognises(&self, reading: &Reading) -> bool {
-        self.known == Some(*reading) || self.writing == Some(reading.value)
+impl LastWrite {
+    pub fn recognises(&self, mark: &MarkValue) -> bool {
+        self.known == Some(*mark) || self.writing == Some(mark.value)
     }
 
-    /// For the holder of the mark's lock: takes note of `reading`, and says if it is news.
-    pub(crate) fn adopt(&mut self, reading: Reading) -> bool {
+    /// For the holder of the mark's lock: records `mark`, and says if somebody else wrote it.
+    pub(crate) fn adopt(&mut self, mark: MarkValue) -> bool {
         self.writing = None;
-        self.known.replace(reading) != Some(reading)
+        self.known.replace(mark) != Some(mark)
     }
 }
 
@@ -53,35 +62,29 @@ impl Authorship {
 /// between the two steps, and that is no reason to wait for its lock.
 pub(crate) fn recognised<R>(
     mark: &impl Mark,
-    lookup: impl Fn(&Reading) -> Option<R>,
+    lookup: impl Fn(&MarkValue) -> Option<R>,
 ) -> Result<Option<R>> {
     let mut previous = None;
     for _ in 0..4 {
-        let reading = mark.read()?;
-        let found = lookup(&reading);
-        if found.is_some() || previous.replace(reading) == Some(reading) {
+        let value = mark.read()?;
+        let found = lookup(&value);
+        if found.is_some() || previous.replace(value) == Some(value) {
             return Ok(found);
         }
     }
     Ok(None)
 }
 
-/// Sets a locked mark durably. `record` applies a change to its [`Authorship`] in shared memory.
-pub(crate) fn set(
+/// Writes a locked mark. `record` applies a change to its [`LastWrite`] in shared memory.
+pub(crate) fn write(
     mark: &impl Mark,
     value: i64,
-    record: impl Fn(&dyn Fn(&mut Authorship)),
-) -> Result<Reading> {
-    record(&|authorship| authorship.writing = Some(value));
+    record: impl Fn(&dyn Fn(&mut LastWrite)),
+) -> Result<MarkValue> {
+    record(&|last| last.writing = Some(value));
     let written = mark.write(value)?;
     // Any other value is a restore's, which the next reader must find unknown.
     let known = Some(written).filter(|written| written.value == value);
-    record(&|authorship| {
-        *authorship = Authorship {
-            known,
-            writing: None,
-        }
-    });
-    mark.secure(&written)?;
-    Ok(Reading { value, ..written })
+    record(&|last| (last.known, last.writing) = (known, None));
+    Ok(MarkValue { value, ..written })
 }

@@ -7,103 +7,88 @@ pub struct Key {
     pub sequence: u32,
 }
 
-/// A place for one entry, which doubles as the head of one hash chain.
+/// Room for one entry, and the head of one hash chain.
 #[derive(Default)]
 pub struct Row<V> {
     head: Option<u32>,
     next: Option<u32>,
+    /// In the first row: where the search for a row to evict stopped last.
+    hand: u32,
     key: Option<Key>,
-    value: V,
+    pub(crate) value: V,
 }
 
 /// An entry keeps its row for as long as it lives, so a row's number can index other arrays.
-pub struct Table<V: 'static> {
-    rows: &'static mut [Row<V>],
-    hand: usize,
+pub(crate) trait Table<V> {
+    fn row_of(&self, key: Key) -> Option<usize>;
+    fn find(&self, key: Key) -> Option<&V>;
+    fn find_mut(&mut self, key: Key) -> Option<&mut V>;
+    /// Gives `key`, which must be absent, a row: a free one, or one that `keep` lets go, or after
+    /// a whole lap any. The row still holds its last value, for the caller to retire and replace.
+    fn insert(&mut self, key: Key, keep: impl FnMut(usize, &mut V) -> bool) -> usize;
+    fn remove(&mut self, key: Key);
+    fn clear(&mut self);
 }
 
-impl<V> Table<V> {
-    pub fn new(rows: &'static mut [Row<V>]) -> Self {
-        Self { rows, hand: 0 }
+impl<V> Row<V> {
+    pub(crate) fn entry(&self) -> Option<(Key, &V)> {
+        Some((self.key?, &self.value))
+    }
+}
+
+fn bucket<V>(rows: &[Row<V>], key: Key) -> usize {
+    let both = u64::from(key.database) << 32 | u64::from(key.sequence);
+    (both.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as usize % rows.len().max(1)
+}
+
+fn chain<V>(rows: &[Row<V>], key: Key) -> impl Iterator<Item = usize> {
+    let head = rows.get(bucket(rows, key)).and_then(|row| row.head);
+    std::iter::successors(head, |&row| rows[row as usize].next).map(|row| row as usize)
+}
+
+impl<V> Table<V> for [Row<V>] {
+    fn row_of(&self, key: Key) -> Option<usize> {
+        chain(self, key).find(|&row| self[row].key == Some(key))
     }
 
-    fn bucket(&self, key: Key) -> usize {
-        let both = u64::from(key.database) << 32 | u64::from(key.sequence);
-        (both.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as usize % self.rows.len()
+    fn find(&self, key: Key) -> Option<&V> {
+        self.row_of(key).map(|row| &self[row].value)
     }
 
-    fn chain(&self, key: Key) -> impl Iterator<Item = usize> + '_ {
-        let head = self.rows[self.bucket(key)].head;
-        std::iter::successors(head, |&row| self.rows[row as usize].next).map(|row| row as usize)
+    fn find_mut(&mut self, key: Key) -> Option<&mut V> {
+        self.row_of(key).map(|row| &mut self[row].value)
     }
 
-    pub fn row_of(&self, key: Key) -> Option<usize> {
-        self.chain(key).find(|&row| self.rows[row].key == Some(key))
-    }
-
-    pub fn get(&self, key: Key) -> Option<&V> {
-        self.row_of(key).map(|row| &self[row])
-    }
-
-    pub fn get_mut(&mut self, key: Key) -> Option<&mut V> {
-        self.row_of(key).map(|row| &mut self[row])
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (Key, &V)> {
-        self.rows
-            .iter()
-            .filter_map(|row| Some((row.key?, &row.value)))
-    }
-
-    /// Gives `key`, which must be absent, a row. The row still holds its last value, for the
-    /// caller to retire and replace. A hand sweeps for one that is free or that `spare` lets go,
-    /// and takes any on its second lap.
-    pub fn claim(&mut self, key: Key, mut spare: impl FnMut(usize, &mut V) -> bool) -> usize {
-        for _ in 0..=self.rows.len() {
-            self.hand = (self.hand + 1) % self.rows.len();
-            let row = &mut self.rows[self.hand];
-            if row.key.is_none() || !spare(self.hand, &mut row.value) {
+    fn insert(&mut self, key: Key, mut keep: impl FnMut(usize, &mut V) -> bool) -> usize {
+        let mut row = self[0].hand as usize;
+        for _ in 0..=self.len() {
+            row = (row + 1) % self.len();
+            if self[row].key.is_none() || !keep(row, &mut self[row].value) {
                 break;
             }
         }
-        let row = self.hand;
-        if let Some(evicted) = self.rows[row].key {
+        self[0].hand = row as u32;
+        if let Some(evicted) = self[row].key {
             self.remove(evicted);
         }
-        let bucket = self.bucket(key);
-        self.rows[row].next = self.rows[bucket].head.replace(row as u32);
-        self.rows[row].key = Some(key);
+        self[row].next = self[bucket(self, key)].head.replace(row as u32);
+        self[row].key = Some(key);
         row
     }
 
-    pub fn remove(&mut self, key: Key) {
+    fn remove(&mut self, key: Key) {
         let Some(row) = self.row_of(key) else { return };
-        let before = self.chain(key).take_while(|&other| other != row).last();
-        let (bucket, next) = (self.bucket(key), self.rows[row].next);
+        let before = chain(self, key).take_while(|&other| other != row).last();
         match before {
-            Some(before) => self.rows[before].next = next,
-            None => self.rows[bucket].head = next,
+            Some(before) => self[before].next = self[row].next,
+            None => self[bucket(self, key)].head = self[row].next,
         }
-        self.rows[row].key = None;
+        self[row].key = None;
     }
 
-    pub fn clear(&mut self) {
-        for row in self.rows.iter_mut() {
+    fn clear(&mut self) {
+        for row in self {
             (row.head, row.key) = (None, None);
         }
-    }
-}
-
-impl<V> std::ops::Index<usize> for Table<V> {
-    type Output = V;
-
-    fn index(&self, row: usize) -> &V {
-        &self.rows[row].value
-    }
-}
-
-impl<V> std::ops::IndexMut<usize> for Table<V> {
-    fn index_mut(&mut self, row: usize) -> &mut V {
-        &mut self.rows[row].value
     }
 }

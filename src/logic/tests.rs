@@ -1,15 +1,15 @@
 //! Known answers and seeded properties of the small modules.
 
+use ::uuid::uuid;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use uuid::uuid;
 
 use crate::error::Code;
 use crate::layout::Layout;
-use crate::segment::Series;
+use crate::series::Series;
+use crate::snowflake::text_form::{from_text, to_text};
 use crate::table::{Key, Row, Table};
-use crate::text_form::{from_text, to_text};
-use crate::uuids::{self, Node, Origin};
+use crate::uuid::{self as uuids, Node, Origin};
 use crate::workers::{Worker, WorkerSet};
 
 pub fn seeded() -> ProptestConfig {
@@ -74,14 +74,14 @@ proptest! {
     #[test]
     fn the_table_finds_what_it_holds_and_nothing_else(steps in prop::collection::vec((0..12_u32, any::<bool>()), 0..60)) {
         let key = |sequence| Key { database: 1, sequence };
-        let mut table = Table::<u32>::new(Box::leak((0..5).map(|_| Row::default()).collect()));
+        let mut table = <[Row<u32>; 5]>::default();
         let mut rows = [None; 5];
         for (number, keep) in steps {
             if !keep {
                 table.remove(key(number));
                 rows = rows.map(|held| held.filter(|&held| held != number));
             } else if table.row_of(key(number)).is_none() {
-                rows[table.claim(key(number), |row, _| row % 2 == 0)] = Some(number);
+                rows[table.insert(key(number), |row, _| row % 2 == 0)] = Some(number);
             }
             for number in 0..12 {
                 prop_assert_eq!(table.row_of(key(number)), rows.iter().position(|&held| held == Some(number)));

@@ -15,6 +15,13 @@ pub enum Worker {
 }
 
 impl Worker {
+    pub fn fixed(self) -> Option<u32> {
+        match self {
+            Self::Fixed(id) => Some(id),
+            Self::Leased => None,
+        }
+    }
+
     /// Reads `distid.worker_id`; `None` if that is empty.
     pub fn parse(
         text: &str,
@@ -207,6 +214,15 @@ impl WorkerSet {
 
     pub fn contains(&self, worker: u32) -> bool {
         self.0.iter().any(|run| run.contains(worker))
+    }
+
+    /// The parts of this set that lie in `run`.
+    pub fn within(&self, run: Run) -> impl Iterator<Item = Run> + '_ {
+        let clipped = self.0.iter().map(move |own| Run {
+            first: own.first.max(run.first),
+            last: own.last.min(run.last),
+        });
+        clipped.filter(|part| part.first <= part.last)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = u32> + '_ {

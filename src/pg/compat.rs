@@ -1,5 +1,7 @@
 //! Everything that differs between PostgreSQL 15 and 18.
 
+use std::ffi::CStr;
+
 use distid_logic::host::Wait;
 use pgrx::pg_sys;
 
@@ -30,13 +32,43 @@ pub fn wait_event(wait: Wait) -> u32 {
     unsafe { pg_sys::WaitEventExtensionNew(name.as_ptr()) }
 }
 
+/// PostgreSQL's record of a setting that has been defined.
+pub fn setting_record(name: &CStr) -> *const pg_sys::config_generic {
+    // SAFETY: looks through this process's settings.
+    unsafe {
+        cfg_select! {
+            feature = "pg15" => std::slice::from_raw_parts(pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions() as usize)
+                .iter()
+                .find(|&&record| pg_sys::pg_strcasecmp((*record).name, name.as_ptr()) == 0)
+                .map_or(std::ptr::null(), |&record| record),
+            _ => pg_sys::find_option(name.as_ptr(), false, false, pg_sys::PGERROR as _),
+        }
+    }
+}
+
+#[cfg(feature = "pg15")]
+pub type FileLocator = pg_sys::RelFileNode;
+#[cfg(not(feature = "pg15"))]
+pub type FileLocator = pg_sys::RelFileLocator;
+
+/// The file of a catalog that all databases share. The caller has locked it.
+pub fn shared_catalog_file(catalog: pg_sys::Oid) -> FileLocator {
+    unsafe extern "C-unwind" {
+        #[cfg_attr(feature = "pg15", link_name = "RelationMapOidToFilenode")]
+        safe fn RelationMapOidToFilenumber(relation: pg_sys::Oid, shared: bool) -> pg_sys::Oid;
+    }
+    let (tablespace, database) = (pg_sys::GLOBALTABLESPACE_OID, pg_sys::Oid::INVALID);
+    let number = RelationMapOidToFilenumber(catalog, true);
+    cfg_select! {
+        feature = "pg15" => FileLocator { spcNode: tablespace, dbNode: database, relNode: number },
+        _ => FileLocator { spcOid: tablespace, dbOid: database, relNumber: number },
+    }
+}
+
 /// A relation's storage.
 #[derive(Clone, Copy)]
 pub struct Storage {
-    #[cfg(feature = "pg15")]
-    pub locator: pg_sys::RelFileNode,
-    #[cfg(not(feature = "pg15"))]
-    pub locator: pg_sys::RelFileLocator,
+    pub locator: FileLocator,
     pub number: u32,
     /// A rollback could bring back older storage and leave the relation standing.
     pub is_provisional: bool,

@@ -1,35 +1,29 @@
-//! PostgreSQL's side of the rules: shared memory, sequences, settings and error reports.
+//! What any extension needs from PostgreSQL. Nothing here knows of a feature.
 
+pub mod cache;
 pub mod call;
+pub mod catalog;
 pub mod clock;
 mod compat;
-pub mod database;
-mod file;
+pub mod config_files;
+pub mod guc;
+pub mod invalidation;
+pub mod local;
+pub mod lock;
 mod page;
 pub mod process;
 pub mod report;
-pub mod segments;
-mod sequence;
+pub mod role_settings;
+pub mod sequence;
 pub mod server;
-pub mod session;
-pub mod settings;
-mod shmem;
-mod sighting;
-pub mod slots;
-pub mod snowflakes;
-pub mod standby;
-pub mod tag;
+pub mod shmem;
+mod standby;
 pub mod text;
+pub mod types;
 
-use pgrx::pg_sys;
-
-pub fn is_preloading() -> bool {
-    // SAFETY: a plain global of this process.
-    unsafe { pg_sys::process_shared_preload_libraries_in_progress }
-}
-
-pub fn preload() {
-    settings::define();
-    shmem::request();
-    session::watch();
+pub fn init() {
+    report::spare_backtraces();
+    invalidation::watch();
+    server::define_settings();
+    standby::define_settings();
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use distid_logic::mark::Reading;
+use distid_logic::mark::MarkValue;
 use pgrx::PgRelation;
 use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM};
 
@@ -29,7 +29,7 @@ impl Page {
     ///
     /// Nothing but a read from disk needs to shut out `ALTER SEQUENCE`, whose commit removes the
     /// old file. So a draw does not queue behind an open or waiting `segment_alter`.
-    pub fn resident(sequence: &PgRelation) -> Option<(Self, Reading)> {
+    pub fn resident(sequence: &PgRelation) -> Option<(Self, MarkValue)> {
         // SAFETY: the relation is open.
         let found = unsafe { pg_sys::PrefetchBuffer(sequence.as_ptr(), MAIN_FORKNUM, 0) };
         let page = Self {
@@ -40,7 +40,7 @@ impl Page {
     }
 
     /// Reads the page, from disk if need be. For a holder of RowExclusiveLock.
-    pub fn fetch(sequence: &PgRelation) -> (Self, Reading) {
+    pub fn fetch(sequence: &PgRelation) -> (Self, MarkValue) {
         let page = Self {
             storage: compat::storage(sequence),
             // SAFETY: the relation is open, and its file stays while the lock is held.
@@ -50,13 +50,13 @@ impl Page {
     }
 
     /// `None` if the page has left its buffer.
-    pub fn read_again(&self) -> Option<Reading> {
+    pub fn read_again(&self) -> Option<MarkValue> {
         // SAFETY: the buffer's number is valid, and it is pinned only if it holds this page.
         unsafe { pg_sys::ReadRecentBuffer(self.storage.locator, MAIN_FORKNUM, 0, self.buffer) }
             .then(|| self.read_and_unpin())
     }
 
-    fn read_and_unpin(&self) -> Reading {
+    fn read_and_unpin(&self) -> MarkValue {
         // SAFETY: the buffer is pinned, and a sequence's page holds one tuple of this shape.
         let (row, lsn) = unsafe {
             pg_sys::LockBuffer(self.buffer, pg_sys::BUFFER_LOCK_SHARE as c_int);
@@ -68,7 +68,7 @@ impl Page {
             pg_sys::UnlockReleaseBuffer(self.buffer);
             (row, lsn)
         };
-        Reading {
+        MarkValue {
             value: row.last_value.saturating_sub((!row.is_called).into()),
             used: row.is_called,
             stamp: (self.storage.number, lsn),

@@ -5,7 +5,10 @@ use std::ffi::{CStr, c_int};
 use distid_logic::time::{MILLISECOND, Micros};
 use pgrx::pg_sys;
 
-/// Sleeps until `span` is over or the latch is set. Exits if the postmaster has died.
+use super::compat;
+
+/// Sleeps until `span` is over or the latch is set. Exits if the postmaster has died, and raises a
+/// cancel as an error.
 pub fn rest(span: Micros, wait_event: u32) {
     let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
     // SAFETY: waits on this process's own latch.
@@ -18,9 +21,47 @@ pub fn rest(span: Micros, wait_event: u32) {
         );
         pg_sys::ResetLatch(pg_sys::MyLatch);
     }
+    pgrx::check_for_interrupts!();
 }
 
-/// A setting of PostgreSQL's own.
+/// This process's number, which is below [`count`].
+pub fn number() -> usize {
+    compat::backend_number()
+}
+
+pub fn count() -> usize {
+    // SAFETY: a plain global, which is settled when the server starts.
+    unsafe { pg_sys::MaxBackends as usize }
+}
+
+/// Ends the [`rest`] of the process with this number.
+pub fn wake(number: usize) {
+    assert!(number < count());
+    // SAFETY: PGPROCs are never freed, and a stray wake-up harms no process.
+    unsafe { pg_sys::SetLatch(&raw mut (*(*pg_sys::ProcGlobal).allProcs.add(number)).procLatch) };
+}
+
+/// Runs `work`, which must not fail, as the process exits and while it still has shared memory.
+pub fn at_exit(work: fn()) {
+    unsafe extern "C-unwind" fn run(_: c_int, work: pg_sys::Datum) {
+        // SAFETY: this is the function that was passed below.
+        unsafe { std::mem::transmute::<usize, fn()>(work.value())() }
+    }
+    // SAFETY: registers a callback.
+    unsafe { pg_sys::before_shmem_exit(Some(run), pg_sys::Datum::from(work as usize)) };
+}
+
+/// Straight from the system, for values that all backends share.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    // SAFETY: writes `N` bytes.
+    if !unsafe { pg_sys::pg_strong_random(bytes.as_mut_ptr().cast(), N) } {
+        pgrx::FATAL!("distid could not get random bytes from the system");
+    }
+    bytes
+}
+
+/// This process's value of a setting; empty if there is none.
 pub fn setting(name: &CStr) -> String {
     // SAFETY: the value is copied before anything can change it.
     unsafe {
@@ -45,6 +86,8 @@ pub fn shutdown_is_pending() -> bool {
 
 /// Exits if the postmaster has died, and leaves the latch as it is.
 pub fn exit_if_orphaned() {
+    // DROP DATABASE waits for every process to pass here.
+    pgrx::check_for_interrupts!();
     let events = pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
     // SAFETY: waits for no time, and on no latch.
     unsafe {

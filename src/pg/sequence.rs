@@ -5,68 +5,29 @@
 //!
 //! Locks, in the order taken:
 //! 1. AccessShareLock, to the end of the transaction. It keeps the sequence from being dropped.
-//! 2. RowExclusiveLock, which shuts out `ALTER SEQUENCE`. `setval` keeps it to the end of the
-//!    transaction; we hold it only around a write.
-//! 3. The writer's [`Turn`].
-//! 4. The turn at the data-directory file.
+//! 2. RowExclusiveLock, which shuts out `ALTER SEQUENCE`. A write keeps it to the end of the
+//!    transaction, as `setval` does.
+//! 3. The writer's [`ObjectLock`].
+//! 4. The lock on the mark file.
 
 use std::ffi::{CStr, c_int};
 use std::mem::ManuallyDrop;
 
 use distid_logic::error::{Code, Result, quoted};
-use distid_logic::mark::{Mark, Reading};
+use distid_logic::mark::{Mark, MarkValue};
 use distid_logic::table::Key;
 use pgrx::pg_sys::{self, LOCKMODE, Oid};
 use pgrx::{IntoDatum, PgRelation};
 
+use super::lock::{self, ACCESS_SHARE, ObjectLock, ROW_EXCLUSIVE};
 use super::page::Page;
-use super::{compat, standby, text};
+use super::server::database;
+use super::{catalog, compat, invalidation, standby, text};
 
-const ROW_EXCLUSIVE: LOCKMODE = pg_sys::RowExclusiveLock as LOCKMODE;
-pub const ACCESS_SHARE: LOCKMODE = pg_sys::AccessShareLock as LOCKMODE;
-
-/// A lock that can be cancelled, joins deadlock detection, goes with any abort, and is otherwise
-/// released as soon as the work is done. It is on an object that PostgreSQL never locks this way.
-pub struct Turn(pg_sys::LOCKTAG);
-
-impl Turn {
-    pub fn at(database: Oid, relation: Oid) -> Self {
-        Self(pg_sys::LOCKTAG {
-            locktag_field1: database.to_u32(),
-            locktag_field2: pg_sys::RelationRelationId.to_u32(),
-            locktag_field3: relation.to_u32(),
-            locktag_field4: 0,
-            locktag_type: pg_sys::LockTagType::LOCKTAG_OBJECT as u8,
-            locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
-        })
-    }
-
-    pub fn take<R>(&self, work: impl FnOnce() -> R) -> R {
-        self.acquire(true);
-        self.finish(work)
-    }
-
-    fn try_take<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
-        self.acquire(false).then(|| self.finish(work))
-    }
-
-    fn acquire(&self, wait: bool) -> bool {
-        // SAFETY: the tag is valid, and the lock goes to the current resource owner.
-        let outcome = unsafe {
-            pg_sys::LockAcquire(&self.0, pg_sys::ExclusiveLock as LOCKMODE, false, !wait)
-        };
-        outcome != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
-    }
-
-    fn finish<R>(&self, work: impl FnOnce() -> R) -> R {
-        let result = work();
-        // SAFETY: acquired under the same resource owner.
-        unsafe { pg_sys::LockRelease(&self.0, pg_sys::ExclusiveLock as LOCKMODE, false) };
-        result
-    }
+pub struct Sequence {
+    relation: ManuallyDrop<PgRelation>,
+    may_wait: bool,
 }
-
-pub struct Sequence(ManuallyDrop<PgRelation>);
 
 impl Drop for Sequence {
     fn drop(&mut self) {
@@ -74,7 +35,7 @@ impl Drop for Sequence {
         // second error inside the first, which aborts the server. The transaction's abort closes it.
         if !std::thread::panicking() {
             // SAFETY: the relation is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.0) };
+            unsafe { ManuallyDrop::drop(&mut self.relation) };
         }
     }
 }
@@ -99,7 +60,7 @@ impl Sequence {
         }
         // Only a reader's lock: an aborted ALTER must let go of its own.
         if mode == ACCESS_SHARE {
-            keep(oid);
+            lock::keep(oid);
         }
         Self::open(oid).map(Some)
     }
@@ -107,7 +68,11 @@ impl Sequence {
     /// The caller has locked the relation, and knows that it exists.
     pub fn open(oid: Oid) -> Result<Self> {
         // SAFETY: as the caller knows.
-        let sequence = Self(ManuallyDrop::new(unsafe { PgRelation::open(oid) }));
+        let relation = ManuallyDrop::new(unsafe { PgRelation::open(oid) });
+        let sequence = Self {
+            relation,
+            may_wait: true,
+        };
         let class = sequence.class();
         if (class.relkind as u8, class.relpersistence as u8)
             == (pg_sys::RELKIND_SEQUENCE, pg_sys::RELPERSISTENCE_PERMANENT)
@@ -121,13 +86,24 @@ impl Sequence {
         ))
     }
 
+    /// Makes a read fail where it would wait for open DDL.
+    pub fn without_waiting(mut self) -> Self {
+        self.may_wait = false;
+        self
+    }
+
+    /// See [`catalog::acl_allows_select`].
+    pub fn allows_select(&self, role: Oid) -> bool {
+        catalog::acl_allows_select(self.oid(), self.class().relowner, role)
+    }
+
     fn class(&self) -> &pg_sys::FormData_pg_class {
         // SAFETY: an open relation has its pg_class row.
-        unsafe { &*self.0.rd_rel }
+        unsafe { &*self.relation.rd_rel }
     }
 
     pub fn oid(&self) -> Oid {
-        self.0.oid()
+        self.relation.oid()
     }
 
     pub fn name(&self) -> String {
@@ -136,7 +112,7 @@ impl Sequence {
 
     /// Refuses storage that a ROLLBACK would swap for an older one, with a lower mark.
     pub fn require_settled(&self) -> Result<()> {
-        if !compat::storage(&self.0).is_provisional {
+        if !compat::storage(&self.relation).is_provisional {
             return Ok(());
         }
         Err(Code::NotReady.error(
@@ -150,11 +126,21 @@ impl Sequence {
     }
 
     /// The mark as it is now, and where to find it again.
-    pub fn look(&self) -> (Page, Reading) {
+    pub(super) fn look(&self) -> Result<(Page, MarkValue)> {
         pgrx::check_for_interrupts!();
-        // SAFETY: brings the open relation up to date with any ALTER that has committed.
-        unsafe { pg_sys::AcceptInvalidationMessages() };
-        Page::resident(&self.0).unwrap_or_else(|| self.unaltered(|| Page::fetch(&self.0)))
+        invalidation::catch_up();
+        let fetch = || Page::fetch(&self.relation);
+        let found = Page::resident(&self.relation).or_else(|| match self.may_wait {
+            true => Some(self.unaltered(fetch)),
+            false => self.try_unaltered(fetch),
+        });
+        found.ok_or_else(|| {
+            Code::NotReady.error(
+                format!("{} is being altered", quoted(&self.name())),
+                "An open transaction has locked the sequence.",
+                "Try again once that transaction has ended.",
+            )
+        })
     }
 
     /// Runs `work` under RowExclusiveLock.
@@ -167,25 +153,18 @@ impl Sequence {
         result
     }
 
-    fn turn(&self) -> Turn {
-        Turn::at(database(), self.oid())
+    fn try_unaltered<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
+        // SAFETY: locks and unlocks an open relation under one resource owner.
+        let result =
+            unsafe { pg_sys::ConditionalLockRelationOid(self.oid(), ROW_EXCLUSIVE) }.then(work)?;
+        // SAFETY: as above.
+        unsafe { pg_sys::UnlockRelationOid(self.oid(), ROW_EXCLUSIVE) };
+        Some(result)
     }
-}
 
-/// Takes AccessShareLock on a relation until the transaction ends, savepoints or not.
-pub fn keep(relation: Oid) {
-    // SAFETY: any OID can be locked. On an error the abort sets the resource owner anew.
-    unsafe {
-        let owner = pg_sys::CurrentResourceOwner;
-        pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
-        pg_sys::LockRelationOid(relation, ACCESS_SHARE);
-        pg_sys::CurrentResourceOwner = owner;
+    fn writer(&self) -> ObjectLock {
+        ObjectLock::on(database(), self.oid())
     }
-}
-
-pub fn database() -> Oid {
-    // SAFETY: a plain global of this process.
-    unsafe { pg_sys::MyDatabaseId }
 }
 
 impl Mark for Sequence {
@@ -196,27 +175,25 @@ impl Mark for Sequence {
         }
     }
 
-    fn read(&self) -> Result<Reading> {
-        Ok(self.look().1)
+    fn read(&self) -> Result<MarkValue> {
+        Ok(self.look()?.1)
     }
 
     fn locked<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
-        self.unaltered(|| self.turn().take(work))
+        self.unaltered(|| self.writer().hold(work))
     }
 
     fn try_locked<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
-        // SAFETY: locks and unlocks an open relation under one resource owner.
-        unsafe {
-            if !pg_sys::ConditionalLockRelationOid(self.oid(), ROW_EXCLUSIVE) {
-                return Ok(None);
-            }
-            let result = self.turn().try_take(work);
-            pg_sys::UnlockRelationOid(self.oid(), ROW_EXCLUSIVE);
-            result.transpose()
+        // A write gives the transaction an ID, and its commit would then wait for the standby.
+        if standby::is_away() {
+            return Ok(None);
         }
+        self.try_unaltered(|| self.writer().try_hold(work))
+            .flatten()
+            .transpose()
     }
 
-    fn write(&self, value: i64) -> Result<Reading> {
+    fn write(&self, value: i64) -> Result<MarkValue> {
         // SAFETY: `setval` alone runs as the owner, and an abort restores the user too.
         unsafe {
             let (mut user, mut context) = (Oid::INVALID, 0);
@@ -232,13 +209,16 @@ impl Mark for Sequence {
             pg_sys::SetUserIdAndSecContext(user, context);
         }
         // Not `read`: a cancel here would leave the write unrecorded.
-        Ok(Page::fetch(&self.0).1)
+        Ok(Page::fetch(&self.relation).1)
     }
 
-    fn secure(&self, written: &Reading) -> Result<()> {
-        let (_, lsn) = written.stamp;
+    fn flush(&self, written: &MarkValue) -> Result<()> {
         // SAFETY: the position is that of a record in this server's WAL.
-        unsafe { pg_sys::XLogFlush(lsn) };
-        standby::await_confirmation(lsn)
+        unsafe { pg_sys::XLogFlush(written.stamp.1) };
+        Ok(())
+    }
+
+    fn confirm(&self, written: &MarkValue, wait: bool) -> Result<bool> {
+        standby::confirm(written.stamp.1, wait)
     }
 }

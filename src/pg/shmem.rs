@@ -1,164 +1,155 @@
-//! The extension's block of shared memory.
+//! Shared memory that needs no preloading.
 //!
-//! The postmaster builds it at each start and after each backend crash, and every backend
-//! inherits it at the same address. [`Shared::state`] is guarded by [`Shared::lock`]; the rest is
-//! atomic or never changes. Nothing in it survives a crash.
+//! Each feature has a dynamic segment, which the first process to need it makes and pins. Only the
+//! handle lives in PostgreSQL's fixed shared memory. The rules:
+//!
+//! - A segment lies at another address in each process, so it holds no pointers. Each process
+//!   finds the parts by laying the segment out again, in the same order.
+//! - The handle is published last, so a process that fails while making a segment leaves nothing.
+//! - A crash of any process discards all segments.
 
-use std::cell::UnsafeCell;
+use std::cell::OnceCell;
 use std::ffi::CStr;
-use std::ptr;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 
-use distid_logic::shared::{Arena, Atomics, Capacity, State};
-use distid_logic::uuids::{Node, Origin, RisingClock};
-use pgrx::{pg_guard, pg_sys};
+use distid_logic::host::Lock;
+use pgrx::pg_sys::{self, LWLock, LWLockMode};
 
-use super::settings;
-use super::slots::Slot;
+use super::local::Local;
 
-const NAME: &CStr = c"distid";
+/// For a segment's own header, and for aligning its parts.
+const SPARE_BYTES: usize = 1024;
 
-pub struct Shared {
-    pub atomics: Atomics,
-    pub state: UnsafeCell<State>,
-    pub lock: *mut pg_sys::LWLock,
-    pub slots: &'static [Slot],
-    pub gregorian_clock: RisingClock,
-    pub unix_clock: RisingClock,
-    /// `None` if `distid.uuid_node` is invalid.
-    pub origin: Option<Origin>,
-    pub courier_latch: AtomicPtr<pg_sys::Latch>,
-    /// `distid.wait_for_standby` is off. A backend takes in no reload while it waits, so the
-    /// background worker says so here.
-    pub standby_waived: AtomicBool,
+/// A segment, which this process sees as a `View` of references.
+pub struct Segment<View> {
+    name: &'static CStr,
+    bytes: fn() -> usize,
+    lay_out: fn(&mut Block) -> View,
+    handle: Local<OnceCell<&'static AtomicU32>>,
+    view: Local<OnceCell<View>>,
 }
 
-static SHARED: AtomicPtr<Shared> = AtomicPtr::new(ptr::null_mut());
-static EARLIER_HOOKS: OnceLock<(
-    pg_sys::shmem_request_hook_type,
-    pg_sys::shmem_startup_hook_type,
-)> = OnceLock::new();
-
-/// `None` unless the library was preloaded.
-#[inline]
-pub fn shared() -> Option<&'static Shared> {
-    // SAFETY: null, or built before this process was forked and mapped for as long as it lives.
-    unsafe { SHARED.load(Relaxed).as_ref() }
-}
-
-pub fn request() {
-    // SAFETY: called once, while the postmaster preloads.
-    unsafe {
-        EARLIER_HOOKS.get_or_init(|| (pg_sys::shmem_request_hook, pg_sys::shmem_startup_hook));
-        pg_sys::shmem_request_hook = Some(on_request);
-        pg_sys::shmem_startup_hook = Some(on_startup);
-    }
-}
-
-fn capacity() -> Capacity {
-    Capacity {
-        words: 1024,
-        databases: 1024,
-        tags: settings::max_live_tags(),
-        requests: 256,
-    }
-}
-
-fn backends() -> usize {
-    // SAFETY: a plain global, which is settled before the hooks run.
-    unsafe { pg_sys::MaxBackends as usize }
-}
-
-fn bytes() -> usize {
-    const ALIGNMENT: usize = 1024;
-    size_of::<Shared>() + capacity().bytes() + backends() * size_of::<Slot>() + ALIGNMENT
-}
-
-#[pg_guard]
-unsafe extern "C-unwind" fn on_request() {
-    // SAFETY: this is the hook in which to ask.
-    unsafe {
-        if let Some(&(Some(earlier), _)) = EARLIER_HOOKS.get() {
-            pg_sys::ffi::pg_guard_ffi_boundary(|| earlier());
+impl<View> Segment<View> {
+    /// # Safety
+    /// `name` must be unique. `lay_out` must take the same parts in every process, and their types
+    /// must hold no pointers.
+    pub const unsafe fn new(
+        name: &'static CStr,
+        bytes: fn() -> usize,
+        lay_out: fn(&mut Block) -> View,
+    ) -> Self {
+        Self {
+            name,
+            bytes,
+            lay_out,
+            handle: Local::new(OnceCell::new()),
+            view: Local::new(OnceCell::new()),
         }
-        pg_sys::RequestAddinShmemSpace(bytes());
-        pg_sys::RequestNamedLWLockTranche(NAME.as_ptr(), 1);
     }
-}
 
-#[pg_guard]
-unsafe extern "C-unwind" fn on_startup() {
-    // SAFETY: only the postmaster runs, and the block is ours and `bytes()` long.
-    unsafe {
-        if let Some(&(_, Some(earlier))) = EARLIER_HOOKS.get() {
-            pg_sys::ffi::pg_guard_ffi_boundary(|| earlier());
-        }
-        let start = pg_sys::ShmemInitStruct(NAME.as_ptr(), bytes(), &mut false).cast::<u8>();
-        let mut block = Block {
-            next: start,
-            end: start.add(bytes()),
+    /// Makes the segment if this is its first use in a run of the server.
+    pub fn get(&self) -> &View {
+        self.view.get_or_init(|| self.attach())
+    }
+
+    pub fn existing(&self) -> Option<&View> {
+        (self.handle().load(SeqCst) != 0).then(|| self.get())
+    }
+
+    /// The view, if this process has one already. Cannot fail.
+    #[inline]
+    pub fn attached(&self) -> Option<&View> {
+        self.view.get()
+    }
+
+    fn handle(&self) -> &'static AtomicU32 {
+        // SAFETY: the memory is ours, aligned and never freed, and is zeroed before others find it.
+        self.handle.get_or_init(|| {
+            while_initialising(|| unsafe {
+                let mut found = false;
+                let handle =
+                    pg_sys::ShmemInitStruct(self.name.as_ptr(), size_of::<u32>(), &mut found)
+                        .cast();
+                if !found {
+                    std::ptr::write(handle, 0);
+                }
+                AtomicU32::from_ptr(handle)
+            })
+        })
+    }
+
+    #[cold]
+    fn attach(&self) -> View {
+        let handle = self.handle();
+        // Before the lock, since it may read the configuration files.
+        let bytes = if handle.load(SeqCst) == 0 {
+            (self.bytes)()
+        } else {
+            0
         };
-        let (atomics, state) = capacity().build(&mut block, u128::from_ne_bytes(random()));
-        let shared = block.take::<Shared>(1);
-        shared.write(Shared {
-            atomics,
-            state: UnsafeCell::new(state),
-            lock: &raw mut (*pg_sys::GetNamedLWLockTranche(NAME.as_ptr())).lock,
-            slots: block.slice(backends()),
-            gregorian_clock: RisingClock::default(),
-            unix_clock: RisingClock::default(),
-            origin: settings::uuid_node().ok().map(origin),
-            courier_latch: AtomicPtr::default(),
-            standby_waived: AtomicBool::default(),
-        });
-        SHARED.store(shared, Relaxed);
-    }
-}
-
-/// Straight from the system: a generator seeded here would give every backend the same stream.
-fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    // SAFETY: writes `N` bytes.
-    if !unsafe { pg_sys::pg_strong_random(bytes.as_mut_ptr().cast(), N) } {
-        pgrx::FATAL!("distid could not get random bytes from the system");
-    }
-    bytes
-}
-
-fn origin(node: Node) -> Origin {
-    let address = match node {
-        Node::Random => None,
-        Node::Address(address) => Some(address),
-        Node::Mac => {
-            let found = mac_address::get_mac_address().ok().flatten();
-            if found.is_none() {
-                pgrx::log!("distid found no MAC address, and uses a random node for UUIDs");
+        // SAFETY: the lock makes one process the maker. An error unmaps a segment that is not pinned.
+        while_initialising(|| unsafe {
+            let is_new = handle.load(SeqCst) == 0;
+            let segment = match is_new {
+                true => pg_sys::dsm_create(bytes + SPARE_BYTES, 0),
+                false => pg_sys::dsm_attach(handle.load(SeqCst)),
+            };
+            assert!(!segment.is_null(), "a pinned segment is gone");
+            let next = pg_sys::dsm_segment_address(segment).cast::<u8>();
+            let end = next.add(pg_sys::dsm_segment_map_length(segment));
+            let mut block = Block {
+                next,
+                end,
+                is_new,
+                bytes,
+                tranche: 0,
+            };
+            (block.bytes, block.tranche) = *block.value(|| (bytes, pg_sys::LWLockNewTrancheId()));
+            pg_sys::LWLockRegisterTranche(block.tranche, self.name.as_ptr());
+            let view = (self.lay_out)(&mut block);
+            pg_sys::dsm_pin_mapping(segment);
+            if is_new {
+                pg_sys::dsm_pin_segment(segment);
+                handle.store(pg_sys::dsm_segment_handle(segment), SeqCst);
             }
-            found.map(|address| address.bytes())
-        }
-    };
-    let node = address.unwrap_or_else(|| {
-        // The multicast bit keeps a random node apart from every real address.
-        let mut node = random();
-        node[0] |= 1;
-        node
-    });
-    Origin {
-        clock_sequence: u16::from_ne_bytes(random()),
-        node,
+            view
+        })
     }
 }
 
-/// The part of the block that is still unused.
-struct Block {
+fn while_initialising<R>(work: impl FnOnce() -> R) -> R {
+    const ADDIN_SHMEM_INIT_LOCK: usize = 21;
+    // SAFETY: PostgreSQL provides this lock for the purpose.
+    unsafe {
+        let lock = &raw mut (*pg_sys::MainLWLockArray.add(ADDIN_SHMEM_INIT_LOCK)).lock;
+        holding(lock, LWLockMode::LW_EXCLUSIVE, work)
+    }
+}
+
+/// # Safety
+/// `lock` must be initialised. Should `work` fail, the abort releases it.
+unsafe fn holding<R>(lock: *mut LWLock, mode: LWLockMode::Type, work: impl FnOnce() -> R) -> R {
+    // SAFETY: the caller's promise.
+    unsafe { pg_sys::LWLockAcquire(lock, mode) };
+    let result = work();
+    // SAFETY: acquired above.
+    unsafe { pg_sys::LWLockRelease(lock) };
+    result
+}
+
+/// The part of a segment that has not been laid out yet. Values are made only if it is new.
+pub struct Block {
     next: *mut u8,
     end: *mut u8,
+    is_new: bool,
+    /// What the segment's maker asked for.
+    pub bytes: usize,
+    tranche: i32,
 }
 
 impl Block {
-    fn take<T>(&mut self, length: usize) -> *mut T {
+    fn take<T>(&mut self, length: usize, make: impl Fn() -> T) -> *mut [T] {
         let start = self
             .next
             .wrapping_add(self.next.align_offset(align_of::<T>()));
@@ -167,17 +158,52 @@ impl Block {
             self.next <= self.end,
             "distid asked for too little shared memory"
         );
-        start.cast()
+        if self.is_new {
+            // SAFETY: there is aligned room for `length` values, which nothing refers to yet.
+            (0..length).for_each(|index| unsafe { start.cast::<T>().add(index).write(make()) });
+        }
+        std::ptr::slice_from_raw_parts_mut(start.cast(), length)
+    }
+
+    pub fn value<T: Sync>(&mut self, make: impl Fn() -> T) -> &'static T {
+        // SAFETY: the value is initialised, and stays mapped for as long as this process runs SQL.
+        unsafe { &*self.take(1, make).cast() }
+    }
+
+    pub fn slice<T: Sync + Default>(&mut self, length: usize) -> &'static [T] {
+        // SAFETY: as above.
+        unsafe { &*self.take(length, T::default) }
+    }
+
+    pub fn locked<T>(&mut self, make: impl Fn() -> T) -> Locked<T> {
+        Locked(self.lock(), self.take(1, make).cast())
+    }
+
+    pub fn locked_slice<T: Default>(&mut self, length: usize) -> Locked<[T]> {
+        Locked(self.lock(), self.take(length, T::default))
+    }
+
+    fn lock(&mut self) -> *mut LWLock {
+        let lock = self.take(1, pg_sys::LWLockPadded::default).cast();
+        if self.is_new {
+            // SAFETY: no other process has the segment yet.
+            unsafe { pg_sys::LWLockInitialize(lock, self.tranche) };
+        }
+        lock
     }
 }
 
-impl Arena for Block {
-    fn slice<T: Default>(&mut self, length: usize) -> &'static mut [T] {
-        let start = self.take::<T>(length);
-        // SAFETY: `take` gave aligned room for `length` values, which nothing else refers to.
-        unsafe {
-            (0..length).for_each(|index| start.add(index).write(T::default()));
-            std::slice::from_raw_parts_mut(start, length)
-        }
+/// A value behind an LWLock.
+pub struct Locked<T: ?Sized>(*mut LWLock, *mut T);
+
+impl<T: ?Sized> Lock<T> for Locked<T> {
+    fn read<R>(&self, look: impl FnOnce(&T) -> R) -> R {
+        // SAFETY: the shared lock keeps writers out.
+        unsafe { holding(self.0, LWLockMode::LW_SHARED, || look(&*self.1)) }
+    }
+
+    fn write<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: the exclusive lock keeps everyone else out.
+        unsafe { holding(self.0, LWLockMode::LW_EXCLUSIVE, || change(&mut *self.1)) }
     }
 }

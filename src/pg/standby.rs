@@ -7,14 +7,23 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use distid_logic::error::Result;
-use distid_logic::host::{Host, Wait};
+use distid_logic::host::{Clock, Wait};
 use distid_logic::time::MILLISECOND;
+use pgrx::guc::GucContext;
 use pgrx::pg_sys::{self, XLogRecPtr};
 
+use super::guc::Setting;
 use super::server::Server;
-use super::{compat, process, settings};
+use super::{compat, process};
 
-/// The position that the synchronous standbys have flushed; `None` if none are configured.
+static WAIT_FOR_STANDBY: Setting<bool> = Setting::switch(c"distid.wait_for_standby", true);
+
+pub fn define_settings() {
+    let about = c"Uses reserved IDs only once the synchronous standbys have confirmed them.";
+    WAIT_FOR_STANDBY.define_switch(about, GucContext::Sighup);
+}
+
+/// The position that the synchronous standbys have flushed; `None` if we wait for none.
 fn confirmed() -> Option<XLogRecPtr> {
     // SAFETY: both fields are in shared memory, aligned, and written in one piece. The status byte
     // is found by position because minor releases have renamed it.
@@ -36,27 +45,38 @@ fn confirmed() -> Option<XLogRecPtr> {
     compat::standbys_defined(status, version, process::reload_is_pending())
         .unwrap_or_else(|| !process::setting(c"synchronous_standby_names").is_empty())
         .then_some(flushed)
+        .filter(|_| WAIT_FOR_STANDBY.is_on())
 }
 
-/// Passes this process's `distid.wait_for_standby` on to the calls that are waiting already.
-pub fn publish_setting(server: Server) {
-    server
-        .0
-        .standby_waived
-        .store(!settings::wait_for_standby(), SeqCst);
+/// Whether we wait for more standbys than are connected.
+pub fn is_away() -> bool {
+    // SAFETY: reads this process's parsed setting, and gets a list in the current memory context.
+    confirmed().is_some()
+        && unsafe {
+            let needed = pg_sys::SyncRepConfig
+                .as_ref()
+                .map_or(1, |config| config.num_sync);
+            pg_sys::SyncRepGetCandidateStandbys(&mut std::ptr::null_mut()) < needed
+        }
 }
 
-/// Lasts as a commit's wait would. A cancel ends it with an error.
-pub fn await_confirmation(lsn: XLogRecPtr) -> Result<()> {
-    if !settings::wait_for_standby() {
-        return Ok(());
+/// Whether the standbys have the WAL up to `lsn`. A cancel ends a `wait` for that with an error.
+pub fn confirm(lsn: XLogRecPtr, wait: bool) -> Result<bool> {
+    // SAFETY: the position is that of a record in this server's WAL.
+    unsafe {
+        match confirmed() {
+            // The WAL writer then flushes it soon, even if this transaction stays open.
+            None => pg_sys::XLogSetAsyncXactLSN(lsn),
+            Some(_) => pg_sys::XLogFlush(lsn),
+        }
     }
-    let (server, mut pause) = (Server::get()?, MILLISECOND);
-    // Only a backend that has yet to take in a reload can be behind the background worker.
-    let waived = || process::reload_is_pending() && server.0.standby_waived.load(SeqCst);
-    while !waived() && confirmed().is_some_and(|flushed| flushed < lsn) {
-        server.sleep(pause, Wait::Standby)?;
+    let mut pause = MILLISECOND;
+    while confirmed().is_some_and(|flushed| flushed < lsn) {
+        if !wait {
+            return Ok(false);
+        }
+        Server.sleep(pause, Wait::Standby)?;
         pause = (pause + pause / 8).min(50 * MILLISECOND);
     }
-    Ok(())
+    Ok(true)
 }

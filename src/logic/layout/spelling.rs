@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use jiff::fmt::temporal::Pieces;
-use jiff::tz::Offset;
-
-use super::Layout;
+use super::bits::Layout;
+use super::epoch;
 use crate::error::{Code, Result, quoted};
 
 const fn preset(epoch_ms: i64, tick_ms: i64, bits: [u32; 4], worker_last: bool) -> Layout {
@@ -61,13 +59,28 @@ const PRESETS: [(&str, Layout); 11] = [
 ];
 
 /// Why a text is no layout.
-type Reading<T> = std::result::Result<T, String>;
+type Parsed<T> = std::result::Result<T, String>;
+
+type EpochCheck = fn(i64) -> std::result::Result<(), &'static str>;
 
 impl Layout {
     pub const MAX_TEXT_BYTES: usize = 256;
 
+    pub fn presets() -> [Self; PRESETS.len()] {
+        PRESETS.map(|(_, layout)| layout)
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
-        read(text).map_err(|flaw| {
+        Self::parse_with(text, epoch::check_number)
+    }
+
+    /// Takes any number for the epoch, since a database may have stored a mistaken one.
+    pub fn parse_leniently(text: &str) -> Result<Self> {
+        Self::parse_with(text, |_| Ok(()))
+    }
+
+    fn parse_with(text: &str, check: EpochCheck) -> Result<Self> {
+        read(text, check).map_err(|flaw| {
             Code::BadArgument.error(
                 format!("invalid snowflake layout {}", quoted(text)),
                 flaw,
@@ -78,7 +91,7 @@ impl Layout {
     }
 }
 
-fn read(text: &str) -> Reading<Layout> {
+fn read(text: &str, check: EpochCheck) -> Parsed<Layout> {
     if text.len() > Layout::MAX_TEXT_BYTES {
         return Err(format!(
             "A layout has at most {} bytes.",
@@ -113,7 +126,7 @@ fn read(text: &str) -> Reading<Layout> {
             return Err(format!("The key {} is given twice.", quoted(key)));
         }
         given.push(key);
-        set(&mut layout, key, &value)?;
+        set(&mut layout, key, &value, check)?;
     }
 
     // A worker field of one's own inherits only a named preset's split, and only if that fits.
@@ -124,7 +137,7 @@ fn read(text: &str) -> Reading<Layout> {
     layout.flaw().map_or(Ok(layout), Err)
 }
 
-fn named(name: &str) -> Reading<Layout> {
+fn named(name: &str) -> Parsed<Layout> {
     let found = PRESETS.iter().find(|(known, _)| *known == name);
     found.map(|&(_, layout)| layout).ok_or_else(|| {
         let names = PRESETS.map(|(known, _)| known).join(", ");
@@ -135,11 +148,17 @@ fn named(name: &str) -> Reading<Layout> {
     })
 }
 
-fn set(layout: &mut Layout, key: &str, value: &str) -> Reading<()> {
+fn set(layout: &mut Layout, key: &str, value: &str, check: EpochCheck) -> Parsed<()> {
     let unlike = |wanted: &str| format!("The value {} of {key} is not {wanted}.", quoted(value));
     let bits = || value.parse::<u32>().map_err(|_| unlike("a number of bits"));
     match key {
-        "epoch" => layout.epoch_ms = epoch(value).map_err(unlike)?,
+        "epoch" => {
+            layout.epoch_ms = match value.parse() {
+                Ok(number) => check(number).map(|()| number),
+                Err(_) => epoch::from_date(value),
+            }
+            .map_err(unlike)?
+        }
         "tick" => {
             layout.tick_ms = match value.replace(' ', "").as_str() {
                 "1ms" => 1,
@@ -157,39 +176,6 @@ fn set(layout: &mut Layout, key: &str, value: &str) -> Reading<()> {
         _ => return Err(format!("The key {} is unknown.", quoted(key))),
     }
     Ok(())
-}
-
-/// Unix milliseconds, or else what the value should have been.
-fn epoch(value: &str) -> std::result::Result<i64, &'static str> {
-    const ISO: &str = "Unix milliseconds or an ISO 8601 date such as 2024-01-31 or \
-                       2024-01-31T08:00:00+08:00";
-    match value.parse::<i64>() {
-        // As milliseconds these fall in January 1970, which is not what anybody means by them.
-        Ok(1970..=2100 | 19_700_101..=21_001_231) => {
-            return Err("clearly a date or Unix milliseconds; write a date as 2024-01-31");
-        }
-        Ok(1_000_000_000..=2_200_000_000) => {
-            return Err("in milliseconds; it looks like Unix seconds, so multiply it by 1000");
-        }
-        Ok(milliseconds) => return Ok(milliseconds),
-        Err(_) => {}
-    }
-    let iso = value
-        .trim_end_matches("utc")
-        .trim_end()
-        .replace(" +", "+")
-        .replace(" -", "-");
-    let pieces = Pieces::parse(&iso).map_err(|_| ISO)?;
-    if pieces.time_zone_annotation().is_some() {
-        return Err(ISO);
-    }
-    let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
-    let moment = offset.to_timestamp(civil).map_err(|_| ISO)?;
-    if moment.subsec_nanosecond() % 1_000_000 != 0 {
-        return Err("a whole number of milliseconds");
-    }
-    Ok(moment.as_millisecond())
 }
 
 /// The preset's name, or else every key. Parsing it gives the layout back.

@@ -1,14 +1,15 @@
 //! What an administrator does to a tag's numbers, and sees of them.
 
-use super::{Dispenser, Options, Range, Tag, reserve};
-use crate::cluster::mailbox::Errand;
+use super::generator::{Generator, Host, Options, Tag};
+use super::reservation;
+use crate::coordinator::{Request, went_backwards};
 use crate::error::{Code, Result, quoted};
-use crate::host::Host;
-use crate::mark::{Mark, Reading};
-use crate::table::Key;
+use crate::mark::{Mark, MarkValue};
+use crate::series::Range;
+use crate::table::{Key, Table};
 
 #[derive(Debug, Default)]
-pub struct Standing {
+pub struct Status {
     pub next: Option<i64>,
     pub reserved_to: Option<i64>,
     pub step: u64,
@@ -17,17 +18,23 @@ pub struct Standing {
 }
 
 /// For a transaction that is about to alter or drop a tag, and has shut out its refills.
-pub fn cast_doubt(host: &impl Host, key: Key) {
-    host.write(|state| {
-        if let Some(row) = state.tags.row_of(key) {
-            reserve::cast_doubt(&host.atomics().cursors[row].0);
-        }
-    })
+pub fn expect_ddl(host: &impl Host, key: Key) {
+    // The shared lock is enough: a row changes hands only under the exclusive one.
+    host.read(|tags| {
+        tags.row_of(key)
+            .map(|row| reservation::set_ddl_pending(&host.cursor(row).0))
+    });
 }
 
-impl<H: Host, T: Tag> Dispenser<'_, H, T> {
+/// How many tags have lost a range to make room for another, and how many fit.
+pub fn evictions(host: &impl Host) -> (u64, usize) {
+    host.read(|tags| (tags.iter().map(|row| row.value.evictions).sum(), tags.len()))
+}
+
+impl<H: Host, T: Tag> Generator<'_, H, T> {
     /// Makes the tag's later numbers exceed `past`.
     pub fn advance(&self, past: i64) -> Result<()> {
+        let since = self.host.steady();
         self.tag.mark().locked(|| {
             let options = self.tag.options()?;
             let max = options.series.max;
@@ -41,27 +48,31 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
                     "Check the number, or raise max_id with segment_alter() first.",
                 ));
             }
-            let reading = self.tag.mark().read()?;
+            let stored = self.tag.mark().read()?;
             let highest = self
-                .reconcile(reading, |reserve, _| reserve.highest)
+                .reconcile(stored, |reservation, _| reservation.highest)
                 .min(max);
-            let mark = past.max(highest).max(reading.value);
+            let mark = past.max(highest).max(stored.value);
             if self.tag.is_global() {
-                self.run_errand(Errand::Raise(self.request(&options, &reading, mark)))?;
+                self.run_request(
+                    Request::Raise(self.describe(&options, &stored, mark)),
+                    since,
+                )?;
             }
-            self.update(|reserve, cursor| reserve.skip(cursor, past));
-            self.set_mark(mark).map(drop)
+            self.update(|reservation, cursor| reservation.skip(cursor, past));
+            self.tag.mark().secure(&self.write_mark(mark)?)
         })
     }
 
     /// `count` durable numbers that this tag will never hand out.
     pub fn reserve(&self, count: u64) -> Result<Range> {
-        self.set_aside(|options, reading, past| {
+        let since = self.host.steady();
+        self.set_aside(|options, stored, past| {
             let mut range = options.series.take(past, count);
             if self.tag.is_global() && range.is_some_and(|range| range.count() == count) {
-                let errand = self.take_errand(options, reading, past, count);
+                let request = self.take_request(options, stored, past, count);
                 range = self
-                    .run_errand(errand)?
+                    .run_request(request, since)?
                     .and_then(|range| range.clipped(options.series.max, count));
             }
             range
@@ -70,48 +81,65 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
         })
     }
 
+    /// The coordinator's side: up to `count` numbers of this, its own tag, from `start` on, for a
+    /// server that has seen numbers up to `above`. A counter below that stays there, and keeps
+    /// refusing: were it to move, it would in time pass the check with numbers that others hold.
+    pub fn serve(&self, count: u64, above: i64, start: i64) -> Result<Range> {
+        self.set_aside(|Options { series, .. }, _, past| {
+            let name = self.tag.name();
+            if let Some(next) = series.take(past, 1).filter(|next| next.first <= above) {
+                return Err(went_backwards(&name, next.first, above));
+            }
+            series
+                .take(past.max(start.saturating_sub(1)), count)
+                .ok_or_else(|| series.ran_out(&name))
+        })
+    }
+
     /// Records the range that `choose` finds above its third argument. Draws resume above it, so
     /// that numbers keep ascending.
-    pub(super) fn set_aside(
+    fn set_aside(
         &self,
-        choose: impl FnOnce(&Options, &Reading, i64) -> Result<Range>,
+        choose: impl FnOnce(&Options, &MarkValue, i64) -> Result<Range>,
     ) -> Result<Range> {
         self.tag.mark().locked(|| {
             let options = self.tag.options()?;
-            let reading = self.tag.mark().read()?;
+            let stored = self.tag.mark().read()?;
             let range = choose(
                 &options,
-                &reading,
-                self.reconcile(reading, |reserve, _| reserve.highest),
+                &stored,
+                self.reconcile(stored, |reservation, _| reservation.highest),
             )?;
-            self.set_mark(range.last.max(reading.value))?;
-            self.update(|reserve, cursor| reserve.skip(cursor, range.last));
+            self.tag
+                .mark()
+                .secure(&self.write_mark(range.last.max(stored.value))?)?;
+            self.update(|reservation, cursor| reservation.skip(cursor, range.last));
             Ok(range)
         })
     }
 
     /// Where the tag stands. Draws nothing, and changes nothing.
-    pub fn standing(&self) -> Result<Standing> {
+    pub fn status(&self) -> Result<Status> {
         let options = self.tag.options()?;
-        let reading = self.tag.mark().read()?;
-        let mut past = reading.value;
-        let mut standing = Standing {
-            reserved_to: reading.used.then_some(reading.value),
+        let stored = self.tag.mark().read()?;
+        let mut past = stored.value;
+        let mut status = Status {
+            reserved_to: stored.used.then_some(stored.value),
             step: options.step,
-            ..Standing::default()
+            ..Status::default()
         };
-        self.inspect(|reserve, cursor| {
-            (standing.refills, standing.waits) = (reserve.refills, reserve.waits);
-            if reserve.authorship.recognises(&reading) {
-                standing.next = reserve.peek(cursor);
-                standing.step = reserve.step().unwrap_or(0).max(options.step);
-                past = reserve.highest;
+        self.inspect(|reservation, cursor| {
+            (status.refills, status.waits) = (reservation.refills, reservation.waits);
+            if reservation.last_write.recognises(&stored) {
+                status.next = reservation.peek(cursor);
+                status.step = reservation.step().unwrap_or(0).max(options.step);
+                past = reservation.highest;
             }
-            past = past.max(reserve.highest);
+            past = past.max(reservation.highest);
         });
-        if standing.next.is_none() && !self.tag.is_global() {
-            standing.next = options.series.take(past, 1).map(|range| range.first);
+        if status.next.is_none() && !self.tag.is_global() {
+            status.next = options.series.take(past, 1).map(|range| range.first);
         }
-        Ok(standing)
+        Ok(status)
     }
 }

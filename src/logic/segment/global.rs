@@ -1,38 +1,38 @@
-//! Global tags: the ranges come from the coordinator, by way of the mailbox.
+//! Global tags: the ranges come from the coordinator, by way of the request queue.
 
-use super::{Dispenser, LARGEST_STEP, Need, Options, Range, Tag};
-use crate::cluster::mailbox::{Answer, Errand};
-use crate::cluster::{TagRequest, went_backwards};
-use crate::error::{Result, clipped};
-use crate::host::Host;
-use crate::mark::{Mark, Reading};
+use super::generator::{Generator, Host, LARGEST_STEP, Need, Options, Tag};
+use crate::coordinator::{Answer, Link, POLL, Request, TagRequest};
+use crate::error::{Result, clipped, quoted};
+use crate::host::{Lock, Wait};
+use crate::mark::{Mark, MarkValue};
+use crate::series::Range;
 use crate::time::{MILLISECOND, Micros, SECOND};
 
-/// How long an administrator's errand outlives the last look of the call that waits for it. It
+/// How long an administrator's request outlives the last look of the call that waits for it. It
 /// cannot be undone, so it must not be sent after that call was cancelled or terminated.
 const UNWATCHED: Micros = 50 * MILLISECOND;
 
-impl<H: Host, T: Tag> Dispenser<'_, H, T> {
-    pub(super) fn request(&self, options: &Options, reading: &Reading, above: i64) -> TagRequest {
+impl<H: Host, T: Tag> Generator<'_, H, T> {
+    pub(super) fn describe(&self, options: &Options, mark: &MarkValue, above: i64) -> TagRequest {
         TagRequest {
             tag: clipped(&self.tag.name()),
             series: options.series,
             above,
-            drawn: reading.used,
+            drawn: mark.used,
         }
     }
 
     /// A new tag's mark lies just below its start, but that is no sign of where the counter was.
-    pub(super) fn take_errand(
+    pub(super) fn take_request(
         &self,
         options: &Options,
-        reading: &Reading,
+        mark: &MarkValue,
         past: i64,
         count: u64,
-    ) -> Errand {
-        let is_new = !reading.used && past < options.series.start;
-        Errand::Take(
-            self.request(options, reading, if is_new { -1 } else { past }),
+    ) -> Request {
+        let is_new = !mark.used && past < options.series.start;
+        Request::Take(
+            self.describe(options, mark, if is_new { -1 } else { past }),
             count,
         )
     }
@@ -41,16 +41,20 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
     pub(super) fn collect(
         &self,
         options: &Options,
-        reading: &Reading,
+        mark: &MarkValue,
         past: i64,
         count: u64,
         need: Need,
     ) -> Result<Option<Range>> {
         let key = self.tag.mark().key();
         let now = self.host.steady();
-        match (self.host.write(|state| state.mailbox.answer(key)), need) {
+        let answer = self
+            .host
+            .link()
+            .write(|state| state.queue.answer(key, options.series));
+        match (answer, need) {
             (Answer::Pending, _) => return Ok(None),
-            // Any other was overtaken by a restore, or by a new start.
+            // Any other was overtaken by a restore.
             (Answer::Range(range), _)
                 if range.first > past && range.first >= options.series.start =>
             {
@@ -68,54 +72,59 @@ impl<H: Host, T: Tag> Dispenser<'_, H, T> {
             (Answer::Refused(_, at), Need::Early) if now - at < SECOND => return Ok(None),
             _ => {}
         }
-        self.post(self.take_errand(options, reading, past, count), Micros::MAX);
+        self.post(self.take_request(options, mark, past, count), Micros::MAX);
         Ok(None)
     }
 
-    /// Under the mark's lock: has the coordinator run `errand`, and waits for the outcome.
-    pub(super) fn run_errand(&self, errand: Errand) -> Result<Option<Range>> {
+    /// Under the mark's lock: has the coordinator run `request`, and waits for the outcome.
+    /// `since` is from before the lock, so that the waits of queued calls do not add up.
+    pub(super) fn run_request(&self, request: Request, since: Micros) -> Result<Option<Range>> {
         let key = self.tag.mark().key();
-        let since = self.host.steady();
-        self.post(errand, since + UNWATCHED);
+        self.require_time_left(since)?;
+        self.post(request, self.host.steady() + UNWATCHED);
         loop {
             let expires = self.host.steady() + UNWATCHED;
-            let answer = self.host.write(|state| {
-                state.mailbox.prolong(key, expires);
-                state.mailbox.answer(key)
+            let answer = self.host.link().write(|state| {
+                state.queue.prolong(key, expires);
+                state.queue.answer(key, request.tag().series)
             });
             match answer {
                 Answer::Range(range) => return Ok(Some(range)),
                 Answer::Raised => return Ok(None),
                 Answer::Refused(error, _) => return Err(error.error()),
                 Answer::Pending => {}
-                Answer::Absent => self.post(errand, expires),
+                Answer::Absent => self.post(request, expires),
             }
             self.await_coordinator(since)?;
         }
     }
 
-    fn post(&self, errand: Errand, expires: Micros) {
+    fn post(&self, request: Request, expires: Micros) {
         let now = self.host.steady();
-        self.host.write(|state| {
+        self.host.link().write(|state| {
             state
-                .mailbox
-                .post(self.tag.mark().key(), errand, now, expires)
+                .queue
+                .post(self.tag.mark().key(), request, now, expires)
         });
-        self.host.wake_courier();
+        self.host.link().wake();
     }
 
-    /// The coordinator's side: up to `count` numbers of this, its own tag, from `start` on, for a
-    /// server that has seen numbers up to `above`. A counter below that stays there, and keeps
-    /// refusing: were it to move, it would in time pass the check with numbers that others hold.
-    pub fn serve(&self, count: u64, above: i64, start: i64) -> Result<Range> {
-        self.set_aside(|Options { series, .. }, _, past| {
-            let name = self.tag.name();
-            if let Some(next) = series.take(past, 1).filter(|next| next.first <= above) {
-                return Err(went_backwards(&name, next.first, above));
-            }
-            series
-                .take(past.max(start.saturating_sub(1)), count)
-                .ok_or_else(|| series.ran_out(&name))
-        })
+    pub(super) fn await_coordinator(&self, since: Micros) -> Result<()> {
+        self.require_time_left(since)?;
+        self.host.sleep(POLL, Wait::Coordinator)
+    }
+
+    fn require_time_left(&self, since: Micros) -> Result<()> {
+        if self.host.steady() - since >= self.max_wait {
+            let need = format!(
+                "global tag {} needs the coordinator",
+                quoted(&self.tag.name())
+            );
+            return Err(self
+                .host
+                .link()
+                .read(|state| state.unreachable(need, self.max_wait)));
+        }
+        Ok(())
     }
 }

@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::world::{Machine, one_in};
-use crate::cluster::lease::{self, Lease};
-use crate::cluster::mailbox::Errand;
-use crate::cluster::{Call, Coordinator, Failure, Reply};
+use super::world::{self, Machine, one_in};
+use crate::coordinator::lease::{self, Lease};
+use crate::coordinator::{Call, Coordinator, Failure, Reply, Request};
 use crate::error::Result;
-use crate::host::Host;
-use crate::segment::Dispenser;
+use crate::host::Clock;
+use crate::segment::Generator;
 
 #[derive(Clone)]
 pub struct Remote {
@@ -22,19 +21,19 @@ impl Remote {
         let host = &self.machine.connect();
         host.step()?;
         match call {
-            Call::Errand(errand) => {
-                let (Errand::Take(request, _) | Errand::Raise(request)) = errand;
-                let tag = &super::tag(host, request.tag.parse().unwrap(), false);
-                let dispenser = Dispenser {
+            Call::Tag(kind) => {
+                let request = kind.tag();
+                let tag = &world::tag(host, request.tag.parse().unwrap(), false);
+                let generator = Generator {
                     host,
                     tag,
                     max_wait: 0,
                 };
-                match errand {
-                    Errand::Take(_, count) => dispenser
+                match kind {
+                    Request::Take(_, count) => generator
                         .serve(count, request.above, request.series.start)
                         .map(Reply::Range),
-                    Errand::Raise(_) => dispenser.advance(request.above).map(|()| Reply::Done),
+                    Request::Raise(_) => generator.advance(request.above).map(|()| Reply::Done),
                 }
             }
             Call::Lease(request) => {
@@ -42,7 +41,7 @@ impl Remote {
                 let granted @ Lease {
                     worker, start, end, ..
                 } = &lease::grant(&leases, &[], &request, host.now())?
-                    .expect("a coordinator that loses nothing disowns no lease");
+                    .expect("a coordinator that loses nothing knows every lease");
                 leases.retain(|lease| lease.worker != *worker);
                 leases.push(granted.clone());
                 Ok(Reply::Lease {
@@ -63,7 +62,7 @@ impl Remote {
                 }
                 Ok(Reply::Done)
             }
-            Call::Announce { .. } => Ok(Reply::Twins(Vec::new())),
+            Call::Announce { .. } => Ok(Reply::Conflicts(Vec::new())),
         }
     }
 }

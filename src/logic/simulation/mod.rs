@@ -1,7 +1,7 @@
 //! The production rules on simulated servers, under seeded schedules.
 //!
 //! Shuttle may switch sessions at every atomic operation, lock and step. Between any two steps a
-//! machine may crash, fail over or step its clock, and a wait may be cancelled. The tables are tiny,
+//! machine may crash, lose power, fail over or step its clock, and a wait may be cancelled. The tables are tiny,
 //! so that eviction is the rule. `DISTID_SEED=n` runs one seed alone.
 
 mod coordinator;
@@ -13,67 +13,22 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
-use shuttle::{Config, FailurePersistence, Runner, thread};
+use shuttle::{FailurePersistence, Runner, thread};
 
-use crate::cluster::Coordinator;
-use crate::cluster::courier::{self, Courier, Orders};
+use crate::coordinator::client::{self, Client, Config};
+use crate::coordinator::{Coordinator, Usage};
 use crate::layout::Layout;
-use crate::segment::{Options, Series};
-use crate::shared::Capacity;
 use crate::snowflake::Rules;
-use crate::table::Key;
 use crate::time::{MILLISECOND, SECOND};
 use crate::workers::WorkerSet;
 use coordinator::Remote;
 use history::History;
 use session::{Session, Work};
-use world::{Machine, Sequence, Server, below, one_in};
+use world::{Machine, below, one_in};
 
 const SEEDS: u64 = 50;
 /// For each seed, under each of the two schedulers.
 const SCHEDULES: usize = 10;
-
-fn snowflake_mark(server: &Server, database: u32) -> Sequence<'_> {
-    let options = Options {
-        series: Series {
-            start: 0,
-            stride: 1,
-            max: i64::MAX,
-        },
-        step: 1,
-    };
-    Sequence {
-        server,
-        key: Key {
-            database,
-            sequence: 0,
-        },
-        options,
-        global: false,
-    }
-}
-
-/// Each tag has a series of its own, so that a number from another's window stands out.
-fn tag(server: &Server, number: u32, global: bool) -> Sequence<'_> {
-    let series = Series {
-        start: number.into(),
-        stride: 7,
-        max: i64::MAX,
-    };
-    let options = Options {
-        series,
-        step: (number % 3 * 2 + 1).into(),
-    };
-    Sequence {
-        server,
-        key: Key {
-            database: 0,
-            sequence: number,
-        },
-        options,
-        global,
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Scenario {
@@ -92,15 +47,9 @@ impl Scenario {
             max_lead: below(3) * SECOND,
             max_wait: 2 * SECOND,
         };
-        let room = || 1 + below(2) as usize;
-        let capacity = Capacity {
-            words: 4,
-            databases: 2,
-            tags: room(),
-            requests: room(),
-        };
+        let tags = 1 + below(2) as usize;
         let (time, history) = (Arc::default(), Arc::new(Mutex::new(History::default())));
-        let machine = || Machine::new(&time, capacity, self.fault_odds);
+        let machine = || Machine::new(&time, tags, self.fault_odds);
         let remote = Remote {
             machine: machine(),
             leases: Arc::default(),
@@ -132,7 +81,7 @@ impl Scenario {
             if coordinated {
                 let (remote, running) = (remote.clone(), running.clone());
                 threads.push(thread::spawn(move || {
-                    run_courier(&machine, remote, layout, &running)
+                    run_client(&machine, remote, layout, &running)
                 }));
             }
         }
@@ -154,7 +103,7 @@ impl Scenario {
                 ids.fetch_add(self.play(), Relaxed);
                 schedules.fetch_add(1, Relaxed);
             };
-            let mut config = Config::new();
+            let mut config = shuttle::Config::new();
             config.stack_size = 1 << 19;
             config.failure_persistence = FailurePersistence::None;
             config.silence_warnings = true;
@@ -179,24 +128,26 @@ impl Scenario {
 }
 
 /// Three machines share two worker IDs, so leases keep changing hands.
-fn run_courier(machine: &Arc<Machine>, mut remote: Remote, layout: Layout, running: &AtomicUsize) {
+fn run_client(machine: &Arc<Machine>, mut remote: Remote, layout: Layout, running: &AtomicUsize) {
     let pool = WorkerSet::pool("4-5", &layout).unwrap();
-    let (holder, fixed) = Default::default();
-    let orders = Orders {
-        holder,
+    let config = Config {
+        holder: String::new(),
         layout,
         pool,
         lease_time: SECOND,
-        fixed,
+        usage: Usage {
+            leased: true,
+            ..Usage::default()
+        },
     };
     while running.load(Relaxed) > 0 {
-        let (server, mut courier) = (machine.connect(), Courier::default());
+        let (server, mut client) = (machine.connect(), Client::default());
         while running.load(Relaxed) > 0 && server.step().is_ok() {
-            courier.round(&server, &mut remote, &orders);
+            client.round(&server, &mut remote, &config);
             server.pass_time(5 * MILLISECOND);
             // A clean shutdown, which sessions outlive by a moment.
             if one_in(60)
-                && let Some(release) = courier::surrender(&server, &layout)
+                && let Some(release) = client::surrender(&server, &layout)
             {
                 drop(remote.call(release));
             }

@@ -1,15 +1,15 @@
-//! What a simulated client does. Like a backend, it keeps a pass or a claim for one transaction,
+//! What a simulated client does. Like a backend, it keeps a cached range for one transaction,
 //! and for the next if the mark has not moved since before it was given.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::history::{self, History, Space, Stream};
-use super::world::{Machine, Server, below, one_in};
+use super::world::{self, Machine, Server, below, one_in};
 use crate::error::{Code, Result};
-use crate::host::Host;
-use crate::mark::{Mark, Reading};
-use crate::segment::{self, Claim, Dispenser};
-use crate::snowflake::{Generator, Pass, Rules};
+use crate::host::Clock;
+use crate::mark::{Mark, MarkValue};
+use crate::segment;
+use crate::snowflake::{self, Rules};
 use crate::time::SECOND;
 use crate::workers::Worker;
 
@@ -28,8 +28,8 @@ pub struct Session {
     pub rules: Rules,
 }
 
-/// What a new transaction keeps of the last one's pass or claim.
-fn carry<T>(kept: Option<(Reading, T)>, mark: &impl Mark) -> Result<Option<(Reading, T)>> {
+/// What a new transaction keeps of the last one's cached range.
+fn carry<T>(kept: Option<(MarkValue, T)>, mark: &impl Mark) -> Result<Option<(MarkValue, T)>> {
     let now = mark.read()?;
     Ok(kept.filter(|(seen, _)| *seen == now))
 }
@@ -56,8 +56,8 @@ impl Session {
     fn snowflakes(&self, host: &Server, worker: Worker) -> Result<()> {
         let (machine, layout, failovers) = (self.number, &self.rules.layout, host.failovers());
         let database = below(2) as u32;
-        let mark = &super::snowflake_mark(host, database);
-        let generator = Generator {
+        let mark = &world::snowflake_mark(host, database);
+        let generator = snowflake::Generator {
             host,
             database: mark,
             rules: self.rules,
@@ -79,22 +79,21 @@ impl Session {
         }
 
         let mut restored = self.history().transactions.clone();
-        let mut pass: Option<(Reading, Pass)> = None;
+        let mut cached: Option<(MarkValue, snowflake::CachedRange)> = None;
         for _ in 0..1 + below(8) {
             if one_in(3) {
                 restored = self.history().transactions.clone();
-                pass = carry(pass, mark)?;
+                cached = carry(cached, mark)?;
             }
             let (before, now) = (self.history().calls.clone(), host.now());
-            let quick = pass.and_then(|(_, pass)| {
-                pass.draw(host.atomics(), layout, self.rules.moment(now, now))
-            });
+            let quick =
+                cached.and_then(|(_, cached)| cached.draw(layout, self.rules.moment(now, now)));
             let id = match quick {
                 Some(id) => id,
                 None => {
                     let seen = mark.read()?;
                     let (id, new) = generator.next(worker, now)?;
-                    pass = Some((seen, new));
+                    cached = Some((seen, new));
                     id
                 }
             };
@@ -132,8 +131,8 @@ impl Session {
     }
 
     fn numbers(&self, host: &Server, number: u32, global: bool) -> Result<()> {
-        let tag = &super::tag(host, number, global);
-        let dispenser = Dispenser {
+        let tag = &world::tag(host, number, global);
+        let generator = segment::Generator {
             host,
             tag,
             max_wait: self.rules.max_wait,
@@ -150,12 +149,12 @@ impl Session {
         let near = before.get(&stream).unwrap_or(&0) + below(30);
         match below(16) {
             0 => {
-                dispenser.advance(near)?;
+                generator.advance(near)?;
                 host.step()?;
                 history::raise(&mut self.history().calls, stream, near);
             }
             1 => {
-                let range = dispenser.reserve(3)?;
+                let range = generator.reserve(3)?;
                 host.step()?;
                 for id in (range.first..=range.last).step_by(range.stride as usize) {
                     self.history().receive(id, &[space], &[stream], &before);
@@ -172,26 +171,26 @@ impl Session {
             }
             // An ALTER that rolls back.
             3 => tag.locked(|| {
-                segment::cast_doubt(host, tag.key);
+                segment::expect_ddl(host, tag.key);
                 Ok(())
             })?,
             _ => {}
         }
 
         let mut restored = self.history().transactions.clone();
-        let mut claim: Option<(Reading, Claim)> = None;
+        let mut cached: Option<(MarkValue, segment::CachedRange)> = None;
         for _ in 0..1 + below(8) {
             if one_in(3) {
                 restored = self.history().transactions.clone();
-                claim = carry(claim, tag)?;
+                cached = carry(cached, tag)?;
             }
             let before = self.history().calls.clone();
-            let id = match claim.and_then(|(_, claim)| claim.draw()) {
+            let id = match cached.and_then(|(_, cached)| cached.draw()) {
                 Some(id) => id,
                 None => {
                     let seen = tag.read()?;
-                    let (id, new) = dispenser.next()?;
-                    claim = Some((seen, new));
+                    let (id, new) = generator.next()?;
+                    cached = Some((seen, new));
                     id
                 }
             };

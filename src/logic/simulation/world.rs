@@ -1,17 +1,20 @@
 //! Servers made of plain data: a clock, a write-ahead log, a file and shared memory each.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use shuttle::rand::{Rng, thread_rng};
+use shuttle::sync::RwLock;
 
+use crate::coordinator::{CoordinatorState, Link, client};
 use crate::error::{Code, Result};
-use crate::host::{DataFile, Event, Host, Wait};
-use crate::layout::Layout;
-use crate::mark::{Mark, Reading};
-use crate::segment::{Options, Tag};
-use crate::shared::{Arena, Atomics, Capacity, State};
-use crate::snowflake::Database;
+use crate::host::{Clock, Lock, Padded, Wait};
+use crate::layout::{Layout, Tick};
+use crate::mark::{Mark, MarkValue};
+use crate::segment::{self, Options, Tag, TagRow};
+use crate::series::Series;
+use crate::snowflake::{self, Atomics, Database, Event, MarkFile, State};
 use crate::table::Key;
 use crate::time::{DAY, MILLISECOND, Micros, SECOND};
 
@@ -30,7 +33,10 @@ struct Disk {
     /// How much of the log is flushed, and how much the synchronous standby has.
     flushed: usize,
     confirmed: usize,
-    file: Option<Vec<u8>>,
+    /// The mark file as the operating system has it, and as it was last synced. Empty for none.
+    file: Vec<u8>,
+    synced_file: Vec<u8>,
+    boots: u32,
     skew: Micros,
     starts: u32,
     failovers: u32,
@@ -41,40 +47,40 @@ pub struct Machine {
     time: Arc<Mutex<Micros>>,
     disk: Mutex<Disk>,
     memory: Mutex<Option<Arc<Memory>>>,
-    capacity: Capacity,
+    tags: usize,
+    has_standby: bool,
     /// One step in this many meets a fault.
     fault_odds: Option<i64>,
 }
 
-type Turn = Arc<shuttle::sync::Mutex<()>>;
+type ObjectLock = Arc<shuttle::sync::Mutex<()>>;
 
 struct Memory {
     start: u32,
-    atomics: Atomics,
-    state: shuttle::sync::RwLock<State>,
-    turns: Mutex<HashMap<(u32, u32), Turn>>,
+    atomics: &'static Atomics,
+    snowflakes: RwLock<State>,
+    cursors: &'static [Padded; 2],
+    tags: RwLock<Vec<TagRow>>,
+    coordinator: RwLock<CoordinatorState>,
+    locks: Mutex<HashMap<(u32, u32), ObjectLock>>,
 }
 
-struct Heap;
-
-impl Arena for Heap {
-    fn slice<T: Default>(&mut self, length: usize) -> &'static mut [T] {
-        Box::leak((0..length).map(|_| T::default()).collect())
-    }
+#[derive(Clone, Copy, PartialEq)]
+enum Crash {
+    Process,
+    PowerCut,
+    Failover,
 }
 
 impl Machine {
-    pub fn new(
-        time: &Arc<Mutex<Micros>>,
-        capacity: Capacity,
-        fault_odds: Option<i64>,
-    ) -> Arc<Self> {
+    pub fn new(time: &Arc<Mutex<Micros>>, tags: usize, fault_odds: Option<i64>) -> Arc<Self> {
         let (disk, memory) = Default::default();
         Arc::new(Self {
             time: time.clone(),
             disk,
             memory,
-            capacity,
+            tags,
+            has_standby: one_in(2),
             fault_odds,
         })
     }
@@ -90,14 +96,16 @@ impl Machine {
             .take()
             .filter(|memory| memory.start == start)
             .unwrap_or_else(|| {
-                let (atomics, state) = self
-                    .capacity
-                    .build(&mut Heap, (below(i64::MAX) as u128) << 32);
                 Arc::new(Memory {
                     start,
-                    atomics,
-                    state: shuttle::sync::RwLock::new(state),
-                    turns: Mutex::default(),
+                    atomics: Box::leak(Box::default()),
+                    snowflakes: RwLock::default(),
+                    cursors: Box::leak(Box::default()),
+                    tags: RwLock::new((0..self.tags).map(|_| TagRow::default()).collect()),
+                    coordinator: RwLock::new(CoordinatorState::new(
+                        (below(i64::MAX) as u128) << 32,
+                    )),
+                    locks: Mutex::default(),
                 })
             });
         *slot = Some(memory.clone());
@@ -108,7 +116,8 @@ impl Machine {
     }
 
     /// Loses shared memory, and any part of the log that was not safe.
-    pub fn crash(&self, fail_over: bool) {
+    fn crash(&self, crash: Crash) {
+        let fail_over = crash == Crash::Failover && self.has_standby;
         let mut disk = self.disk();
         let safe = if fail_over {
             disk.confirmed
@@ -121,8 +130,19 @@ impl Machine {
         disk.starts += 1;
         disk.skew -= below(3 * SECOND);
         if fail_over {
-            disk.file = None;
+            (disk.file, disk.synced_file) = Default::default();
             disk.failovers += 1;
+        } else if crash != Crash::Process {
+            // Each sector that was not synced is kept, lost or torn.
+            let Disk {
+                file, synced_file, ..
+            } = &mut *disk;
+            for (new, old) in file.chunks_mut(512).zip(synced_file.chunks(512)) {
+                let kept = [0, 512, below(100)][below(3) as usize] as usize;
+                new[kept..].copy_from_slice(&old[kept..]);
+            }
+            synced_file.clone_from(file);
+            disk.boots += 1;
         }
     }
 }
@@ -157,8 +177,9 @@ impl Server {
         shuttle::thread::sleep(std::time::Duration::ZERO);
         if self.is_up() && self.machine.fault_odds.is_some_and(one_in) {
             match below(6) {
-                0 | 1 => self.machine.crash(false),
-                2 => self.machine.crash(true),
+                0 => self.machine.crash(Crash::Process),
+                1 => self.machine.crash(Crash::PowerCut),
+                2 => self.machine.crash(Crash::Failover),
                 3 => self.machine.disk().skew -= below(3 * SECOND),
                 _ => self.machine.disk().skew += below(4 * SECOND),
             }
@@ -176,9 +197,9 @@ impl Server {
         }
     }
 
-    fn turn(&self, key: Key) -> Turn {
+    fn lock(&self, key: Key) -> ObjectLock {
         self.memory
-            .turns
+            .locks
             .lock()
             .unwrap()
             .entry((key.database, key.sequence))
@@ -187,19 +208,60 @@ impl Server {
     }
 }
 
-impl Host for Server {
-    fn atomics(&self) -> &Atomics {
-        &self.memory.atomics
+macro_rules! lock {
+    ($state:ty, $field:ident) => {
+        impl Lock<$state> for Server {
+            fn read<R>(&self, look: impl FnOnce(&$state) -> R) -> R {
+                look(&self.memory.$field.read().unwrap())
+            }
+
+            fn write<R>(&self, change: impl FnOnce(&mut $state) -> R) -> R {
+                change(&mut self.memory.$field.write().unwrap())
+            }
+        }
+    };
+}
+lock!(State, snowflakes);
+lock!([TagRow], tags);
+lock!(CoordinatorState, coordinator);
+
+impl Link for Server {
+    fn wake(&self) {}
+}
+
+impl snowflake::Host for Server {
+    fn atomics(&self) -> &'static Atomics {
+        self.memory.atomics
     }
 
-    fn read<R>(&self, look: impl FnOnce(&State) -> R) -> R {
-        look(&self.memory.state.read().unwrap())
+    fn link(&self) -> &impl Link {
+        self
     }
 
-    fn write<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
-        change(&mut self.memory.state.write().unwrap())
+    fn note(&self, _: Event) {}
+}
+
+impl segment::Host for Server {
+    fn cursor(&self, row: usize) -> &'static Padded {
+        &self.memory.cursors[row]
     }
 
+    fn link(&self) -> &impl Link {
+        self
+    }
+}
+
+impl client::Host for Server {
+    fn last_tick(&self, worker: u32, layout: &Layout) -> Tick {
+        self.memory.atomics.last_tick(worker, layout)
+    }
+
+    fn invalidate(&self) {
+        self.memory.atomics.invalidate();
+    }
+}
+
+impl Clock for Server {
     fn now(&self) -> Micros {
         DAY + self.steady() + self.machine.disk().skew
     }
@@ -212,30 +274,44 @@ impl Host for Server {
         self.pass_time(span.max(20 * MILLISECOND));
         self.wait()
     }
-
-    fn note(&self, _: Event) {}
-
-    fn wake_courier(&self) {}
 }
 
-impl DataFile for Server {
+impl MarkFile for Server {
     fn with_file<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
-        let turn = self.turn(Key {
+        let lock = self.lock(Key {
             database: u32::MAX,
             sequence: 0,
         });
-        let _held = turn.lock().unwrap();
+        let _held = lock.lock().unwrap();
         work()
     }
 
-    fn read_file(&self) -> std::io::Result<Option<Vec<u8>>> {
-        Ok(self.machine.disk().file.clone())
+    fn read_file(&self) -> io::Result<Vec<u8>> {
+        let file = Some(self.machine.disk().file.clone());
+        file.filter(|file| !file.is_empty())
+            .ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 
-    fn replace_file(&self, contents: &[u8]) -> std::io::Result<()> {
-        self.step().map_err(|_| std::io::Error::other("crashed"))?;
-        self.machine.disk().file = Some(contents.to_vec());
+    fn replace_file(&self, contents: &[u8]) -> io::Result<()> {
+        self.step().map_err(|_| io::Error::other("crashed"))?;
+        let mut disk = self.machine.disk();
+        (disk.file, disk.synced_file) = (contents.to_vec(), contents.to_vec());
         Ok(())
+    }
+
+    fn overwrite_file(&self, offset: usize, contents: &[u8], sync: bool) -> io::Result<()> {
+        self.step().map_err(|_| io::Error::other("crashed"))?;
+        self.machine.disk().file[offset..][..contents.len()].copy_from_slice(contents);
+        self.step().map_err(|_| io::Error::other("crashed"))?;
+        if sync {
+            let mut disk = self.machine.disk();
+            disk.synced_file = disk.file.clone();
+        }
+        Ok(())
+    }
+
+    fn boot_id(&self) -> Option<u128> {
+        Some(u128::from(self.machine.disk().boots) + 1)
     }
 }
 
@@ -247,16 +323,58 @@ pub struct Sequence<'a> {
     pub global: bool,
 }
 
+pub fn snowflake_mark(server: &Server, database: u32) -> Sequence<'_> {
+    let options = Options {
+        series: Series {
+            start: 0,
+            stride: 1,
+            max: i64::MAX,
+        },
+        step: 1,
+    };
+    Sequence {
+        server,
+        key: Key {
+            database,
+            sequence: 0,
+        },
+        options,
+        global: false,
+    }
+}
+
+/// Each tag has a series of its own, so that a number from another's window stands out.
+pub fn tag(server: &Server, number: u32, global: bool) -> Sequence<'_> {
+    let series = Series {
+        start: number.into(),
+        stride: 7,
+        max: i64::MAX,
+    };
+    let options = Options {
+        series,
+        step: (number % 3 * 2 + 1).into(),
+    };
+    Sequence {
+        server,
+        key: Key {
+            database: 0,
+            sequence: number,
+        },
+        options,
+        global,
+    }
+}
+
 impl Sequence<'_> {
-    fn last_write(&self) -> Reading {
+    fn last_write(&self) -> MarkValue {
         let disk = self.server.machine.disk();
         match disk.log.iter().rposition(|(key, _)| *key == self.key) {
-            Some(at) => Reading {
+            Some(at) => MarkValue {
                 value: disk.log[at].1,
                 used: true,
                 stamp: (0, at as u64 + 1),
             },
-            None => Reading {
+            None => MarkValue {
                 value: self.options.series.start - 1,
                 used: false,
                 stamp: (0, 0),
@@ -270,35 +388,46 @@ impl Mark for Sequence<'_> {
         self.key
     }
 
-    fn read(&self) -> Result<Reading> {
+    fn read(&self) -> Result<MarkValue> {
         self.server.step().map(|()| self.last_write())
     }
 
     fn locked<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
-        let turn = self.server.turn(self.key);
-        let _held = turn.lock().unwrap();
+        let lock = self.server.lock(self.key);
+        let _held = lock.lock().unwrap();
         work()
     }
 
     fn try_locked<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
-        let turn = self.server.turn(self.key);
-        turn.try_lock().ok().map(|_held| work()).transpose()
+        let lock = self.server.lock(self.key);
+        lock.try_lock().ok().map(|_held| work()).transpose()
     }
 
-    fn write(&self, value: i64) -> Result<Reading> {
+    fn write(&self, value: i64) -> Result<MarkValue> {
         self.server.step()?;
         self.server.machine.disk().log.push((self.key, value));
         self.read()
     }
 
-    fn secure(&self, written: &Reading) -> Result<()> {
-        let position = written.stamp.1 as usize;
-        let raise = |mark: &mut usize| *mark = position.max(*mark);
+    fn flush(&self, written: &MarkValue) -> Result<()> {
         self.server.step()?;
-        raise(&mut self.server.machine.disk().flushed);
-        self.server.wait()?;
-        raise(&mut self.server.machine.disk().confirmed);
+        let mut disk = self.server.machine.disk();
+        disk.flushed = disk.flushed.max(written.stamp.1 as usize);
         Ok(())
+    }
+
+    fn confirm(&self, written: &MarkValue, wait: bool) -> Result<bool> {
+        if !self.server.machine.has_standby {
+            return Ok(true);
+        }
+        self.flush(written)?;
+        if !wait && one_in(2) {
+            return Ok(false);
+        }
+        self.server.wait()?;
+        let mut disk = self.server.machine.disk();
+        disk.confirmed = disk.confirmed.max(written.stamp.1 as usize);
+        Ok(true)
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::reserve::Database;
-use super::{Generator, file};
+use super::file;
+use super::reservation::{Database, Generator};
+use super::state::{FileState, Host};
 use crate::error::{Code, Result};
-use crate::host::{DataFile, Host};
+use crate::host::Lock;
 use crate::layout::Tick;
-use crate::mark::Mark;
+use crate::mark::{Mark, MarkValue};
+use crate::table::Table;
 use crate::time::{Micros, show_moment, show_span};
+use crate::workers::Worker;
 
 /// The span of ID time in which a reset lets IDs come again.
 #[derive(Clone, Copy, Debug)]
@@ -17,19 +20,23 @@ pub struct Retired {
     pub until: Micros,
 }
 
-pub struct Outlook {
+pub struct Status {
     /// How far the next ID would be ahead of the clock.
     pub lead: Micros,
     pub reserved_until: Option<Micros>,
 }
 
-impl<H: Host + DataFile, D: Database> Generator<'_, H, D> {
+impl<H: Host, D: Database> Generator<'_, H, D> {
     /// Makes the database's later IDs exceed `past_id`.
     pub fn advance(&self, past_id: i64) -> Result<()> {
         let (host, layout) = (self.host, &self.rules.layout);
         let floor = layout.decode(past_id)?.tick + 1;
         let now = host.now();
-        self.rules.judge(floor, false, now, 0).map_err(|_| {
+        // The last tick of a layout can be advanced past, though no ID follows it.
+        let judged = self
+            .rules
+            .judge(floor.min(layout.end() - 1), now, layout.tick_length());
+        judged.map_err(|_| {
             let time = layout.start_of(floor - 1);
             Code::BadArgument.error(
                 format!("snowflake ID {past_id} is too far ahead of the clock"),
@@ -44,15 +51,11 @@ impl<H: Host + DataFile, D: Database> Generator<'_, H, D> {
         })?;
 
         self.database.mark().locked(|| {
-            let cover = self.reconcile()?;
+            let highest = self.reconcile()?.0.highest;
             // The floor comes first: if the write is cancelled, the mark may be raised all the same.
-            host.write(|state| {
-                if let Some(cover) = state.databases.get_mut(self.database.mark().key()) {
-                    cover.floor = cover.floor.max(floor);
-                }
-            });
-            self.set_mark(layout.last_id_before(floor).max(cover.highest))?;
-            host.atomics().revoke_passes();
+            self.update(|reservation| reservation.floor = reservation.floor.max(floor));
+            self.set_mark(layout.last_id_before(floor).max(highest))?;
+            host.atomics().invalidate();
             Ok(())
         })
     }
@@ -62,20 +65,24 @@ impl<H: Host + DataFile, D: Database> Generator<'_, H, D> {
         let layout = &self.rules.layout;
         self.database.mark().locked(|| {
             let mark = self.database.mark().read()?.value;
-            let Some(stored) = self
-                .database
-                .stored_layout()?
-                .filter(|stored| stored != layout)
-            else {
-                return Ok(());
+            let stored = match self.database.stored_layout() {
+                Ok(None) => return Ok(()),
+                Ok(Some(stored)) if stored == *layout => return Ok(()),
+                Ok(Some(stored)) => format!("\"{stored}\""),
+                Err(_) => "a damaged layout".to_owned(),
             };
             let (now, floor) = (self.host.now(), layout.tick_above(mark));
             let usable = floor.max(layout.tick_at(now)) < layout.end();
-            if !usable || self.rules.judge(floor, true, now, 0).is_err() {
+            if !usable
+                || self
+                    .rules
+                    .judge(floor, now, self.rules.reserve_span())
+                    .is_err()
+            {
                 return Err(Code::NotReady.error(
                     "new snowflake layout would not continue above the database's IDs",
                     format!(
-                        "Under \"{stored}\" the database has reserved IDs up to {mark}, and \
+                        "Under {stored} the database has reserved IDs up to {mark}, and \
                          \"{layout}\" has no larger ID for the present time, {}.",
                         show_moment(now)
                     ),
@@ -91,7 +98,7 @@ impl<H: Host + DataFile, D: Database> Generator<'_, H, D> {
     }
 
     /// Lowers whatever is further ahead than a healthy clock could have taken it: the database's
-    /// mark, the file and the words. `None` if nothing is.
+    /// mark, the file and the last positions. `None` if nothing is.
     pub fn reset_clock(&self) -> Result<Option<Retired>> {
         let (host, layout) = (self.host, &self.rules.layout);
         let bits = layout.sequence_bits();
@@ -102,13 +109,18 @@ impl<H: Host + DataFile, D: Database> Generator<'_, H, D> {
 
             let lowered = host.with_file(|| {
                 let in_file = file::read(host, layout)?;
-                let in_words = host
-                    .atomics()
-                    .words()
-                    .map(|word| word.load(SeqCst) >> bits)
-                    .max();
-                let leased = host.read(|state| state.member.lease.map_or(0, |span| span.from));
-                let highest = mark.max(in_file).max(in_words.unwrap_or(0)).max(leased);
+                let positions = || host.atomics().last_positions.iter().map(|last| &last.0);
+                let issued = positions().map(|last| last.load(SeqCst) >> bits).max();
+                let leased = host
+                    .link()
+                    .read(|state| state.lease.map_or(0, |span| span.from));
+                let slack = if in_file.floor_is_synced {
+                    file::SYNCED_REACH / layout.tick_length()
+                } else {
+                    0
+                };
+                let reserved = in_file.floor.saturating_sub(slack as Tick);
+                let highest = mark.max(reserved).max(issued.unwrap_or(0)).max(leased);
                 if highest <= healthy(self.rules.first_tick_too_far(host.now())) {
                     return Ok(None);
                 }
@@ -117,16 +129,16 @@ impl<H: Host + DataFile, D: Database> Generator<'_, H, D> {
                 host.write(|state| {
                     state.databases.clear();
                     state.file = None;
-                    state.member.abandon_lease();
-                    host.atomics().revoke_passes();
                 });
+                host.link().write(|state| state.abandon_lease());
+                host.atomics().invalidate();
                 // Above every ID that was issued under a healthy clock.
                 let target = self.rules.first_tick_too_far(host.now());
-                file::write(host, layout, target.min(in_file))?;
-                for word in host.atomics().words() {
-                    word.fetch_min(target << bits, SeqCst);
+                file::lower(host, layout, target.min(in_file.floor))?;
+                for last in positions() {
+                    last.fetch_min(target << bits, SeqCst);
                 }
-                Ok(Some((target, highest)))
+                Ok(Some((target, highest.max(in_file.floor))))
             })?;
 
             let Some((target, highest)) = lowered else {
@@ -142,30 +154,60 @@ impl<H: Host + DataFile, D: Database> Generator<'_, H, D> {
         })
     }
 
+    fn set_mark(&self, value: i64) -> Result<()> {
+        self.database.mark().secure(&self.write_mark(value)?)
+    }
+
     /// Where the database stands for `worker`. Takes no lock that waits, and changes nothing.
-    pub fn outlook(&self, worker: Option<u32>) -> Result<Outlook> {
+    pub fn status(&self, worker: Option<u32>) -> Result<Status> {
         let (host, layout) = (self.host, &self.rules.layout);
-        let reading = self.database.mark().read()?;
-        let above_mark = layout.tick_above(reading.value);
-        let (cover, file) = host.read(|state| {
-            (
-                state.databases.get(self.database.mark().key()).copied(),
-                state.file,
-            )
-        });
-        let floor = match (cover, file) {
-            (Some(cover), _) if cover.authorship.recognises(&reading) => cover.floor,
-            (_, Some(file)) => above_mark.max(file.floor),
-            // A damaged file is for the next call to report, not for the view to fail on.
-            (_, None) => above_mark.max(file::read(host, layout).unwrap_or(0)),
-        };
-        let last = worker.map_or(0, |worker| host.atomics().word(worker).load(SeqCst));
-        let tick = floor.max(last >> layout.sequence_bits());
-        let issued_under = self.database.stored_layout()?.unwrap_or(*layout);
-        Ok(Outlook {
+        let mark = self.database.mark().read()?;
+        // A damaged file or layout is for the next call to report, not for the view to fail on.
+        let floor = self.floor(&mark, self.file().unwrap_or_default());
+        let tick = floor.max(worker.map_or(0, |worker| host.atomics().last_tick(worker, layout)));
+        let issued_under = self
+            .database
+            .stored_layout()
+            .ok()
+            .flatten()
+            .unwrap_or(*layout);
+        Ok(Status {
             lead: layout.start_of(tick).saturating_sub(host.now()).max(0),
-            reserved_until: (reading.used)
-                .then(|| issued_under.start_of(issued_under.tick_above(reading.value))),
+            reserved_until: (mark.used)
+                .then(|| issued_under.start_of(issued_under.tick_above(mark.value))),
         })
+    }
+
+    /// The error that the next call would end in, as far as that shows without making it.
+    pub fn check(&self, worker: Worker) -> Result<()> {
+        let (host, layout) = (self.host, &self.rules.layout);
+        let file = self.file()?;
+        // Open DDL on the mark can hide it, and would only make the call wait.
+        let floor = self
+            .database
+            .mark()
+            .read()
+            .map_or(0, |mark| self.floor(&mark, file));
+        let span = host.link().read(|state| state.span_of(worker))?;
+        let last = span.map_or(0, |span| host.atomics().last_tick(span.worker, layout));
+        let now = host.now();
+        let tick = layout.tick_at(now).max(floor).max(last);
+        self.rules
+            .judge(tick, now, self.grace(tick, floor, Some(file)))?;
+        match span {
+            Some(span) if tick < span.until => Ok(()),
+            _ => host.link().read(|state| state.check_leasing(host.steady())),
+        }
+    }
+
+    fn file(&self) -> Result<FileState> {
+        let loaded = self.host.read(|state| state.file);
+        loaded.map_or_else(|| file::read(self.host, &self.rules.layout), Ok)
+    }
+
+    fn floor(&self, mark: &MarkValue, file: FileState) -> Tick {
+        let unknown = self.rules.layout.tick_above(mark.value).max(file.floor);
+        self.reservation_for(mark)
+            .map_or(unknown, |reservation| reservation.floor)
     }
 }

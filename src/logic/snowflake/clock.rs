@@ -1,11 +1,10 @@
 //! The clock rule.
 //!
-//! The next ID takes the wall clock's tick, or the last ID's place plus one if that is later. Up
+//! The next ID takes the wall clock's tick, or the last ID's position plus one if that is later. Up
 //! to `max_lead` ahead of the clock it is issued at once; up to `max_wait` beyond that, after a
 //! sleep; further ahead, not at all.
 
-use crate::error::{Code, Result};
-use crate::host::{Event, Host, Wait};
+use crate::error::{Code, Error, Result};
 use crate::layout::{Layout, Tick};
 use crate::time::{Micros, SECOND, show_moment, show_span};
 
@@ -26,9 +25,9 @@ pub struct Moment {
     pub(super) stop: Tick,
 }
 
-/// The place, a tick and a counter in one number, that follows `last` and is not before `earliest`.
+/// The position, a tick and a counter in one number, that follows `last` and is not before `earliest`.
 #[inline]
-pub(super) fn place_after(last: u64, earliest: Tick, sequence_bits: u32) -> u64 {
+pub(super) fn position_after(last: u64, earliest: Tick, sequence_bits: u32) -> u64 {
     if earliest <= last >> sequence_bits {
         return last + 1;
     }
@@ -54,21 +53,29 @@ impl Rules {
         self.layout.tick_at(now + self.max_lead) + 1
     }
 
-    /// The ticks in a reserve, the one that asked for it included.
+    /// The ticks in a reservation, the one that asked for it included.
     pub(super) fn reserve_ticks(&self) -> Tick {
         (RESERVE / self.layout.tick_length()) as Tick + 1
     }
 
-    /// How long to sleep before `tick` may be issued. `from_mark` says that a mark, not an ID,
-    /// calls for that tick; `lost` is how far the clock has fallen behind during this call.
-    pub(super) fn judge(
-        &self,
-        tick: Tick,
-        from_mark: bool,
-        now: Micros,
-        lost: Micros,
-    ) -> Result<Micros> {
+    pub(super) fn reserve_span(&self) -> Micros {
+        self.reserve_ticks() as Micros * self.layout.tick_length()
+    }
+
+    /// How long to sleep before `tick` may be issued. `grace` is allowed on top of `max_wait`.
+    pub(super) fn judge(&self, tick: Tick, now: Micros, grace: Micros) -> Result<Micros> {
         let layout = &self.layout;
+        if tick >= layout.end() {
+            return Err(Code::Exhausted.error(
+                "snowflake layout has run out of time bits",
+                format!(
+                    "Layout \"{layout}\" ends at {}.",
+                    show_moment(layout.runs_out_at())
+                ),
+                "Set distid.layout to one with more time bits whose IDs are larger, restart, and \
+                 call snowflake_accept_layout().",
+            ));
+        }
         if now < layout.epoch() {
             return Err(Code::Clock.error(
                 "system clock is before the snowflake epoch",
@@ -80,59 +87,30 @@ impl Rules {
                 "Correct the clock, or set distid.layout to one with an earlier epoch.",
             ));
         }
-        let lead = layout.start_of(tick).saturating_sub(now);
-        let sleep = lead.saturating_sub(self.max_lead).max(0);
-        // A healthy clock is never an error, so a full tick and a restart's reserve are free.
-        let free = if from_mark {
-            self.reserve_ticks() as i64
-        } else {
-            1
-        } * layout.tick_length();
-        if sleep == 0 || (sleep <= self.max_wait + free && lost <= self.max_wait + RESERVE) {
-            return Ok(sleep);
+        match layout
+            .start_of(tick)
+            .saturating_sub(now + self.max_lead)
+            .max(0)
+        {
+            sleep if sleep <= self.max_wait + grace => Ok(sleep),
+            _ => Err(self.behind(tick, now, 0)),
         }
-        Err(Code::Clock.error(
+    }
+
+    pub(super) fn behind(&self, tick: Tick, now: Micros, waited: Micros) -> Box<Error> {
+        let lead = show_span(self.layout.start_of(tick).saturating_sub(now));
+        let mut detail = format!(
+            "The clock reads {}, {lead} before the last reserved ID.",
+            show_moment(now)
+        );
+        if waited > 0 {
+            detail += &format!(" The call has waited {} for its turn.", show_span(waited));
+        }
+        Code::Clock.error(
             "system clock is behind the last snowflake ID",
-            format!(
-                "The clock reads {}, {} before the last reserved ID.",
-                show_moment(now),
-                show_span(lead)
-            ),
+            detail,
             "Correct the clock, or raise distid.max_lead to keep issuing ahead of it. If the \
              clock ran ahead earlier and is right now, see snowflake_reset_clock().",
-        ))
-    }
-}
-
-/// Bounds a call's sleeps under a clock that stands still or keeps stepping back.
-pub(super) struct Patience {
-    /// The steady clock less the wall clock, when the call began.
-    offset: Micros,
-    slept: bool,
-}
-
-impl Patience {
-    // Each reads the two clocks in the order in which a pause between them counts for nothing.
-    pub(super) fn new(host: &impl Host) -> Self {
-        let now = host.now();
-        Self {
-            offset: host.steady() - now,
-            slept: false,
-        }
-    }
-
-    pub(super) fn lost(&self, host: &impl Host) -> Micros {
-        if self.slept {
-            host.steady() - host.now() - self.offset
-        } else {
-            0
-        }
-    }
-
-    pub(super) fn sleep(&mut self, host: &impl Host, span: Micros, wait: Wait) -> Result<()> {
-        if !std::mem::replace(&mut self.slept, true) {
-            host.note(Event::Waited);
-        }
-        host.sleep(span, wait)
+        )
     }
 }

@@ -1,131 +1,240 @@
-//! The data-directory file: the highest mark of all databases, so that those which share a worker
-//! ID stay apart across a restart.
+//! The mark file: a limit above the snowflakes of all the server's databases.
 //!
-//! It is one line, and a storage format: `distid 1 <mark> <epoch> <bits> <crc>`. The epoch and
-//! bits are the mark's layout in its stored form, and the CRC-32, in hexadecimal, covers the text
-//! before the last space.
+//! A sync for each reservation would be slow, so the file has two limits. The *synced* one reaches
+//! [`SYNCED_REACH`] ahead. The *exact* one is written without a sync, and so counts only while the
+//! operating system has not restarted: it spares a server that crashed the wait for the synced one.
+//!
+//! The file has two slots of one sector each. The one that was synced last is never written to, so
+//! a torn write leaves it whole. docs/development/design.md has the storage format.
 
-use crate::error::{Code, Result};
-use crate::host::{DataFile, FILE_NAME, Host};
+use std::io::ErrorKind::NotFound;
+
+use super::state::{FILE_NAME, FileState, Host};
+use crate::error::{Code, Error, Result};
 use crate::layout::{Layout, Tick};
+use crate::time::{MILLISECOND, Micros};
 
-#[derive(Clone, Copy, Debug)]
-pub struct FileState {
-    /// Earlier runs of the server issued nothing from this tick on.
-    pub(super) floor: Tick,
-    /// The file covers the ticks below this one.
-    pub(super) limit: Tick,
+/// After a power cut, the first call waits for this less `max_lead`, less the downtime.
+pub(super) const SYNCED_REACH: Micros = 5_500 * MILLISECOND;
+const SLOT_BYTES: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Slot {
+    /// The limits, as the highest IDs that they cover.
+    synced: i64,
+    exact: i64,
+    layout: Layout,
+    /// 0 where it is not known.
+    boot_id: u128,
 }
 
-fn encode(mark: i64, layout: &Layout) -> String {
-    let (epoch, bits) = layout.to_stored();
-    let line = format!("distid 1 {mark} {epoch} {bits}");
-    format!("{line} {:08x}\n", crc32fast::hash(line.as_bytes()))
+fn with_checksum(line: &str) -> String {
+    format!("{line} {:08x}", crc32fast::hash(line.as_bytes()))
 }
 
-fn decode(bytes: &[u8]) -> Option<(i64, Layout)> {
-    let text = std::str::from_utf8(bytes).ok()?;
-    let mut numbers = text.split(' ').skip(2).map(|word| word.parse().ok());
-    let mark = numbers.next()??;
-    let layout = Layout::from_stored(numbers.next()??, numbers.next()??)?;
-    (encode(mark, &layout) == text).then_some((mark, layout))
+impl Slot {
+    fn new(host: &impl Host, layout: &Layout, file: &FileState) -> Self {
+        Self {
+            synced: layout.last_id_before(file.synced),
+            exact: layout.last_id_before(file.exact),
+            layout: *layout,
+            boot_id: host.boot_id().unwrap_or(0),
+        }
+    }
+
+    fn encode(&self) -> String {
+        let Self {
+            synced,
+            exact,
+            boot_id,
+            ..
+        } = self;
+        let (epoch, bits) = self.layout.to_stored();
+        let line = format!("distid 2 {synced} {epoch} {bits} {exact} {boot_id:032x}");
+        format!("{:1$}\n", with_checksum(&line), SLOT_BYTES - 1)
+    }
+
+    /// Also reads format 1, whose one line has a single, synced limit.
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let text = str::from_utf8(bytes)
+            .ok()?
+            .strip_suffix('\n')?
+            .trim_end_matches(' ');
+        let (line, _) = text
+            .rsplit_once(' ')
+            .filter(|(line, _)| with_checksum(line) == text)?;
+        let (synced, epoch, bits, exact, boot_id) = match line.split(' ').collect::<Vec<_>>()[..] {
+            ["distid", "1", mark, epoch, bits] => (mark, epoch, bits, mark, "0"),
+            ["distid", "2", synced, epoch, bits, exact, boot] => (synced, epoch, bits, exact, boot),
+            _ => return None,
+        };
+        Some(Self {
+            synced: synced.parse().ok()?,
+            exact: exact.parse().ok()?,
+            layout: Layout::from_stored(epoch.parse().ok()?, bits.parse().ok()?)?,
+            boot_id: u128::from_str_radix(boot_id, 16).ok()?,
+        })
+    }
 }
 
-/// What the file says, which is read once in a run of the server.
-pub(super) fn load<H: Host + DataFile>(host: &H, layout: &Layout) -> Result<FileState> {
+/// What the file says about earlier runs. Between layouts a limit carries over as a time.
+pub(super) fn read(host: &impl Host, layout: &Layout) -> Result<FileState> {
+    let contents = match host.read_file() {
+        Err(cause) if cause.kind() == NotFound => return Ok(FileState::default()),
+        outcome => outcome.map_err(|cause| {
+            Code::File.error(
+                format!("could not read file \"{FILE_NAME}\" in the data directory"),
+                format!("{cause}."),
+                "Make it a plain file that the server's user can read and write.",
+            )
+        })?,
+    };
+    let slots: Vec<_> = contents
+        .chunks(SLOT_BYTES)
+        .filter_map(Slot::decode)
+        .collect();
+    let newest = slots.iter().max_by_key(|slot| (slot.synced, slot.exact));
+    let newest = newest.ok_or_else(|| {
+        Code::File.error(
+            format!("file \"{FILE_NAME}\" in the data directory is damaged"),
+            "It should hold the highest snowflake mark of this server, but its checksum or \
+             format is wrong.",
+            "Make sure that the clock is right and has not gone back, then delete the file.",
+        )
+    })?;
+    let is_complete = slots.len() == 2 && host.boot_id() == Some(newest.boot_id);
+    let mark = if is_complete {
+        newest.exact
+    } else {
+        newest.synced
+    };
+    Ok(FileState {
+        floor: layout.tick_from(newest.layout.start_of(newest.layout.tick_above(mark))),
+        floor_is_synced: mark > newest.exact,
+        ..FileState::default()
+    })
+}
+
+/// Reads the file once in a run of the server.
+pub(super) fn load(host: &impl Host, layout: &Layout) -> Result<FileState> {
     match host.read(|state| state.file) {
         Some(file) => Ok(file),
         None => host.with_file(|| load_locked(host, layout)),
     }
 }
 
-pub(super) fn load_locked<H: Host + DataFile>(host: &H, layout: &Layout) -> Result<FileState> {
+fn load_locked(host: &impl Host, layout: &Layout) -> Result<FileState> {
     if let Some(file) = host.read(|state| state.file) {
         return Ok(file);
     }
-    let floor = read(host, layout)?;
-    // The limit starts at 0, so that the first reserve rewrites the file under today's layout.
-    let file = FileState { floor, limit: 0 };
+    let file = read(host, layout)?;
     host.write(|state| state.file = Some(file));
     Ok(file)
 }
 
-/// The first tick above the file's mark. Between layouts the mark carries over as a time.
-pub(super) fn read(host: &impl DataFile, layout: &Layout) -> Result<Tick> {
-    let contents = host.read_file().map_err(|cause| {
-        Code::File.error(
-            format!(
-                "could not read file \"{}\" in the data directory",
-                FILE_NAME
-            ),
-            format!("{cause}."),
-            "Make it a plain file that the server's user can read and write.",
-        )
-    })?;
-    let Some(contents) = contents else {
-        return Ok(0);
-    };
-    let (mark, then) = decode(&contents).ok_or_else(|| {
-        Code::File.error(
-            format!("file \"{}\" in the data directory is damaged", FILE_NAME),
-            "It should hold the highest snowflake mark of this server, but its checksum or \
-             format is wrong.",
-            "Make sure that the clock is right and has not gone back, then delete the file.",
-        )
-    })?;
-    Ok(layout.tick_from(then.start_of(then.tick_above(mark))))
-}
-
 /// Makes the file cover the ticks below `limit`.
-pub(super) fn cover<H: Host + DataFile>(host: &H, layout: &Layout, limit: Tick) -> Result<()> {
-    if load(host, layout)?.limit >= limit {
+pub(super) fn cover(host: &impl Host, layout: &Layout, limit: Tick) -> Result<()> {
+    if load(host, layout)?.exact >= limit {
         return Ok(());
     }
     host.with_file(|| {
-        let file = load_locked(host, layout)?;
-        if file.limit < limit {
-            let limit = limit.max(file.floor);
-            write(host, layout, limit)?;
-            host.write(|state| state.file = Some(FileState { limit, ..file }));
+        let mut file = load_locked(host, layout)?;
+        if file.exact >= limit {
+            return Ok(());
         }
+        file.exact = limit.max(file.floor);
+        let sync = file.exact > file.synced;
+        if sync {
+            file.synced = file.exact.max(layout.tick_at(host.now() + SYNCED_REACH));
+        }
+        // After a failure it is not known what the slots hold, so the next attempt starts afresh.
+        host.write(|state| state.file.iter_mut().for_each(|old| old.spare_slot = None));
+        let slot = Slot::new(host, layout, &file).encode();
+        let overwrite = |at, sync| host.overwrite_file(at * SLOT_BYTES, slot.as_bytes(), sync);
+        file.spare_slot = Some(match file.spare_slot {
+            Some(spare) if !sync && overwrite(spare, false).is_ok() => spare,
+            // The copy keeps the new limit should the synced slot be damaged later.
+            Some(spare)
+                if sync
+                    && overwrite(spare, true)
+                        .and_then(|()| overwrite(1 - spare, false))
+                        .is_ok() =>
+            {
+                1 - spare
+            }
+            _ => replace(host, &slot).map(|()| 0)?,
+        });
+        host.write(|state| state.file = Some(file));
         Ok(())
     })
 }
 
-pub(super) fn write(host: &impl DataFile, layout: &Layout, limit: Tick) -> Result<()> {
-    host.replace_file(encode(layout.last_id_before(limit), layout).as_bytes())
-        .map_err(|cause| {
-            Code::File.error(
-                format!(
-                    "could not write file \"{}\" in the data directory",
-                    FILE_NAME
-                ),
-                format!("{cause}. No snowflake ID is issued until this file covers it."),
-                "Free space in the data directory, and let the server's user replace the file.",
-            )
-        })
+/// Under the file's lock: makes it cover no more than the ticks below `limit`.
+pub(super) fn lower(host: &impl Host, layout: &Layout, limit: Tick) -> Result<()> {
+    let file = FileState {
+        exact: limit,
+        synced: limit,
+        ..FileState::default()
+    };
+    replace(host, &Slot::new(host, layout, &file).encode())
+}
+
+fn replace(host: &impl Host, slot: &str) -> Result<()> {
+    host.replace_file(slot.repeat(2).as_bytes())
+        .map_err(unwritable)
+}
+
+fn unwritable(cause: std::io::Error) -> Box<Error> {
+    Code::File.error(
+        format!("could not write file \"{FILE_NAME}\" in the data directory"),
+        format!("{cause}. No snowflake ID is issued until the file covers it."),
+        "Free space in the data directory, and let the server's user replace the file.",
+    )
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const STORED: &str = "distid 1 4194332672 1735689600000 1411012050 c6653ab1\n";
+    const FORMAT_1: &str = "distid 1 4194332672 1735689600000 1411012050 c6653ab1\n";
+
+    fn slot(exact: i64, boot_id: u128) -> Slot {
+        let layout = Layout::parse("default").unwrap();
+        Slot {
+            synced: 4_194_332_672,
+            exact,
+            layout,
+            boot_id,
+        }
+    }
 
     #[test]
-    fn the_stored_format_stays_readable() {
-        let expected = (4_194_332_672, Layout::parse("default").unwrap());
-        assert_eq!(decode(STORED.as_bytes()), Some(expected));
+    fn the_stored_formats_stay_readable() {
+        let format_2 = format!(
+            "{:511}\n",
+            "distid 2 4194332672 1735689600000 1411012050 4194303 000000000000000000000000000000ff 0230ebe4"
+        );
+        assert_eq!(
+            Slot::decode(FORMAT_1.as_bytes()),
+            Some(slot(4_194_332_672, 0))
+        );
+        assert_eq!(
+            Slot::decode(format_2.as_bytes()),
+            Some(slot(4_194_303, 255))
+        );
+        assert_eq!(slot(4_194_303, 255).encode(), format_2);
     }
 
     #[test]
     fn any_flipped_bit_or_cut_is_noticed() {
-        for at in 0..STORED.len() {
-            assert_eq!(decode(&STORED.as_bytes()[..at]), None);
-            for bit in 0..8 {
-                let mut bytes = STORED.as_bytes().to_vec();
-                bytes[at] ^= 1 << bit;
-                assert_eq!(decode(&bytes), None, "byte {at}, bit {bit}");
+        for stored in [FORMAT_1, &slot(4_194_303, 255).encode()].map(str::as_bytes) {
+            for at in 0..stored.len() {
+                assert_eq!(Slot::decode(&stored[..at]), None);
+                for bit in 0..8 {
+                    let mut bytes = stored.to_vec();
+                    bytes[at] ^= 1 << bit;
+                    assert_eq!(Slot::decode(&bytes), None, "byte {at}, bit {bit}");
+                }
             }
         }
     }

@@ -1,0 +1,97 @@
+//! What `distid_check()` can learn only from shared memory. Nothing here draws, waits or writes.
+
+use distid_logic::host::Lock;
+use pgrx::prelude::*;
+
+use crate::pg::{guc, server, text};
+use crate::{link, segment, snowflake, uuid};
+
+/// Bytes, since they are in the database's encoding.
+type Text = Vec<u8>;
+
+#[pg_extern(sql = false)]
+fn server_problems() -> TableIterator<
+    'static,
+    (
+        name!(severity, Text),
+        name!(subject, Text),
+        name!(problem, Text),
+        name!(remedy, Text),
+    ),
+> {
+    let mut rows = Vec::new();
+    let mut add = |severity: &str, subject: &str, problem: &str, remedy: &str| {
+        let texts =
+            [severity, subject, problem, remedy].map(|part| text::from_utf8(part).into_bytes());
+        rows.push(texts.into());
+    };
+
+    let changed = [
+        snowflake::changed_setting(),
+        segment::changed_setting(),
+        uuid::changed_setting(),
+    ];
+    for (name, in_use) in changed.into_iter().flatten() {
+        let name = name.to_string_lossy();
+        let problem = format!(
+            "The configuration has another {name} than the one in use, which is \"{in_use}\"."
+        );
+        let remedy =
+            format!("Restart the server to apply it, or run ALTER SYSTEM SET {name} = '{in_use}'.");
+        add("warning", &name, &problem, &remedy);
+    }
+
+    let errors = [
+        ("distid.uuid_node", uuid::check()),
+        ("global tags", segment::check_global_tags()),
+    ];
+    for (subject, outcome) in errors {
+        if let Err(error) = outcome {
+            add("error", subject, &error.sentences(), &error.hint);
+        }
+    }
+
+    if let (evicted @ 1.., room) = distid_logic::segment::evictions(&server::Server) {
+        let problem = format!(
+            "More tags are in use than the {room} that stay in shared memory: {evicted} evictions have skipped numbers."
+        );
+        add(
+            "warning",
+            "distid.max_live_tags",
+            &problem,
+            "Raise distid.max_live_tags, and restart the server.",
+        );
+    }
+
+    link::ensure_worker();
+    let contact = link::SHARED.get().state.read(|state| state.contact);
+    if link::kind().is_some() && !contact.reachable && !contact.last_error.is_empty() {
+        let problem = format!("The coordinator cannot be reached: {}", contact.last_error);
+        add(
+            "warning",
+            "coordinator",
+            &problem,
+            "Check the coordinator and distid.coordinator. Leases and global tags stop once they are used up.",
+        );
+    }
+    if !guc::is_preloaded() && has_password(&link::COORDINATOR.text()) {
+        let problem = "distid.coordinator holds a password, which any role can read before its session loads distid.";
+        add(
+            "warning",
+            "distid.coordinator",
+            problem,
+            "Change the password, and keep the new one in a passfile.",
+        );
+    }
+    TableIterator::new(rows)
+}
+
+fn has_password(address: &str) -> bool {
+    let credentials = address
+        .split_once("://")
+        .and_then(|(_, rest)| rest.rsplit_once('@'));
+    let address = address.to_lowercase().replace(' ', "");
+    credentials.is_some_and(|(user, _)| user.contains(':'))
+        || address.contains("password=")
+        || address.contains("pass=")
+}

@@ -1,0 +1,139 @@
+//! Lookups in the system catalogs.
+
+use std::ffi::{CStr, c_int};
+
+use pgrx::pg_sys::{self, HeapTuple, Oid};
+
+use super::lock::ACCESS_SHARE;
+
+/// Gives `visit` the committed rows whose `keys` columns hold these OIDs, until it returns false.
+///
+/// # Safety
+/// `index` must be one of `catalog`'s that begins with those columns.
+pub(super) unsafe fn scan<const N: usize>(
+    catalog: Oid,
+    index: u32,
+    keys: [(i16, Oid); N],
+    mut visit: impl FnMut(HeapTuple) -> bool,
+) {
+    // SAFETY: the caller's promise. On an error the abort closes the scan.
+    unsafe {
+        let mut keys = keys.map(|(column, value)| {
+            let (mut key, equal) = (
+                pg_sys::ScanKeyData::default(),
+                pg_sys::BTEqualStrategyNumber as u16,
+            );
+            pg_sys::ScanKeyInit(
+                &mut key,
+                column,
+                equal,
+                pg_sys::F_OIDEQ.into(),
+                value.into(),
+            );
+            key
+        });
+        let table = pg_sys::table_open(catalog, ACCESS_SHARE);
+        let scan = pg_sys::systable_beginscan(
+            table,
+            index.into(),
+            true,
+            std::ptr::null_mut(),
+            N as c_int,
+            keys.as_mut_ptr(),
+        );
+        while Some(pg_sys::systable_getnext(scan)).is_some_and(|row| !row.is_null() && visit(row)) {
+        }
+        pg_sys::systable_endscan(scan);
+        pg_sys::table_close(table, ACCESS_SHARE);
+    }
+}
+
+pub fn schema_oid(schema: &CStr) -> Oid {
+    // SAFETY: a catalog lookup.
+    unsafe { pg_sys::get_namespace_oid(schema.as_ptr(), true) }
+}
+
+/// The names of at most `most` relations of a schema, in the database's encoding.
+pub fn relation_names(schema: &CStr, most: usize) -> Vec<Vec<u8>> {
+    const PG_DEPEND: u32 = 2608;
+    const BY_REFERENCED_OBJECT: u32 = 2674;
+    let (keys, mut names) = (
+        [(4, pg_sys::NamespaceRelationId), (5, schema_oid(schema))],
+        Vec::new(),
+    );
+    // SAFETY: the index fits the keys, and a row begins with its classid and objid.
+    unsafe {
+        scan(PG_DEPEND.into(), BY_REFERENCED_OBJECT, keys, |row| {
+            if let [pg_sys::RelationRelationId, relation] =
+                *pg_sys::heap_tuple_get_struct::<[Oid; 2]>(row)
+            {
+                names.extend(
+                    pg_sys::get_rel_name(relation)
+                        .as_ref()
+                        .map(|name| CStr::from_ptr(name).to_bytes().to_vec()),
+                );
+            }
+            names.len() < most
+        });
+    }
+    names
+}
+
+pub fn extension_belongs_to_superuser() -> bool {
+    const BY_OID: u32 = 3080;
+    #[repr(C)]
+    struct Extension(Oid, pg_sys::NameData, Oid);
+    let mut found = false;
+    // SAFETY: the index fits the key, and a row begins with its oid, extname and extowner.
+    unsafe {
+        let keys = [(1, pg_sys::get_extension_oid(c"distid".as_ptr(), true))];
+        scan(pg_sys::ExtensionRelationId, BY_OID, keys, |row| {
+            found = pg_sys::superuser_arg((*pg_sys::heap_tuple_get_struct::<Extension>(row)).2);
+            false
+        });
+    }
+    found
+}
+
+// Declared here to spare the common call pgrx's error guard; it only returns a global.
+unsafe extern "C" {
+    #[link_name = "GetUserId"]
+    pub safe fn current_user() -> Oid;
+}
+
+/// Whether a relation's ACL gives `role` SELECT, or was never set. `Oid::INVALID` is PUBLIC.
+/// Unlike PostgreSQL's own check, this does not count `pg_read_all_data`.
+pub fn acl_allows_select(relation: Oid, owner: Oid, role: Oid) -> bool {
+    let (cache, mut is_null) = (pg_sys::SysCacheIdentifier::RELOID as c_int, false);
+    // SAFETY: the row is held while its ACL is read.
+    unsafe {
+        let row = pg_sys::SearchSysCache1(cache, relation.into());
+        if row.is_null() {
+            return false;
+        }
+        let acl = pg_sys::SysCacheGetAttr(
+            cache,
+            row,
+            pg_sys::Anum_pg_class_relacl as i16,
+            &mut is_null,
+        );
+        let allowed = is_null || pg_sys::superuser_arg(role) || {
+            let acl = pg_sys::pg_detoast_datum(acl.cast_mut_ptr()).cast();
+            pg_sys::aclmask(
+                acl,
+                role,
+                owner,
+                pg_sys::ACL_SELECT as _,
+                pg_sys::AclMaskHow::ACLMASK_ANY,
+            ) != 0
+        };
+        pg_sys::ReleaseSysCache(row);
+        allowed
+    }
+}
+
+pub fn reads_all_statistics() -> bool {
+    const PG_READ_ALL_STATS: u32 = 3375;
+    // SAFETY: a catalog lookup.
+    unsafe { pg_sys::has_privs_of_role(current_user(), PG_READ_ALL_STATS.into()) }
+}

@@ -1,0 +1,148 @@
+//! What `ALTER DATABASE ... SET` and `ALTER ROLE ... SET` have stored, as it is now.
+//!
+//! PostgreSQL reads these only when a session starts. Reading them again needs no hook in the
+//! session that changes them, which may never have loaded the library.
+
+use std::ffi::{CStr, c_int};
+use std::ptr;
+
+use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM, HeapTuple, Oid};
+use pgrx::varlena;
+
+use super::lock::ACCESS_SHARE;
+use super::{catalog, compat, server};
+
+const PG_DB_ROLE_SETTING: Oid = Oid::from_u32(2964);
+const BY_DATABASE_AND_ROLE: u32 = 2965;
+
+/// The start of a row. Its array of `name=value` follows.
+#[repr(C)]
+struct Row {
+    database: Oid,
+    role: Oid,
+}
+
+pub type Values<const N: usize> = [Option<String>; N];
+
+/// The values that a new session of this role would get in this database.
+pub fn of_this_session<const N: usize>(names: [&CStr; N]) -> Values<N> {
+    let mut values = [const { None }; N];
+    // SAFETY: the index fits the keys, and each row is read during the scan.
+    unsafe {
+        let (database, role, all) = (
+            server::database(),
+            pg_sys::GetAuthenticatedUserId(),
+            Oid::INVALID,
+        );
+        // In rising order of precedence.
+        for (database, role) in [(all, all), (database, all), (all, role), (database, role)] {
+            catalog::scan(
+                PG_DB_ROLE_SETTING,
+                BY_DATABASE_AND_ROLE,
+                [(1, database), (2, role)],
+                |row| {
+                    read(row, names, &mut values);
+                    false
+                },
+            );
+        }
+    }
+    values
+}
+
+/// Each row's database (0 for all) and values; `None` for values that are stored out of line, and
+/// for the whole if the catalog is locked.
+///
+/// This serves a process that is in a transaction but in no database. It cannot open the catalog,
+/// and so reads the pages, as `CREATE DATABASE` does with another database's `pg_class`.
+pub fn of_all_sessions<const N: usize>(names: [&CStr; N]) -> Option<Vec<(u32, Option<Values<N>>)>> {
+    let mut rows = Vec::new();
+    // SAFETY: the relation's lock keeps its file, and each page is locked while it is read.
+    unsafe {
+        if !pg_sys::ConditionalLockRelationOid(PG_DB_ROLE_SETTING, ACCESS_SHARE) {
+            return None;
+        }
+        let (file, snapshot) = (
+            compat::shared_catalog_file(PG_DB_ROLE_SETTING),
+            pg_sys::GetLatestSnapshot(),
+        );
+        let snapshot = pg_sys::RegisterSnapshot(snapshot);
+        for block in 0..pg_sys::smgrnblocks(pg_sys::smgropen(file, -1), MAIN_FORKNUM) {
+            let mode = pg_sys::ReadBufferMode::RBM_NORMAL;
+            let buffer = pg_sys::ReadBufferWithoutRelcache(
+                file,
+                MAIN_FORKNUM,
+                block,
+                mode,
+                ptr::null_mut(),
+                true,
+            );
+            pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_SHARE as c_int);
+            let page = pg_sys::BufferGetPage(buffer);
+            for offset in 1..=pg_sys::PageGetMaxOffsetNumber(page) {
+                let item = pg_sys::PageGetItemId(page, offset);
+                if (*item).lp_flags() != pg_sys::LP_NORMAL {
+                    continue;
+                }
+                let mut row = pg_sys::HeapTupleData {
+                    t_len: (*item).lp_len(),
+                    t_tableOid: PG_DB_ROLE_SETTING,
+                    t_data: pg_sys::PageGetItem(page, item).cast(),
+                    ..Default::default()
+                };
+                pgrx::itemptr::item_pointer_set_all(&mut row.t_self, block, offset);
+                if pg_sys::HeapTupleSatisfiesVisibility(&mut row, snapshot, buffer) {
+                    let is_inline =
+                        u32::from((*row.t_data).t_infomask) & pg_sys::HEAP_HASEXTERNAL == 0;
+                    let mut values = is_inline.then_some([const { None }; N]);
+                    values
+                        .iter_mut()
+                        .for_each(|values| read(&mut row, names, values));
+                    rows.push((
+                        (*pg_sys::heap_tuple_get_struct::<Row>(&mut row))
+                            .database
+                            .to_u32(),
+                        values,
+                    ));
+                }
+            }
+            pg_sys::UnlockReleaseBuffer(buffer);
+        }
+        pg_sys::UnregisterSnapshot(snapshot);
+    }
+    Some(rows)
+}
+
+/// # Safety
+/// `row` must be one of the catalog's.
+unsafe fn read<const N: usize>(row: HeapTuple, names: [&CStr; N], values: &mut Values<N>) {
+    // SAFETY: the caller's promise; the array is the only column that can be null.
+    unsafe {
+        if u32::from((*(*row).t_data).t_infomask) & pg_sys::HEAP_HASNULL != 0 {
+            return;
+        }
+        let array =
+            pg_sys::pg_detoast_datum(pg_sys::heap_tuple_get_struct::<Row>(row).add(1).cast());
+        let (mut items, mut count) = (ptr::null_mut(), 0);
+        pg_sys::deconstruct_array(
+            array.cast(),
+            pg_sys::TEXTOID,
+            -1,
+            false,
+            b'i' as _,
+            &mut items,
+            ptr::null_mut(),
+            &mut count,
+        );
+        for item in std::slice::from_raw_parts(items, count as usize) {
+            let item = varlena::varlena_to_byte_slice(item.cast_mut_ptr());
+            for (name, value) in names.iter().zip(&mut *values) {
+                if let Some((key, [b'=', text @ ..])) = item.split_at_checked(name.count_bytes())
+                    && key.eq_ignore_ascii_case(name.to_bytes())
+                {
+                    *value = Some(String::from_utf8_lossy(text).trim().to_owned());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The mark file. It is in the data directory, which is every backend's working directory.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
+
+use distid_logic::error::Result;
+use distid_logic::snowflake::{FILE_NAME, MarkFile};
+use pgrx::pg_sys::{self, Oid};
+use uuid::Uuid;
+
+use crate::pg::lock::ObjectLock;
+use crate::pg::server::Server;
+
+const DRAFT: &str = "distid.mark.new";
+/// More than a sound file holds.
+const MOST_BYTES: u64 = 4096;
+
+fn sync_unless_disabled(sync: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    // SAFETY: a plain global of this process.
+    if unsafe { pg_sys::enableFsync } {
+        sync()
+    } else {
+        Ok(())
+    }
+}
+
+impl MarkFile for Server {
+    fn with_file<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        ObjectLock::on(Oid::INVALID, Oid::INVALID).hold(work)
+    }
+
+    fn read_file(&self) -> io::Result<Vec<u8>> {
+        let mut contents = Vec::new();
+        File::open(FILE_NAME)?
+            .take(MOST_BYTES)
+            .read_to_end(&mut contents)?;
+        Ok(contents)
+    }
+
+    fn replace_file(&self, contents: &[u8]) -> io::Result<()> {
+        // One that was left behind may not be writable.
+        drop(fs::remove_file(DRAFT));
+        let write_draft = || {
+            let mut draft = File::create(DRAFT)?;
+            draft.write_all(contents)?;
+            sync_unless_disabled(|| draft.sync_all())
+        };
+        write_draft().map_err(|cause| {
+            io::Error::other(format!("Writing its draft \"{DRAFT}\" failed: {cause}"))
+        })?;
+        fs::rename(DRAFT, FILE_NAME)?;
+        sync_unless_disabled(|| File::open(".")?.sync_all())
+    }
+
+    fn overwrite_file(&self, offset: usize, contents: &[u8], sync: bool) -> io::Result<()> {
+        let file = File::options().write(true).open(FILE_NAME)?;
+        file.write_all_at(contents, offset as u64)?;
+        sync_unless_disabled(|| if sync { file.sync_data() } else { Ok(()) })
+    }
+
+    fn boot_id(&self) -> Option<u128> {
+        static BOOT_ID: LazyLock<Option<u128>> = LazyLock::new(|| {
+            let text = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+            Some(Uuid::parse_str(text.trim()).ok()?.as_u128())
+        });
+        *BOOT_ID
+    }
+}

@@ -1,0 +1,19 @@
+//! Snowflakes: IDs made of a time, a worker ID and a counter.
+
+mod cache;
+pub mod database;
+mod file;
+mod functions;
+mod identity;
+pub mod readers;
+pub mod settings;
+pub mod shared;
+mod slots;
+mod status;
+
+pub use settings::changed_setting;
+
+pub fn init() {
+    settings::define();
+    slots::watch_discard();
+}
