@@ -180,7 +180,7 @@ impl Signature {
 macro_rules! sql_function {
     ($name:ident($call:ident: $call_type:ty $(, $argument:ident: $kind:ty)*) -> $result:ty,
      $(quick: $quick:expr,)? full: $full:expr) => {
-        #[allow(unused_variables, unused_mut, reason = "not every body needs every argument")]
+        #[allow(unused_variables, unused_mut, clippy::too_many_arguments, reason = "SQL dictates them")]
         const _: () = {
             use pgrx::pg_sys;
             use $crate::pg::{call, report, types};

@@ -64,8 +64,8 @@ impl<View> Segment<View> {
     }
 
     fn handle(&self) -> &'static AtomicU32 {
-        // SAFETY: the memory is ours, aligned and never freed, and is zeroed before others find it.
         self.handle.get_or_init(|| {
+            // SAFETY: the memory is ours, aligned and never freed, and zeroed before others find it.
             while_initialising(|| unsafe {
                 let mut found = false;
                 let handle =
