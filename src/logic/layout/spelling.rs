@@ -76,7 +76,7 @@ impl Layout {
 
     /// Takes any number for the epoch, since a database may have stored a mistaken one.
     pub fn parse_leniently(text: &str) -> Result<Self> {
-        Self::parse_with(text, |_| Ok(()))
+        Self::parse_with(text, |_| Ok(())).or_else(|_| Self::parse(text))
     }
 
     fn parse_with(text: &str, check: EpochCheck) -> Result<Self> {
