@@ -169,3 +169,17 @@ fn databases_that_write_the_file_at_once_leave_it_covering_them_all() {
     assert_file_alone_covers(&server, *ids.iter().max().unwrap());
     assert_no_repeat(ids);
 }
+
+/// With one of its two slots lost, the file can only give the limit that lies seconds ahead.
+#[test]
+fn first_call_after_a_power_cut_waits_and_does_not_fail() {
+    let server = Server::builder().set("distid.max_wait", 0).start();
+    let last = server.connect().one(&Snowflake.burst());
+    server.crash();
+    let mut contents = fs::read(mark_file(&server)).unwrap();
+    let half = contents.len() / 2;
+    contents[..half].fill(0);
+    fs::write(mark_file(&server), contents).unwrap();
+    server.start();
+    Snowflake.assert_resumes_above(&mut server.create_database("unused"), last);
+}

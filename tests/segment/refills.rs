@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use support::{Pending, Sql, eventually};
 
-use crate::{NEXT, figure, impatient, last_of, next, status, take, with_tag};
+use crate::{CALL, NEXT, figure, impatient, last_of, next, status, take, with_tag};
 
 #[test]
 fn status_shows_the_settings_and_the_progress_and_draws_nothing() {
@@ -55,6 +55,31 @@ fn only_draws_beyond_the_confirmed_range_wait_for_the_standby() {
         (refilling.id().unwrap(), queued.id().unwrap()),
         (1001, 1002)
     );
+}
+
+/// The early refill has put its range in the mark, and left without the standby's confirmation.
+#[test]
+fn unconfirmed_range_gives_way_to_a_reserve_an_advance_and_an_alter() {
+    let (server, mut session) = with_tag("");
+    session.run("SET synchronous_commit = local");
+    for (round, change) in (1..).zip([
+        "SELECT last_id FROM segment_reserve('order', 100000)",
+        "SELECT 2000000::bigint FROM segment_advance('order', 2000000)",
+        "SELECT 2999999::bigint FROM segment_alter('order', start => 3000000)",
+    ]) {
+        let tag = |sql: &str| sql.replace("'order'", &format!("'order{round}'"));
+        session.run(&tag(
+            "SELECT segment_create('order'); SELECT segment_next('order')",
+        ));
+        server.require_absent_standby();
+        session.run(&tag(&format!("{NEXT} FROM generate_series(1, 200)")));
+        server.unset("synchronous_standby_names");
+        let past: i64 = session.one(&tag(change));
+        let later = tag(&format!(
+            "SELECT min({CALL}) FROM generate_series(1, 20000)"
+        ));
+        assert!(session.one::<i64>(&later) > past, "{change}");
+    }
 }
 
 #[test]
