@@ -33,8 +33,8 @@ const BASE_SETTINGS: [(&str, &str); 13] = [
 /// Whether servers preload distid where their test leaves that open. `PRELOAD=1` asks for it.
 pub fn preloads() -> bool {
     match std::env::var("PRELOAD").unwrap_or_default().as_str() {
-        "0" => false,
-        "" | "1" => true,
+        "" | "0" => false,
+        "1" => true,
         other => panic!("PRELOAD is {other:?}, and must be 0 or 1"),
     }
 }
