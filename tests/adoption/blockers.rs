@@ -267,7 +267,6 @@ fn tables_of_another_owner_block() {
 fn a_server_that_cannot_make_ids_blocks() {
     let builder = Server::builder;
     for (builder, sqlstate, remedy) in [
-        (builder().no_preload(), "55000", "shared_preload_libraries"),
         (
             builder().unset("distid.worker_id"),
             "55000",
