@@ -98,7 +98,8 @@ BEGIN
             actions (action, is_set)
         WHERE indexrelid = object AND is_set;
     WHEN 'pg_proc' THEN
-        RETURN QUERY SELECT distid_state.migration_privileges('ROUTINE ' || oid::regprocedure, 'f', proowner, proacl)
+        RETURN QUERY SELECT distid_state.migration_privileges(
+            'ROUTINE ' || oid::regprocedure, 'f', proowner, proacl)
         FROM pg_proc WHERE oid = object;
     WHEN 'pg_trigger' THEN
         RETURN QUERY SELECT distid_state.migration_firing(tgrelid, 'TRIGGER', tgname, tgenabled)

@@ -17,13 +17,15 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH columns AS (SELECT * FROM distid_state.widening_columns(tbl, col)),
     dependants AS (SELECT * FROM distid_state.migration_dependants(tbl, col, online => true)),
     offline (advice) AS (SELECT 'Or use snowflake_migrate, which locks the tables while it rewrites them.')
-    SELECT '0A000', format('Generated column %s.%I uses a column to widen, and only a rewrite can add it again.', rel, attname),
+    SELECT '0A000', format('Generated column %s.%I uses a column to widen, and only a rewrite can add it again.',
+                           rel, attname),
            format('Fill it by a trigger instead, after ALTER TABLE %s ALTER COLUMN %I DROP EXPRESSION. %s',
                   rel, attname, advice)
     FROM offline, dependants JOIN pg_attribute ON (attrelid, attnum) = (object, part)
     WHERE kind = 'table column' AND attgenerated = 's' AND attinhcount = 0
     UNION
-    SELECT '0A000', format('PostgreSQL cannot build exclusion constraint %s of %s concurrently.', indexrelid::regclass, rel),
+    SELECT '0A000', format('PostgreSQL cannot build exclusion constraint %s of %s concurrently.',
+                           indexrelid::regclass, rel),
            format('Drop it first, and add it again afterwards. %s', advice)
     FROM offline, dependants JOIN pg_index ON indexrelid = object WHERE kind = 'index' AND indisexclusion
     UNION
@@ -64,8 +66,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE starts_with(attname, 'distid_new_') AND col_description(rel, attnum) = distid_state.widening_mark()
       AND (rel, attname) NOT IN (SELECT rel, shadow FROM columns)
     UNION
-    SELECT '55000', format('Table %s is in publication %I, and has no key by which a subscriber finds a filled row.',
-                           member, publication),
+    SELECT '55000',
+           format('Table %s is in publication %I, and has no key by which a subscriber finds a filled row.',
+                  member, publication),
            'Give it a primary key or a replica identity index first, on the subscribers too.'
     FROM distid_state.widening_published(tbl, col), distid_state.migration_family(rel) member
     JOIN pg_class class ON class.oid = member
@@ -100,7 +103,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION
         SELECT inserters.oid, 'inserts into', rel
         FROM inserters, regexp_matches(
-            prosrc, E'insert\\s+into\\s+(?:\\S+[.])?(?:"([^"]+)"|(\\w+))\\s+(?:values|select|table)\\M', 'gi') target
+            prosrc,
+            E'insert\\s+into\\s+(?:\\S+[.])?(?:"([^"]+)"|(\\w+))\\s+(?:values|select|table)\\M', 'gi') target
         JOIN tables ON relname = coalesce(target[1], lower(target[2]))
         WHERE is_reordered
         UNION
@@ -133,8 +137,8 @@ $$;
 COMMENT ON FUNCTION distid_state.widening_blockers IS
     'Internal: everything that stops an online widening';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_refuse(tbl regclass, col name, code text, problems text, remedies text)
-RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.widening_refuse(
+    tbl regclass, col name, code text, problems text, remedies text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF code IS NOT NULL THEN

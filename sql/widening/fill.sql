@@ -26,28 +26,20 @@ $$;
 COMMENT ON FUNCTION distid_state.widening_differs IS
     'Internal: the condition that finds the rows that are not filled yet';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_throw(found_rows tid []) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RAISE SQLSTATE 'DI000' USING MESSAGE = found_rows;
-END
-$$;
-COMMENT ON FUNCTION distid_state.widening_throw IS
-    'Internal: hands a value out of migration_run_as, which only an error can leave with one';
-
 CREATE OR REPLACE FUNCTION distid_state.widening_next_rows(
     rel regclass, atts name [], place tid, last_page bigint, size int) RETURNS tid []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
 SET enable_indexscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    answer record;
 BEGIN
-    -- Only a scan by position reads in order. With row_security off, hidden rows are an error.
-    SET LOCAL row_security = off;
-    EXECUTE distid_state.migration_as_owner(rel, format(
-        'SELECT distid_state.widening_throw(ARRAY('
-        'SELECT ctid FROM ONLY %s WHERE ctid >= %L AND ctid < ''(%s,0)'' AND (%s) LIMIT %s))',
+    -- The settings above leave only a scan by position, which reads in order.
+    SELECT * INTO answer FROM distid_state.migration_ask(rel, format(
+        'SELECT ARRAY(SELECT ctid FROM ONLY %s WHERE ctid >= %L AND ctid < ''(%s,0)'' AND (%s) LIMIT %s)',
         rel, place, last_page + 1, distid_state.widening_differs(atts), size));
-EXCEPTION WHEN SQLSTATE 'DI000' THEN
-    RETURN SQLERRM;
+    PERFORM distid_state.widening_refuse(rel, atts[1], answer.failure, answer.message,
+                                         'Ask key_widening_plan again, and run what it lists.');
+    RETURN answer.result;
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_next_rows IS

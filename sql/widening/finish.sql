@@ -21,7 +21,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ORDER BY place, rel::text, name))
     FROM (
         SELECT CASE WHEN con IS NULL THEN ARRAY[2, place] ELSE ARRAY[1, -distid_state.migration_level(rel)] END,
-               CASE WHEN con IS NULL THEN 'refresh' WHEN is_postponed THEN 'adopt' ELSE 'validate' END, rel, conname,
+               CASE WHEN con IS NULL THEN 'refresh' WHEN is_postponed THEN 'adopt' ELSE 'validate' END,
+               rel, conname,
                CASE WHEN is_postponed THEN pg_get_constraintdef(object) END,
                CASE WHEN is_postponed THEN obj_description(object, 'pg_constraint') END
         FROM distid_state.migration_dependants(tbl, col, online => true)
@@ -126,7 +127,8 @@ CREATE OR REPLACE FUNCTION distid_state.widening_last_statements(tbl regclass, c
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     saved jsonb := distid_state.widening_saved(tbl, col);
-    missing text := (SELECT statement FROM distid_state.widening_late_steps(saved -> 'tasks', true, '500ms') LIMIT 1);
+    missing text := (
+        SELECT statement FROM distid_state.widening_late_steps(saved -> 'tasks', true, '500ms') LIMIT 1);
 BEGIN
     IF missing IS NOT NULL THEN
         PERFORM distid_state.widening_out_of_order(tbl, col, format('This is still to do: %s', missing));
@@ -136,7 +138,8 @@ BEGIN
     RETURN QUERY SELECT 'ANALYZE ' || to_regclass(rel)
     FROM jsonb_to_recordset(saved -> 'tasks') task (action text, rel text)
     WHERE action = 'analyze' AND to_regclass(rel) IS NOT NULL;
-    RETURN QUERY SELECT format('COMMENT ON COLUMN %s.%I IS %L', tbl, col, saved ->> 'comment') WHERE saved IS NOT NULL;
+    RETURN QUERY SELECT format('COMMENT ON COLUMN %s.%I IS %L', tbl, col, saved ->> 'comment')
+    WHERE saved IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_last_statements IS

@@ -29,7 +29,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                    SELECT CASE WHEN count(*) = 0 THEN 'Reads and writes go on.'
                                ELSE format('To keep %s from firing, each batch makes %s wait.',
                                            string_agg(format('%s %I', lower(kind), object), ', '),
-                                           CASE WHEN bool_or(kind = 'RULE') THEN 'reads and writes' ELSE 'writes' END) END
+                                           CASE WHEN bool_or(kind = 'RULE') THEN 'reads and writes'
+                                                ELSE 'writes' END) END
                    FROM distid_state.widening_reactions(rel)))
         FROM distid_state.widening_checks(tbl, col) WHERE is_valid IS NOT TRUE
         UNION ALL
@@ -77,7 +78,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                          'until the swap.', original)
         FROM distid_state.widening_indexes(tbl, col) WHERE is_deferrable
         UNION ALL
-        SELECT DISTINCT 3, format('Check %I of %s is NOT VALID. The fill stops at a row that breaks it.', conname, rel)
+        SELECT DISTINCT 3, format('Check %I of %s is NOT VALID. The fill stops at a row that breaks it.',
+                                  conname, rel)
         FROM columns JOIN pg_constraint con ON conrelid = rel
         WHERE contype IN ('c', 'n') AND NOT convalidated AND conislocal
           AND obj_description(con.oid, 'pg_constraint') IS DISTINCT FROM distid_state.widening_mark()
@@ -106,7 +108,8 @@ DECLARE
     is_swapped boolean := tasks IS NOT NULL;
 BEGIN
     -- A blocked plan holds no statements, so that feeding it to psql's \gexec does no harm.
-    RETURN QUERY SELECT NULL, format('Blocked: %s %s', problem, remedy) FROM distid_state.widening_blockers(tbl, col);
+    RETURN QUERY SELECT NULL, format('Blocked: %s %s', problem, remedy)
+    FROM distid_state.widening_blockers(tbl, col);
     IF FOUND THEN
         RETURN;
     ELSIF distid_state.widening_is_needed(tbl, col) THEN
@@ -114,7 +117,8 @@ BEGIN
         RETURN QUERY SELECT * FROM distid_state.widening_early_steps(tbl, col, max_lock, batch);
         RETURN QUERY SELECT format('SELECT distid_state.widening_swap(%L, %L, %L)', tbl, col, max_lock), concat(
             'A short lock. The swap: the key, its references and its sequence become bigint, and ',
-            'key_widening_cancel no longer works.', ' Makes again: ' || string_agg(label, ', ' ORDER BY place) || '.')
+            'key_widening_cancel no longer works.',
+            ' Makes again: ' || string_agg(label, ', ' ORDER BY place) || '.')
         FROM distid_state.migration_dependants(tbl, col, online => true)
         WHERE creation IS NOT NULL AND kind NOT IN ('index', 'table constraint');
         tasks := distid_state.widening_tasks(tbl, col);

@@ -24,7 +24,8 @@ CREATE OR REPLACE FUNCTION distid_state.widening_triggers(rel regclass, shadow_n
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
     SELECT * FROM pg_trigger trigger
     WHERE tgrelid = rel AND obj_description(oid, 'pg_trigger') = distid_state.widening_mark() AND EXISTS (
-        SELECT FROM pg_depend WHERE (classid, objid, refobjid, refobjsubid) = (trigger.tableoid, oid, rel, shadow_num))
+        SELECT FROM pg_depend
+        WHERE (classid, objid, refobjid, refobjsubid) = (trigger.tableoid, oid, rel, shadow_num))
 $$;
 COMMENT ON FUNCTION distid_state.widening_triggers IS
     'Internal: the trigger that keeps a shadow column, if it is there';

@@ -87,9 +87,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM owned, distid_state.widening_identity(rel, att, seq) WITH ORDINALITY statements (statement)
     WHERE is_identity AND NOT rehearsal
     UNION ALL
-    SELECT ARRAY[7], distid_state.migration_creation(relowner, format('the default of %s.%I', columns.rel, att), creation)
+    SELECT ARRAY[7], distid_state.migration_creation(
+        relowner, format('the default of %s.%I', columns.rel, att), creation)
     FROM columns JOIN pg_class class ON class.oid = rel
-    JOIN pg_attrdef def ON (adrelid, adnum) = (rel, num), distid_state.migration_definition(def.tableoid, def.oid, 0)
+    JOIN pg_attrdef def ON (adrelid, adnum) = (rel, num),
+    distid_state.migration_definition(def.tableoid, def.oid, 0)
     UNION ALL
     SELECT ARRAY[7], format('COMMENT ON COLUMN %s.%I IS NULL', rel, att) FROM columns
     UNION ALL
@@ -171,18 +173,21 @@ BEGIN
     -- Checked once to spare the application a stall in vain, and again because it waited.
     FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
         IF is_locked THEN
-            PERFORM distid_state.widening_lock(distid_state.migration_relations(tbl, col, online => true), max_lock);
+            PERFORM distid_state.widening_lock(
+                distid_state.migration_relations(tbl, col, online => true), max_lock);
         END IF;
         PERFORM distid_state.widening_check(tbl, col);
         IF NOT distid_state.widening_is_needed(tbl, col) THEN
             RETURN;
         END IF;
-        SELECT steps.statement INTO statement FROM distid_state.widening_early_steps(tbl, col, max_lock, 10000) steps;
+        SELECT steps.statement INTO statement
+        FROM distid_state.widening_early_steps(tbl, col, max_lock, 10000) steps;
         IF FOUND THEN
             PERFORM distid_state.widening_out_of_order(tbl, col, format('This is still to do: %s', statement));
         END IF;
     END LOOP;
-    FOR statement IN SELECT swap.statement FROM distid_state.widening_swap_statements(tbl, col, rehearsal => false) swap
+    FOR statement IN
+        SELECT swap.statement FROM distid_state.widening_swap_statements(tbl, col, rehearsal => false) swap
     LOOP
         EXECUTE statement;
     END LOOP;

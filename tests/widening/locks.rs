@@ -84,6 +84,27 @@ fn a_long_reader_delays_a_migration_and_makes_no_queue() {
 }
 
 #[test]
+fn a_slow_autovacuum_gives_way() {
+    let edition = Edition::Extension;
+    let settings = edition.builder().set("autovacuum", "on");
+    let settings = settings
+        .set("autovacuum_naptime", 1)
+        .set("deadlock_timeout", "100ms");
+    let (server, mut owner) = edition.start_with(settings);
+    owner.run(
+        "CREATE TABLE orders (id serial, memo char(1000) DEFAULT '') WITH (fillfactor = 10,
+             autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1);
+         INSERT INTO orders SELECT FROM generate_series(1, 2000)",
+    );
+    // A session reports its inserts only when it ends or has been idle for a while.
+    drop(owner);
+    let mut owner = connect(&server);
+    owner.wait_until("SELECT count(*) > 0 FROM pg_locks WHERE relation = 'orders'::regclass");
+    owner.run(&format!("SET lock_timeout = '20s'; {MIGRATE}"));
+    server.wait_for_log("canceling autovacuum task");
+}
+
+#[test]
 fn lock_timeout_bounds_the_whole_wait_and_is_left_as_it_was() {
     let (server, mut owner) = shop(ORDERS);
     let mut reader = connect(&server);

@@ -33,11 +33,20 @@ pub fn statements(session: &mut Client, plan: &str) -> Vec<String> {
     rows.expect(plan).iter().filter_map(statement).collect()
 }
 
-/// Runs the plan to its end.
+/// Runs the plan to its end. The steps that stop the application must read no rows.
 #[track_caller]
 pub fn widen(session: &mut Client, plan: &str) {
+    let rows_read = "SELECT sum(seq_tup_read) FROM pg_stat_xact_user_tables
+                     WHERE schemaname !~ '^(pg_temp|distid)_'";
     for statement in statements(session, plan) {
-        session.run(&statement);
+        if statement.contains("widening_swap") || statement.contains("widening_adopt") {
+            let before = session.text(&format!("BEGIN; {rows_read}"));
+            session.run(&statement);
+            let after = session.text(&format!("{rows_read}; COMMIT"));
+            assert_eq!(after, before, "{statement} read rows under its locks");
+        } else {
+            session.run(&statement);
+        }
     }
     assert_eq!(statements(session, plan), [""; 0]);
 }
