@@ -228,3 +228,50 @@ fn relations_that_are_no_sequences_are_not_taken_for_tags() {
     let mut admin = server.connect_to("shop");
     assert_eq!(admin.text("SELECT tag FROM segment_status"), "order");
 }
+
+/// Only a call with exact types is safe in a schema where others can create functions.
+#[test]
+fn superusers_calls_reach_no_overload_of_our_own_functions() {
+    let (server, mut keeper) = shop();
+    keeper.run(
+        "CREATE SEQUENCE overload_calls;
+         DO $$ DECLARE overload text; BEGIN
+             FOR overload IN
+                 SELECT DISTINCT format('%I(%s)', proname,
+                     array_to_string(types[:n - 2] || other || types[n:], ', '))
+                 FROM pg_proc, CAST(proargtypes AS regtype[]) types,
+                     unnest(types) WITH ORDINALITY AS argument (type, n),
+                     unnest('{int,bigint,numeric,text,name,oid,date,timestamp}'::regtype[]) other
+                 WHERE pronamespace = 'public'::regnamespace AND other <> type
+             LOOP
+                 CONTINUE WHEN to_regprocedure(overload) IS NOT NULL;
+                 EXECUTE format('CREATE FUNCTION %s RETURNS bigint RETURN nextval(''overload_calls'')', overload);
+             END LOOP;
+         END $$;
+         CREATE TABLE orders (id serial PRIMARY KEY);
+         CREATE TABLE items (order_id int REFERENCES orders);
+         CREATE TABLE events (id bigint DEFAULT snowflake_next()) PARTITION BY RANGE (id);
+         INSERT INTO orders DEFAULT VALUES",
+    );
+    let mut admin = server.connect_to("shop");
+    let key = "'orders'::regclass, 'id'::name";
+    for call in [
+        &format!("SELECT key_widening_plan({key})"),
+        &format!("SELECT snowflake_migration_plan({key})"),
+        &format!("SELECT snowflake_migrate({key})"),
+        "INSERT INTO orders DEFAULT VALUES",
+        "SELECT key_headroom()",
+        "SELECT distid_check()",
+        &format!("SELECT snowflake_revert({key})"),
+        "CALL snowflake_partitions('events'::regclass, interval '1 day', retain => interval '1 day')",
+        "SELECT distid_check()",
+        "SELECT counter_create('invoice'::text, 'I-{000}'::text)",
+        "SELECT counter_next_text('invoice'::regclass)",
+    ] {
+        admin.run(call);
+        let was_called = "SELECT is_called FROM overload_calls";
+        assert_eq!(admin.text(was_called), "f", "{call}");
+    }
+    admin.run("SELECT snowflake_time(0)");
+    assert_eq!(admin.text("SELECT is_called FROM overload_calls"), "t");
+}
