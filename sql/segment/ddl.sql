@@ -33,22 +33,26 @@ COMMENT ON FUNCTION distid_state.tag_options IS
 'Private: checks the settings of a tag, and spells them as sequence options';
 
 -- Refills queue behind a waiting ALTER or DROP, so the wait is bounded.
-CREATE OR REPLACE FUNCTION distid_state.seize_tag(tag text, to_drop boolean) RETURNS regclass
+CREATE OR REPLACE FUNCTION distid_state.lock_tag_for(tag text, command text) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own_timeout text := current_setting('lock_timeout');
     patience interval := least(
         nullif(own_timeout::interval, '0'),
         greatest(coalesce(current_setting('distid.max_wait', true), '5s')::interval, '1ms'));
-    seized regclass;
+    locked regclass;
 BEGIN
     IF tag IS NULL THEN
         PERFORM distid_state.refuse_argument('name', tag, '1 to 63 bytes long');
     END IF;
     PERFORM set_config('lock_timeout', (extract(epoch FROM patience) * 1000)::bigint::text, true);
-    seized := distid_state.lock_tag(tag, to_drop);
+    IF command = 'GRANT' THEN
+        locked := distid_state.lock_tag_rights(tag);
+    ELSE
+        locked := distid_state.lock_tag(tag, command = 'DROP');
+    END IF;
     PERFORM set_config('lock_timeout', own_timeout, true);
-    RETURN seized;
+    RETURN locked;
 EXCEPTION WHEN lock_not_available THEN
     RAISE lock_not_available USING
         MESSAGE = format('tag "%s" is in use by an open transaction', tag),
@@ -56,38 +60,8 @@ EXCEPTION WHEN lock_not_available THEN
         HINT = 'Try again once that transaction has ended, or raise distid.max_wait.';
 END
 $$;
-COMMENT ON FUNCTION distid_state.seize_tag IS 'Private: locks a tag, waiting for at most distid.max_wait';
-
--- Tags belong to the database's owner, who can then dump and restore them. Where these functions
--- are no superuser's, tags stay with the functions' owner, who would otherwise lose them with the database.
-CREATE OR REPLACE FUNCTION distid_state.tag_owner() RETURNS regrole
-STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN rolsuper THEN 'pg_database_owner'::regrole ELSE oid::regrole END
-    FROM pg_roles WHERE rolname = current_user
-$$;
-COMMENT ON FUNCTION distid_state.tag_owner IS 'Private: the role that tags belong to';
-
--- pg_dump leaves out rights that equal the default, and a tag restored without any is open to all.
--- Without USAGE for its owner, a closed tag's rights always differ from the default.
-CREATE OR REPLACE FUNCTION distid_state.hand_over_tag(sequence regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    owner regrole := distid_state.tag_owner();
-    old record;
-BEGIN
-    SELECT relowner, relacl IS NULL AS has_no_acl INTO old FROM pg_class WHERE oid = sequence;
-    IF old.relowner <> owner THEN
-        EXECUTE format('ALTER SEQUENCE %s OWNER TO %s', sequence, owner);
-    END IF;
-    -- The second test sees a tag that was closed after this transaction's snapshot.
-    IF old.has_no_acl AND has_sequence_privilege(owner, sequence, 'USAGE') THEN
-        EXECUTE format('GRANT SELECT ON SEQUENCE %s TO PUBLIC', sequence);
-    END IF;
-    EXECUTE format('REVOKE USAGE ON SEQUENCE %s FROM %s', sequence, owner);
-END
-$$;
-COMMENT ON FUNCTION distid_state.hand_over_tag IS
-'Private: gives a tag its proper owner, and spells out who may draw from it';
+COMMENT ON FUNCTION distid_state.lock_tag_for IS
+'Private: locks a tag for ALTER, DROP or GRANT, waiting for at most distid.max_wait';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_create(
     tag text,
@@ -146,19 +120,19 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_alter(
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    seized regclass := distid_state.seize_tag(tag, false);
+    locked regclass := distid_state.lock_tag_for(tag, 'ALTER');
     old record;
     options text;
     mark bigint;
 BEGIN
     IF num_nonnulls(start, step, stride, max_id) > 0 THEN
         -- Not from pg_sequence, where an older snapshot would bring back older settings.
-        old := pg_sequence_parameters(seized);
+        old := pg_sequence_parameters(locked);
         options := distid_state.tag_options(
             coalesce(start, old.start_value), coalesce(step, old.cache_size),
             coalesce(stride, old.increment), coalesce(max_id, old.maximum_value));
         -- A sequence that was never written holds its start, which is no mark.
-        EXECUTE format('SELECT last_value FROM %s WHERE is_called OR last_value <> $1', seized)
+        EXECUTE format('SELECT last_value FROM %s WHERE is_called OR last_value <> $1', locked)
         INTO mark USING old.start_value;
         IF mark IS NULL THEN
             options := options || ' RESTART';
@@ -166,10 +140,10 @@ BEGIN
             PERFORM distid_state.refuse_argument('max_id', max_id::text,
                 format('at least %s, up to which the tag has reserved', mark));
         END IF;
-        EXECUTE format('ALTER SEQUENCE %s %s', seized, options);
+        EXECUTE format('ALTER SEQUENCE %s %s', locked, options);
     END IF;
     IF description IS NOT NULL THEN
-        EXECUTE format('COMMENT ON SEQUENCE %s IS %L', seized, description);
+        EXECUTE format('COMMENT ON SEQUENCE %s IS %L', locked, description);
     END IF;
 END
 $$;
@@ -179,7 +153,7 @@ COMMENT ON FUNCTION @extschema@.segment_alter(text, bigint, bigint, bigint, bigi
 CREATE OR REPLACE FUNCTION @extschema@.segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE format('DROP SEQUENCE %s', distid_state.seize_tag(tag, true));
+    EXECUTE format('DROP SEQUENCE %s', distid_state.lock_tag_for(tag, 'DROP'));
 EXCEPTION WHEN undefined_object THEN
     IF if_exists IS NOT TRUE THEN
         RAISE;

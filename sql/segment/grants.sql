@@ -19,27 +19,79 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.grantee IS 'Private: a role as GRANT spells it';
 
--- A tag that a restore left with another owner needs the stronger lock, for ALTER SEQUENCE ... OWNER.
-CREATE OR REPLACE FUNCTION distid_state.lock_rights(tag text) RETURNS regclass
+-- Tags belong to the database's owner, who can then dump and restore them. Where these functions
+-- are no superuser's, tags stay with the functions' owner, who would otherwise lose them with the database.
+CREATE OR REPLACE FUNCTION distid_state.tag_owner() RETURNS regrole
+STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN rolsuper THEN 'pg_database_owner'::regrole ELSE oid::regrole END
+    FROM pg_roles WHERE rolname = current_user
+$$;
+COMMENT ON FUNCTION distid_state.tag_owner IS 'Private: the role that tags belong to';
+
+-- pg_dump leaves out rights that equal the default, and a tag restored without any is open to all.
+-- Without USAGE for its owner, a closed tag's rights always differ from the default.
+CREATE OR REPLACE FUNCTION distid_state.hand_over_tag(sequence regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequence regclass := distid_state.seize_tag(tag, false);
+    owner regrole := distid_state.tag_owner();
+    old record;
 BEGIN
-    IF (SELECT relowner FROM pg_class WHERE oid = sequence) <> distid_state.tag_owner() THEN
-        PERFORM distid_state.seize_tag(tag, true);
+    SELECT relowner, relacl IS NULL AS has_no_acl INTO old FROM pg_class WHERE oid = sequence;
+    IF old.relowner <> owner THEN
+        EXECUTE format('ALTER SEQUENCE %s OWNER TO %s', sequence, owner);
     END IF;
-    PERFORM distid_state.hand_over_tag(sequence);
-    RETURN sequence;
+    -- The second test sees a tag that was closed after this transaction's snapshot.
+    IF old.has_no_acl AND has_sequence_privilege(owner, sequence, 'USAGE') THEN
+        EXECUTE format('GRANT SELECT ON SEQUENCE %s TO PUBLIC', sequence);
+    END IF;
+    EXECUTE format('REVOKE USAGE ON SEQUENCE %s FROM %s', sequence, owner);
 END
 $$;
-COMMENT ON FUNCTION distid_state.lock_rights IS 'Private: locks a tag, and readies it for GRANT or REVOKE';
+COMMENT ON FUNCTION distid_state.hand_over_tag IS
+'Private: gives a tag its proper owner, and spells out who may draw from it';
+
+CREATE OR REPLACE FUNCTION distid_state.tag_named(tag text) RETURNS regclass
+VOLATILE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(
+        to_regclass('distid_global_tags.' || quote_ident(tag)), to_regclass('distid_tags.' || quote_ident(tag)))
+$$;
+COMMENT ON FUNCTION distid_state.tag_named IS 'Private: the relation that has a tag''s name, if any, not locked';
+
+-- GRANT takes no lock, and fails beside another change to the same sequence. The lock for ALTER would
+-- wait for transactions that have drawn, so a role could put off the loss of its own right.
+CREATE OR REPLACE FUNCTION distid_state.lock_tag_rights(tag text) RETURNS regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    sequence regclass;
+BEGIN
+    PERFORM distid_state.check_tag(tag);
+    sequence := distid_state.tag_named(tag);
+    IF EXISTS (SELECT FROM pg_class WHERE (oid, relkind, relowner) = (sequence, 'S', distid_state.tag_owner())) THEN
+        BEGIN
+            -- The first keeps out other grants. The second takes a draw's lock, which keeps out DDL.
+            PERFORM pg_advisory_xact_lock(hashtext('distid tag rights'), sequence::oid::int);
+            PERFORM pg_sequence_last_value(sequence);
+            IF sequence = distid_state.tag_named(tag) THEN
+                RETURN sequence;
+            END IF;
+        EXCEPTION WHEN internal_error THEN
+            NULL; -- It was dropped during the wait.
+        END;
+    END IF;
+    -- This explains what is wrong with the name, or takes the lock for a change of owner.
+    RETURN distid_state.lock_tag(tag, true);
+END
+$$;
+COMMENT ON FUNCTION distid_state.lock_tag_rights IS 'Private: locks the sequence of a tag for GRANT or REVOKE';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_grant(tag text, role name) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     grantee text := distid_state.grantee(role);
+    sequence regclass := distid_state.lock_tag_for(tag, 'GRANT');
 BEGIN
-    EXECUTE format('GRANT SELECT ON SEQUENCE %s TO %s', distid_state.lock_rights(tag), grantee);
+    PERFORM distid_state.hand_over_tag(sequence);
+    EXECUTE format('GRANT SELECT ON SEQUENCE %s TO %s', sequence, grantee);
 END
 $$;
 COMMENT ON FUNCTION @extschema@.segment_grant(text, name) IS
@@ -49,9 +101,10 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_revoke(tag text, role name) RETUR
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     former text := distid_state.grantee(role);
-    sequence regclass := distid_state.lock_rights(tag);
+    sequence regclass := distid_state.lock_tag_for(tag, 'GRANT');
     through text;
 BEGIN
+    PERFORM distid_state.hand_over_tag(sequence);
     -- The tag's owner keeps the right, or pg_dump would fail.
     IF former <> distid_state.tag_owner()::text THEN
         EXECUTE format('REVOKE SELECT ON SEQUENCE %s FROM %s CASCADE', sequence, former);

@@ -1,8 +1,8 @@
 //! All that a database's owner can do with no superuser, and where that ends.
 
-use support::{Client, Run, Sql, assert_contains};
+use support::{Client, Run, Server, Sql, assert_contains};
 
-use crate::{NEXT, dump, dumped_grants, new_database, restore, server, shop};
+use crate::{NEXT, dump, dumped_grants, new_database, restore, server, server_from, shop};
 
 const ADMIN_CALLS: [&str; 9] = [
     "SELECT segment_create('own')",
@@ -164,4 +164,41 @@ fn owner_dumps_after_a_superuser_restored_without_grants() {
     for database in ["copy", "shop"] {
         assert_eq!(server.connect_as(database, "app").text(NEXT), "1");
     }
+}
+
+#[test]
+fn owner_reaches_the_coordinators_counters_only_with_a_superusers_leave() {
+    let hub = Server::new();
+    hub.connect().run("SELECT segment_create('order')");
+    let member = Server::builder().set("distid.coordinator", hub.conninfo("postgres"));
+    let server = server_from(member.set("distid.max_wait", "60s"));
+    let mut keeper = server.connect_as("shop", "keeper");
+    keeper.run("CREATE EXTENSION distid; SELECT segment_create('order', global => true)");
+    for call in [
+        NEXT,
+        "SELECT segment_advance('order', 9000000000)",
+        "SELECT segment_reserve('order', 9000000000)",
+    ] {
+        assert_contains(keeper.error(call, "42501"), &["distid.allow_global_tags"]);
+    }
+    let allow = "ALTER DATABASE shop SET distid.allow_global_tags = on";
+    keeper.pg_error(allow, "42501");
+    keeper.pg_error("SET distid.allow_global_tags = on", "42501");
+    let mut unloaded = server.connect_as("shop", "keeper");
+    let smuggled = format!("SET distid.allow_global_tags = on; {NEXT}");
+    unloaded.pg_error(&smuggled, "42501");
+
+    server.connect().run(allow);
+    assert_eq!(server.connect_as("shop", "keeper").text(NEXT), "1");
+}
+
+#[test]
+fn owner_sees_no_backend_of_another_database() {
+    let (server, mut keeper) = shop();
+    let mut neighbour = server.create_database("neighbour");
+    neighbour.run("SELECT snowflake_next()");
+    keeper.run("SELECT snowflake_next()");
+    let pids = "SELECT pid FROM snowflake_backends";
+    assert_eq!(keeper.column::<i32>(pids), [keeper.pid()]);
+    assert_eq!(neighbour.column::<i32>(pids).len(), 2);
 }

@@ -51,7 +51,10 @@ fn open_transaction_loses_the_right_at_the_commit() {
     keeper.run(CLOSE);
     for isolation in ["READ COMMITTED", "REPEATABLE READ"] {
         keeper.run(GRANT);
-        app.run(&format!("BEGIN ISOLATION LEVEL {isolation}; {NEXT}"));
+        // Enough for a refill, whose lock must not hold off the revoke.
+        app.run(&format!(
+            "BEGIN ISOLATION LEVEL {isolation}; {NEXT} FROM generate_series(1, 50000)"
+        ));
         keeper.run(&format!("BEGIN; {REVOKE}"));
         app.run(NEXT);
         keeper.run("COMMIT");
@@ -189,11 +192,13 @@ fn revoke_that_leaves_the_right_in_place_says_so() {
 #[test]
 fn bad_arguments_are_explained_and_names_are_never_code() {
     let (server, mut keeper) = shop();
+    keeper.run("SELECT segment_create(repeat('x', 63))");
     for function in ["segment_grant", "segment_revoke"] {
         for (arguments, sqlstate) in [
             ("NULL, 'app'", "22023"),
             ("'', 'app'", "22023"),
             ("'order', NULL", "22023"),
+            ("repeat('x', 64), 'app'", "22023"),
             ("'ordr', 'app'", "42704"),
             ("'order', 'App'", "42704"),
             ("'order', ''", "42704"),
@@ -229,4 +234,33 @@ fn changes_to_one_tags_rights_take_turns() {
     assert_eq!(app.text(NEXT), "2");
     keeper.run(REVOKE);
     assert_refused(&mut app);
+}
+
+#[test]
+fn grant_takes_turns_with_altering_dropping_and_remaking_the_tag() {
+    let (server, mut keeper) = shop();
+    let patient = || {
+        let mut admin = server.connect_to("shop");
+        admin.run("SET distid.max_wait = '10min'");
+        admin
+    };
+    let alter = "SELECT segment_alter('order', step => 5)";
+    let remake = "SELECT segment_drop('order'), segment_create('order')";
+    for (first, second) in [
+        (CLOSE, alter),
+        (CLOSE, remake),
+        (alter, CLOSE),
+        (remake, CLOSE),
+    ] {
+        keeper.run(&format!("BEGIN; {first}"));
+        let waiting = Pending::waiting(&server, patient(), second, "Lock");
+        keeper.run("COMMIT");
+        waiting.finish().1.unwrap();
+    }
+    assert_refused(&mut server.connect_as("shop", "app"));
+
+    keeper.run("BEGIN; SELECT segment_drop('order')");
+    let waiting = Pending::waiting(&server, patient(), GRANT, "Lock");
+    keeper.run("COMMIT");
+    waiting.fails("42704");
 }
