@@ -6,6 +6,7 @@ mod coordinator;
 mod health;
 mod link;
 mod pg;
+mod planner;
 mod segment;
 mod snowflake;
 mod uuid;
@@ -23,5 +24,6 @@ pub extern "C-unwind" fn _PG_init() {
     segment::init();
     uuid::init();
     coordinator::init();
+    planner::init();
     pg::guc::reserve_prefix();
 }

@@ -14,5 +14,6 @@ mod sparse;
 mod sustained;
 mod tags;
 mod tags_in_turn;
+mod time;
 mod transactions;
 mod widening;

@@ -12,6 +12,7 @@ pub const DAY: Micros = 24 * HOUR;
 pub fn show_moment(moment: Micros) -> String {
     match jiff::Timestamp::from_microsecond(moment) {
         Ok(time) => time.strftime("%Y-%m-%d %H:%M:%S%.3f+00").to_string(),
+        Err(_) if moment < 0 => "a time before the year -9999".to_owned(),
         Err(_) => "a time beyond the year 9999".to_owned(),
     }
 }

@@ -6,7 +6,7 @@ use uuid::{Builder, Uuid, Variant};
 
 use crate::error::{Code, Result, quoted};
 use crate::host::AtomicU64;
-use crate::time::{MILLISECOND, Micros};
+use crate::time::{MILLISECOND, Micros, show_moment};
 
 /// From 1582-10-15, where v1 and v6 count from, to 1970-01-01.
 const GREGORIAN_OFFSET: Micros = 12_219_292_800_000_000;
@@ -75,6 +75,23 @@ pub fn v7(time: u64, random: u64) -> Uuid {
     tail[..2].copy_from_slice(&(time as u16).to_be_bytes());
     tail[2..].copy_from_slice(&random.to_be_bytes());
     Builder::from_unix_timestamp_millis(time >> FRACTION_BITS, &tail).into_uuid()
+}
+
+/// A v7 UUID of the millisecond in which `moment` lies, whose other 74 bits are from `random`.
+pub fn v7_of(moment: Micros, random: [u8; 10]) -> Result<Uuid> {
+    match moment.div_euclid(MILLISECOND) {
+        milliseconds if milliseconds >> 48 == 0 => {
+            Ok(Builder::from_unix_timestamp_millis(milliseconds as u64, &random).into_uuid())
+        }
+        _ => Err(Code::BadArgument.error(
+            "time is out of range for a version 7 UUID",
+            format!(
+                "The time is {}; version 7 runs from 1970 to the year 10889.",
+                show_moment(moment)
+            ),
+            "Give older rows the time 1970-01-01 00:00+00, or use uuid_v4().",
+        )),
+    }
 }
 
 /// The lowest v7 UUID whose millisecond starts at or after `moment`; past the last, the Max UUID.

@@ -109,3 +109,35 @@ pub fn standbys_defined(status: u8, server_version: i32, stale: bool) -> Option<
         (status != 0 || stale).then_some(status != 0)
     }
 }
+
+/// A restriction of the planner's that stands where `like` does, and at its security level.
+///
+/// # Safety
+/// `clause` must be a condition of `root`'s query that is no AND, on the same relation as `like`.
+pub unsafe fn restriction_like(
+    like: &pg_sys::RestrictInfo,
+    root: *mut pg_sys::PlannerInfo,
+    clause: *mut pg_sys::Node,
+) -> *mut pg_sys::Node {
+    let no_relations = std::ptr::null_mut();
+    // SAFETY: the caller's promise.
+    unsafe {
+        pg_sys::make_restrictinfo(
+            root,
+            clause.cast(),
+            like.is_pushed_down,
+            #[cfg(feature = "pg15")]
+            like.outerjoin_delayed,
+            #[cfg(not(feature = "pg15"))]
+            like.has_clone,
+            #[cfg(not(feature = "pg15"))]
+            like.is_clone,
+            like.pseudoconstant,
+            like.security_level,
+            no_relations,
+            no_relations,
+            no_relations,
+        )
+        .cast()
+    }
+}

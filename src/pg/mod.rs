@@ -4,7 +4,7 @@ pub mod cache;
 pub mod call;
 pub mod catalog;
 pub mod clock;
-mod compat;
+pub mod compat;
 pub mod config_files;
 pub mod guc;
 pub mod invalidation;

@@ -77,6 +77,14 @@ macro_rules! outputs {
 /// Infinity is `Micros::MAX`.
 #[derive(Clone, Copy)]
 pub struct Timestamp(pub Micros);
+/// A `timestamp` without time zone, as PostgreSQL stores it.
+#[derive(Clone, Copy)]
+pub struct LocalTime(pub pg_sys::Timestamp);
+#[derive(Clone, Copy)]
+pub struct Date(pub pg_sys::DateADT);
+/// What PostgreSQL passes to a support function, and takes from it.
+#[derive(Clone, Copy)]
+pub struct Internal(pub *mut pg_sys::Node);
 pub struct Interval(pub Micros);
 pub struct MacAddress(pub [u8; 6]);
 pub struct RegClass(pub Oid);
@@ -112,10 +120,14 @@ impl<'a> Text<'a> {
 }
 
 arguments! {
+    i32: INT4OID = |datum| datum.value() as i32;
     i64: INT8OID = |datum| datum.value() as i64;
     bool: BOOLOID = |datum| datum.value() != 0;
     Oid: OIDOID = |datum| (datum.value() as u32).into();
     Timestamp: TIMESTAMPTZOID = |datum| Timestamp(clock::from_timestamp(datum.value() as i64));
+    LocalTime: TIMESTAMPOID = |datum| LocalTime(datum.value() as i64);
+    Date: DATEOID = |datum| Date(datum.value() as i32);
+    Internal: INTERNALOID = |datum| Internal(datum.cast_mut_ptr());
     Text<'_>: TEXTOID = |datum| Text(datum.cast_mut_ptr(), PhantomData);
     // SAFETY: a uuid is passed as a pointer to its bytes.
     Uuid: UUIDOID = |datum| Uuid::from_bytes(unsafe { *datum.cast_mut_ptr() });
@@ -134,6 +146,7 @@ outputs! {
     Uuid: UUIDOID = |uuid| by_reference(uuid.into_bytes());
     MacAddress: MACADDROID = |MacAddress(bytes)| by_reference(bytes);
     RegClass: REGCLASSOID = |RegClass(oid)| oid.into();
+    Internal: INTERNALOID = |Internal(node)| node.into();
     Row: RECORDOID = |Row(datum)| datum;
 }
 

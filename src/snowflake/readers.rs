@@ -41,7 +41,7 @@ pub fn parse_layout(text: &str) -> Result<Layout> {
     })
 }
 
-fn layout(call: &mut Call<Site>, given: Option<Text>) -> Result<Layout> {
+pub fn layout(call: &mut Call<Site>, given: Option<Text>) -> Result<Layout> {
     if let Some(layout) = cached(call, given) {
         return Ok(*layout);
     }
@@ -71,6 +71,9 @@ sql_function!(snowflake_worker(call: Call<Site>, id: i64, given: Option<Text>) -
 
 sql_function!(snowflake_at(call: Call<Site>, moment: Timestamp, given: Option<Text>) -> i64,
     full: Ok(layout(call, given)?.lowest_id_at(moment.0)));
+
+sql_function!(snowflake_make(call: Call<Site>, moment: Timestamp, worker: i64, sequence: i64, given: Option<Text>) -> i64,
+    full: layout(call, given)?.make(moment.0, worker, sequence));
 
 sql_function!(snowflake_decode(call: Call<Site>, id: i64, given: Option<Text>) -> Row, full: {
     let layout = layout(call, given)?;

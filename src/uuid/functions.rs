@@ -49,6 +49,11 @@ sql_function!(uuid_v5(call: Call, namespace: Uuid, name: Text) -> Uuid,
 sql_function!(uuid_namespace(call: Call, name: Text) -> Uuid, full: uuids::namespace(&name.short()));
 sql_function!(uuid_v7_at(call: Call, moment: Timestamp) -> Uuid, full: Ok(uuids::v7_at(moment.0)));
 
+sql_function!(uuid_v7_of(call: Call, moment: Timestamp) -> Uuid, full: uuids::v7_of(moment.0, rand::random()));
+
+sql_function!(uuid_time(call: Call, uuid: Uuid) -> Option<Timestamp>,
+    full: Ok(uuids::decode(uuid).created_at.map(Timestamp)));
+
 sql_function!(uuid_decode(call: Call, uuid: Uuid) -> Row, full: {
     let fields = uuids::decode(uuid);
     row!(call, fields.version, fields.created_at.map(Timestamp), fields.clock_sequence, fields.node.map(MacAddress))

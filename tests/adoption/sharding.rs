@@ -163,20 +163,3 @@ fn a_shard_moves_under_load_with_no_repeat_and_no_lost_row() {
     let stored = "SELECT id FROM shard_101.orders ORDER BY id";
     assert_eq!(new.connect().column::<i64>(stored), rows);
 }
-
-#[test]
-fn monthly_partitions_take_their_months_ids_and_are_pruned() {
-    let server = empty_server().start();
-    let output = run_example("monthly_partitions.sql", &[("server", &server)]);
-    assert_contains(output, &["Subplans Removed: 2"]);
-
-    let mut session = server.connect();
-    session.run(
-        "CALL add_month('2026-02-14'); CALL add_month('2026-03-31');
-         INSERT INTO events VALUES (snowflake_at('2026-03-01') - 1, ''),
-                                   (snowflake_at('2026-03-01'), '')",
-    );
-    let in_their_month = "SELECT count(*) FROM events
-        WHERE tableoid::regclass::text = 'events_' || to_char(snowflake_time(id), 'YYYY_MM')";
-    assert_eq!(session.one::<i64>(in_their_month), 3);
-}

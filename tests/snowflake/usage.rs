@@ -164,6 +164,7 @@ fn pg_settings_lists_all_our_settings() {
     let expected = [
         "distid.auto_pool|sighup|",
         "distid.coordinator|sighup|",
+        "distid.enable_time_bounds|user|on",
         "distid.layout|postmaster|default",
         "distid.lease_time|sighup|10min",
         "distid.max_lead|sighup|1s",

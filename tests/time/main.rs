@@ -1,7 +1,10 @@
 //! The key as the time column: backfills, calendar partitions, and the planner's rewrite.
 
+mod backfills;
+mod differential;
 mod partition_locks;
 mod partitions;
+mod plans;
 
 use support::*;
 

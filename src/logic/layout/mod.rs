@@ -2,6 +2,7 @@
 
 mod bits;
 mod epoch;
+mod make;
 mod spelling;
 #[cfg(test)]
 mod tests;
