@@ -73,8 +73,9 @@ impl<T: GucValue + 'static> Setting<T> {
     pub fn configured(&self) -> String {
         match config_files::value(self.name) {
             Ok(Some((value, _))) => value.trim().to_owned(),
-            Ok(None) => self.default.get().cloned().unwrap_or_default(),
-            Err(_) => self.text(),
+            // A value from a database, a role or a session is no stand-in for the server's.
+            Err(_) if self.source() <= GucSource::PGC_S_ARGV => self.text(),
+            _ => self.default.get().cloned().unwrap_or_default(),
         }
     }
 
