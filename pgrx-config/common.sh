@@ -21,6 +21,7 @@ else
     CACHE_DIR=${DISTID_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/distid}
 fi
 LINTERS_ROOT=$CACHE_DIR/linters
+CARGO_DENY_ROOT=$CACHE_DIR/cargo-deny-$CARGO_DENY_VERSION
 PATH=$PATH:/usr/sbin:/sbin
 
 say() { printf '==> %s\n' "$*" >&2; }

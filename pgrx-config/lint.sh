@@ -10,6 +10,12 @@ cd "$ROOT"
 say "rustfmt"
 cargo fmt --all --check
 
+say "Spelling"
+"$LINTERS_ROOT/bin/typos" --config "$SCRIPTS/typos.toml"
+
+say "Licences and bans of the dependencies"
+"$CARGO_DENY_ROOT/bin/cargo-deny" --locked check --config "$SCRIPTS/deny.toml" licenses bans
+
 say "shellcheck"
 find pgrx-config examples tests benches -name '*.sh' \
     -exec shellcheck --external-sources --source-path=SCRIPTDIR .ci/run {} +

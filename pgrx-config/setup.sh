@@ -105,6 +105,17 @@ install_python_linters() {
     echo "${PYTHON_LINTERS[*]}" >"$stamp"
 }
 
+install_cargo_deny() {
+    [[ ! -x $CARGO_DENY_ROOT/bin/cargo-deny ]] || return 0
+    say "Installing cargo-deny $CARGO_DENY_VERSION into $CARGO_DENY_ROOT"
+    if have micromamba && micromamba create --yes --quiet --prefix "$CARGO_DENY_ROOT" \
+        --override-channels --channel conda-forge "cargo-deny==$CARGO_DENY_VERSION" >&2; then
+        return
+    fi
+    say "Building it, which takes a few minutes; micromamba would download it"
+    cargo install --quiet --locked --debug --root "$CARGO_DENY_ROOT" "cargo-deny@$CARGO_DENY_VERSION"
+}
+
 have cargo || die "cargo is not on PATH" "Install Rust with rustup, and run make without sudo."
 
 need_for_build
@@ -116,4 +127,7 @@ for purpose in "$@"; do
     esac
 done
 install_missing
-[[ " $* " != *" lint "* ]] || install_python_linters
+if [[ " $* " == *" lint "* ]]; then
+    install_python_linters
+    install_cargo_deny
+fi
