@@ -21,7 +21,7 @@ demo: setup ## Try distid on a throwaway server
 
 install: setup ## Build, and install into the PostgreSQL of PG_CONFIG
 	@$(scripts)/install.sh "$(PG_CONFIG)"
-	@echo "==> Installed. Next, preload distid and set distid.worker_id: see docs/install.md."
+	@echo "==> Installed. Next, run CREATE EXTENSION distid and set distid.worker_id: see docs/install.md."
 
 portable: ## Write the plain SQL edition, for SCHEMA, into DIST; needs no Rust and no PostgreSQL
 	@mkdir -p "$(DIST)"

@@ -18,7 +18,7 @@ trap clean_up EXIT
 
 say "Starting a throwaway $("$bin/pg_config" --version) in $home"
 LC_ALL=C as_server_user "$bin/initdb" -D data -U postgres -A trust -E UTF8 --no-sync >/dev/null
-cat "$SCRIPTS/postgresql.conf" - >>data/postgresql.conf <<CONF
+cat >>data/postgresql.conf <<CONF
 listen_addresses = ''
 unix_socket_directories = '$home'
 CONF

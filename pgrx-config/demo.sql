@@ -1,11 +1,13 @@
 CREATE EXTENSION distid;
+ALTER SYSTEM SET distid.worker_id = 1;
+SELECT pg_reload_conf();
 
-SELECT segment_create('invoice', start => 1000);
+SELECT segment_create('order', start => 1000);
 
 CREATE TABLE orders (
     id bigint PRIMARY KEY DEFAULT snowflake_next(),
-    invoice bigint NOT NULL DEFAULT segment_next('invoice'),
-    token uuid NOT NULL DEFAULT uuid_v1(),
+    number bigint NOT NULL DEFAULT segment_next('order'),
+    token uuid NOT NULL DEFAULT uuid_v4(),
     item text NOT NULL
 );
 

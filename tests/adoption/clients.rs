@@ -74,7 +74,7 @@ impl PythonApp {
         let printed = self.python("orders.py");
         let mut session = self.server.connect();
         let stored = session.text(&format!(
-            "SELECT id, invoice, customer FROM {table}
+            "SELECT id, number, customer FROM {table}
              WHERE snowflake_worker(id) = {WORKER_ID} AND id > snowflake_at(now() - interval '1 hour')
              ORDER BY id"
         ));

@@ -14,7 +14,7 @@ def main() -> None:
     single = Order.objects.create(customer="single")
     bulk = Order.objects.bulk_create(Order(customer=f"bulk {n}") for n in range(100))
     for order in [single, *bulk]:
-        print(order.id, order.invoice, order.customer, sep="|")
+        print(order.id, order.number, order.customer, sep="|")
 
 
 if __name__ == "__main__":

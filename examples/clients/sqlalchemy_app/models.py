@@ -16,7 +16,7 @@ class Order(Base):
     id: Mapped[int] = mapped_column(
         BigInteger, primary_key=True, server_default=func.snowflake_next()
     )
-    invoice: Mapped[int] = mapped_column(
-        BigInteger, unique=True, server_default=func.segment_next("invoice")
+    number: Mapped[int] = mapped_column(
+        BigInteger, unique=True, server_default=func.segment_next("order")
     )
     customer: Mapped[str] = mapped_column(Text)

@@ -7,8 +7,8 @@ class Order(models.Model):
     id = SnowflakeField(
         primary_key=True, db_default=models.Func(function="snowflake_next")
     )
-    invoice = models.BigIntegerField(
+    number = models.BigIntegerField(
         unique=True,
-        db_default=models.Func(models.Value("invoice"), function="segment_next"),
+        db_default=models.Func(models.Value("order"), function="segment_next"),
     )
     customer = models.TextField()

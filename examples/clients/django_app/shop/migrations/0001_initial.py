@@ -10,7 +10,7 @@ class Migration(migrations.Migration):
     operations = (
         CreateExtension("distid"),
         migrations.RunSQL(
-            "SELECT segment_create('invoice')", "SELECT segment_drop('invoice')"
+            "SELECT segment_create('order')", "SELECT segment_drop('order')"
         ),
         migrations.CreateModel(
             name="Order",
@@ -24,11 +24,11 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
-                    "invoice",
+                    "number",
                     models.BigIntegerField(
                         unique=True,
                         db_default=models.Func(
-                            models.Value("invoice"), function="segment_next"
+                            models.Value("order"), function="segment_next"
                         ),
                     ),
                 ),

@@ -9,7 +9,7 @@ down_revision: str | None = None
 
 def upgrade() -> None:
     op.execute("CREATE EXTENSION IF NOT EXISTS distid")
-    op.execute("SELECT segment_create('invoice')")
+    op.execute("SELECT segment_create('order')")
     op.create_table(
         "orders",
         sa.Column(
@@ -19,11 +19,11 @@ def upgrade() -> None:
             server_default=sa.func.snowflake_next(),
         ),
         sa.Column(
-            "invoice",
+            "number",
             sa.BigInteger,
             nullable=False,
             unique=True,
-            server_default=sa.func.segment_next("invoice"),
+            server_default=sa.func.segment_next("order"),
         ),
         sa.Column("customer", sa.Text, nullable=False),
     )
@@ -31,5 +31,5 @@ def upgrade() -> None:
 
 def downgrade() -> None:
     op.drop_table("orders")
-    op.execute("SELECT segment_drop('invoice')")
+    op.execute("SELECT segment_drop('order')")
     op.execute("DROP EXTENSION distid")
