@@ -18,7 +18,8 @@ pub fn run(page: &Page, server: Builder) -> Vec<String> {
         .iter()
         .any(|example| creates_extension(&example.sql))
     {
-        server.no_extension().start()
+        // A page that installs distid must do all of it.
+        server.no_extension().unset("distid.worker_id").start()
     } else {
         server.start()
     };

@@ -1,4 +1,4 @@
-//! Keeps the manual true: its examples run, its links resolve, and the tests that it cites exist.
+//! Keeps the docs true: examples run, links resolve, cited tests exist, and the reference is complete.
 //!
 //! A page's `sql` blocks run in order in one psql session, on a server of the page's own. A `text`
 //! block right after one is the output that it must give. A comment before a block changes that:
@@ -7,6 +7,7 @@
 
 mod examples;
 mod page;
+mod reference;
 
 use std::collections::HashSet;
 use std::fs;
@@ -17,9 +18,9 @@ use support::{Server, repository};
 
 fn pages() -> Vec<Page> {
     let only = std::env::var("DISTID_DOCS_PAGE").unwrap_or_default();
-    let pages: Vec<_> = [repository().to_owned(), repository().join("docs")]
+    let pages: Vec<_> = ["", "docs", "docs/development"]
         .iter()
-        .flat_map(|dir| fs::read_dir(dir).expect("list the pages"))
+        .flat_map(|dir| fs::read_dir(repository().join(dir)).expect("list the pages"))
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|end| end == "md"))
         .filter(|path| only.is_empty() || path.ends_with(&only))
@@ -61,6 +62,17 @@ fn relative_links_resolve() {
 }
 
 #[test]
+fn readme_leads_to_every_page() {
+    let readme = Page::read(&repository().join("README.md"));
+    let is_listed = |name: &String| name == "README.md" || readme.links.contains(name);
+    let unlisted = pages()
+        .into_iter()
+        .map(|page| page.name())
+        .filter(|name| !is_listed(name));
+    assert_none(unlisted.map(|name| format!("README.md has no link to {name}")));
+}
+
+#[test]
 fn cited_tests_exist() {
     let mut functions = HashSet::new();
     for dir in ["src", "tests"] {
@@ -77,7 +89,7 @@ fn cited_tests_exist() {
     assert_none(faults);
 }
 
-/// The tests that stand in for examples, and on the page of guarantees all that looks like one.
+/// The tests that stand in for examples, and on the page about testing all that looks like one.
 fn cited_tests(page: &Page) -> impl Iterator<Item = &String> {
     let stand_ins = page
         .examples
@@ -88,7 +100,7 @@ fn cited_tests(page: &Page) -> impl Iterator<Item = &String> {
         });
     let proofs = page.code_spans.iter().filter(|span| {
         let name = last_segment(span);
-        page.path.ends_with("guarantees.md")
+        page.path.ends_with("testing.md")
             && name.split('_').count() >= 4
             && name.chars().all(is_name_char)
             && !name.starts_with("pg_")

@@ -88,7 +88,7 @@ fn the_generated_schema_does_not_drift_from_a_release_without_an_upgrade_script(
         assert!(
             drift.is_empty(),
             "{version}, once updated, differs from {VERSION}: see \"Changing the schema\" in \
-             docs/contributing.md\n\n{}",
+             docs/development/contributing.md\n\n{}",
             drift.join("\n\n")
         );
     }
