@@ -159,7 +159,10 @@ COMMENT ON FUNCTION distid_state.key_gauges IS
 CREATE OR REPLACE FUNCTION @extschema@.key_headroom() RETURNS TABLE (
     tbl regclass, col name, type regtype, highest bigint, ceiling bigint, share_used float8, limited_by text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT rel, att, declared, highest, ceiling, share_used, limited_by FROM distid_state.key_gauges()
+    SELECT rel, att, declared, highest, ceiling, share_used, limited_by FROM (
+        -- A key may have a default and a trigger that draw from different generators.
+        SELECT DISTINCT ON (rel, att) * FROM distid_state.key_gauges() ORDER BY rel, att, share_used DESC NULLS LAST
+    ) keys
     ORDER BY share_used DESC NULLS LAST, abs(ceiling::numeric), rel::text, att
 $$;
 COMMENT ON FUNCTION @extschema@.key_headroom() IS

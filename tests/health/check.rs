@@ -246,6 +246,7 @@ fn it_draws_nothing_locks_no_tag_and_waits_for_no_ddl(edition: Edition) {
 
     owner.run("BEGIN; DROP TABLE orders, items; SELECT segment_drop('t')");
     assert_findings(&mut monitor, &[unready]);
+    assert_eq!(monitor.one::<i64>("SELECT count(*) FROM key_headroom()"), 3);
     owner.run("ROLLBACK");
     let mut superuser = server.connect_to(DATABASE);
     superuser.run("BEGIN; ALTER SEQUENCE distid_state.mark RENAME TO busy");

@@ -30,7 +30,7 @@ fn every_kind_of_key_is_listed_fullest_first(edition: Edition) {
         CREATE TABLE g (id bigint DEFAULT nextval('\"By Name\"'::text));
         CREATE SEQUENCE by_domain; SELECT setval('by_domain', 10000);
         CREATE DOMAIN key AS smallint DEFAULT nextval('by_domain'); CREATE TABLE h (id key);
-        CREATE SEQUENCE by_trigger; SELECT setval('by_trigger', 6500); CREATE TABLE i (id smallint);
+        CREATE SEQUENCE by_trigger; SELECT setval('by_trigger', 6500); CREATE TABLE i (id smallserial);
         CREATE FUNCTION number() RETURNS trigger LANGUAGE plpgsql
             AS $$BEGIN NEW.id := nextval('by_trigger'); RETURN NEW; END$$;
         CREATE TRIGGER number BEFORE INSERT ON i FOR EACH ROW EXECUTE FUNCTION number();
