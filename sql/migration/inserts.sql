@@ -3,34 +3,10 @@
 
 CREATE OR REPLACE FUNCTION distid_state.migration_server_blockers() RETURNS
     TABLE (code text, problem text, remedy text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    next_id bigint;
-BEGIN
-    IF to_regproc('distid_state.snowflake_problem') IS NOT NULL THEN
-        RETURN QUERY SELECT found.code, found.problem || ' So every insert would fail.', found.remedy
-        FROM distid_state.snowflake_problem() found WHERE found.code <> '25006';
-        RETURN;
-    END IF;
-    -- A restart-only setting is defined only by a preloaded library.
-    IF NOT EXISTS (SELECT FROM pg_settings WHERE name = 'distid.layout') THEN
-        RETURN QUERY SELECT '55000', 'distid is not preloaded, so every insert would fail.',
-            'Add distid to shared_preload_libraries and restart the server.';
-        RETURN;
-    END IF;
-    RETURN QUERY SELECT '55000', 'distid.worker_id is not set, so every insert would fail.',
-        'Give this server a number of its own: ALTER SYSTEM SET distid.worker_id = 1, then reload.'
-    WHERE btrim(coalesce(current_setting('distid.worker_id', true), '')) = '';
-
-    next_id := @extschema@.snowflake_at(clock_timestamp());
-    IF next_id IN (0, 9223372036854775807) THEN
-        RETURN QUERY SELECT CASE next_id WHEN 0 THEN '58000' ELSE '2200H' END,
-            format('The clock reads %s, outside the layout''s time, so every insert would fail.',
-                   clock_timestamp()),
-            'Correct the clock, or choose another distid.layout.';
-        RETURN;
-    END IF;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    -- A plan may be read in a read-only transaction.
+    SELECT code, problem || ' So every insert would fail.', remedy
+    FROM distid_state.snowflake_problem() WHERE code <> '25006'
 $$;
 COMMENT ON FUNCTION distid_state.migration_server_blockers IS
     'Internal: why this server could make no snowflake';
