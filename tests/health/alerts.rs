@@ -169,6 +169,30 @@ fn a_global_tag_with_no_coordinator() {
 }
 
 #[test]
+fn a_bad_uuid_node() {
+    let (server, mut owner) = extension_on(Server::builder().set("distid.uuid_node", "nonsense"));
+    assert_findings(&mut monitor(&server), &["error|distid.uuid_node|"]);
+    assert!(owner.batch_execute("SELECT uuid_v1()").is_err());
+}
+
+#[test]
+fn a_password_that_any_role_could_read() {
+    let (coordinator, _) = shop("");
+    let address = format!("{} password=sesame", coordinator.conninfo(DATABASE));
+    let (server, mut owner) = extension_on(
+        Server::builder()
+            .no_preload()
+            .set("distid.coordinator", address),
+    );
+    await_finding(&server, "warning", "holds a password");
+    assert!(
+        !owner
+            .text("SELECT * FROM distid_check()")
+            .contains("sesame")
+    );
+}
+
+#[test]
 fn an_unreachable_coordinator_and_the_lease_that_ends() {
     let (coordinator, _) = shop("");
     let member = member_of(&coordinator)
@@ -194,5 +218,5 @@ fn two_servers_with_one_worker_id() {
     monitor(&coordinator).wait_until("SELECT EXISTS (TABLE worker_leases)");
     let second = start();
     eventually("the alert fires", || fires(&coordinator, "WHERE refused"));
-    await_finding(&second, "error", "worker ID 7");
+    await_finding(&second, "error", "ID 7 is in use");
 }
