@@ -53,6 +53,37 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_await_holders IS
     'Internal: waits for the present holders of locks, and makes nobody else wait';
 
+CREATE OR REPLACE FUNCTION distid_state.migration_lock_statements(
+    rels regclass [], lock_mode text, parents_last boolean) RETURNS TABLE (rel regclass, statement text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- Some transactions write a parent and then its child. Others write the child, whose foreign key
+    -- then reads the parent. No order of full locks lets both kinds end. This one does: stop writes
+    -- to the parents, lock the children, and only then lock the parents.
+    RETURN QUERY
+    WITH given AS (
+        SELECT oid::regclass AS id, relkind, relowner, place, parents_last AND oid IN (
+                   SELECT confrelid FROM pg_constraint WHERE conrelid = ANY (rels) AND conrelid <> confrelid
+               ) AS is_parent
+        FROM unnest(rels) WITH ORDINALITY listed (oid, place) JOIN pg_class USING (oid)
+    )
+    SELECT id, command FROM (
+        SELECT 1, place, id, format('LOCK TABLE ONLY %s IN SHARE ROW EXCLUSIVE MODE', id)
+        FROM given WHERE is_parent
+        UNION ALL
+        -- LOCK TABLE refuses some relations, and on a view locks all that the view reads. Giving a
+        -- relation to its own owner locks just that one, and changes nothing.
+        SELECT 2 + is_parent::int, place, id, CASE WHEN relkind IN ('r', 'p')
+            THEN format('LOCK TABLE ONLY %s IN %s MODE', id, lock_mode)
+            ELSE format('ALTER TABLE %s OWNER TO %s', id, relowner::regrole) END
+        FROM given
+    ) commands (phase, place, id, command)
+    ORDER BY phase, place;
+END
+$$;
+COMMENT ON FUNCTION distid_state.migration_lock_statements IS
+    'Internal: the statements of one try to lock some relations';
+
 CREATE OR REPLACE FUNCTION distid_state.migration_lock(
     rels regclass [], max_lock interval DEFAULT '500ms', lock_mode text DEFAULT 'ACCESS EXCLUSIVE')
 RETURNS void
@@ -88,16 +119,11 @@ BEGIN
                 EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', rel);
             END LOOP;
 
-            started := clock_timestamp();
-            -- LOCK TABLE refuses some relations, and on a view locks all that the view reads.
-            -- Giving a relation to its own owner locks just that one, and changes nothing.
+            -- A transaction that reads a parent and then writes its child needs the plain order.
             FOR rel, statement IN
-                SELECT oid, CASE WHEN relkind IN ('r', 'p')
-                    THEN format('LOCK TABLE ONLY %s IN %s MODE', oid::regclass, lock_mode)
-                    ELSE format('ALTER TABLE %s OWNER TO %s', oid::regclass, relowner::regrole) END
-                FROM unnest(rels) WITH ORDINALITY given (oid, place) JOIN pg_class USING (oid)
-                ORDER BY place
+                SELECT * FROM distid_state.migration_lock_statements(rels, lock_mode, random() < 0.5)
             LOOP
+                started := coalesce(started, clock_timestamp());
                 PERFORM distid_state.migration_wait_until(started + allowed);
                 EXECUTE statement;
             END LOOP;

@@ -10,11 +10,11 @@ const VIEWS: &str = "CREATE VIEW inner_view AS SELECT id, memo FROM orders;
 /// Sessions that take the tables in either order, and fail the test at any error.
 fn traffic(server: &Server) -> [Load; 3] {
     [
-        "INSERT INTO items (order_id, sku) SELECT 1, pg_sleep(0.002) RETURNING 1::bigint",
+        "INSERT INTO items (order_id, sku) SELECT 1, pg_sleep(0.02) RETURNING 1::bigint",
         "SELECT place_order()",
         "SELECT count(*) FROM outer_view WHERE id = 2",
     ]
-    .map(|sql| Load::start([connect(server), connect(server)], sql, &[]))
+    .map(|sql| Load::start([(); 4].map(|()| connect(server)), sql, &[]))
 }
 
 #[test]
@@ -24,7 +24,7 @@ fn no_statement_of_a_busy_application_fails_and_no_write_is_lost() {
             "{ORDERS} {VIEWS} CREATE FUNCTION place_order() RETURNS bigint LANGUAGE plpgsql AS $$
              DECLARE made bigint; BEGIN
                  INSERT INTO orders (memo) VALUES ('new') RETURNING id INTO made;
-                 PERFORM pg_sleep(0.002);
+                 PERFORM pg_sleep(0.02);
                  INSERT INTO items (order_id, sku) VALUES (made, 'new'); RETURN made;
              END $$"
         ));
