@@ -1,9 +1,15 @@
 -- How far a sequence or a tag has come. Nothing here draws a number or waits for DDL.
 
 CREATE OR REPLACE FUNCTION distid_state.monitored_last_value(seq regclass) RETURNS bigint
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- The portable edition's owner may lack the right, and PostgreSQL 18 would then just say NULL.
+    IF NOT has_sequence_privilege(seq, 'SELECT, USAGE') THEN
+        RAISE insufficient_privilege;
+    END IF;
     -- By OID alone: a query by name could be led to a view, which would then run with these rights.
-    SELECT pg_sequence_last_value(seq)
+    RETURN pg_sequence_last_value(seq);
+END
 $$;
 COMMENT ON FUNCTION distid_state.monitored_last_value IS
     'Monitoring: the last value of any sequence, since pg_monitor may read none';
