@@ -3,6 +3,9 @@ CREATE TEMP TABLE samples (type regtype, ordinary text, awkward text[]);
 CREATE TEMP TABLE plain (id bigint);
 INSERT INTO samples VALUES
     ('bigint', '7', '{0,-1,1,2147483648,4294967303,9223372036854775807,-9223372036854775808}'),
+    ('int', '7', '{0,-1,2147483647,-2147483648}'),
+    ('interval', '1 s', '{0,-1 s,178000000 years,-178000000 years,2562047788:00:54}'),
+    ('bytea', '0123456789abcdef', '{"",a}'),
     ('boolean', 'false', '{true}'),
     ('timestamptz', '2026-01-01', '{-infinity,infinity,4714-11-24 00:00+00 BC,294276-12-31 23:59:59.999999+00}'),
     ('uuid', '00000000-0000-0000-0000-000000000000', '{ffffffff-ffff-1fff-bfff-ffffffffffff}'),
@@ -21,7 +24,8 @@ SELECT format('%I(%s)', proname,
                FROM unnest(proargtypes::regtype[]) WITH ORDINALITY others (type, n) JOIN samples USING (type))) AS call
 FROM pg_proc, unnest(proargtypes::regtype[]) WITH ORDINALITY arguments (type, place)
      JOIN samples USING (type), unnest(awkward || NULL::text) value
-WHERE pronamespace = 'public'::regnamespace AND proname ~ '^(snowflake|uuid|segment)_';
+WHERE pronamespace = 'public'::regnamespace AND prokind = 'f'
+  AND proname ~ '^(snowflake|uuid|segment|counter|public_id|key|distid)';
 
 -- Each call is rolled back, so that all of them meet the same tag.
 CREATE FUNCTION pg_temp.outcome(call text) RETURNS text LANGUAGE plpgsql AS $$
