@@ -19,16 +19,16 @@ COMMENT ON FUNCTION distid_state.checked_id IS 'Internal: an ID, if it fits a la
 
 CREATE OR REPLACE FUNCTION distid_state.id_time(l distid_state.layout, id bigint) RETURNS timestamptz
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    moment timestamptz := distid_state.tick_start(l, distid_state.checked_id(l, id) >> distid_state.time_shift(l));
 BEGIN
-    IF moment = 'infinity' THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = 'time of snowflake ID is out of range',
-            DETAIL = format('Under layout "%s", %s lies beyond the last timestamp.', distid_state.layout_text(l), id),
-            HINT = 'Decode the ID with the layout that issued it.';
+    IF id >> (l.time_bits + distid_state.time_shift(l)) = 0
+        AND id >> distid_state.time_shift(l) <= (9223372036854775 - l.epoch_ms) / l.tick_ms THEN
+        RETURN distid_state.from_unix_ms(l.epoch_ms + (id >> distid_state.time_shift(l)) * l.tick_ms);
     END IF;
-    RETURN moment;
+    PERFORM distid_state.checked_id(l, id);
+    RAISE invalid_parameter_value USING
+        MESSAGE = 'time of snowflake ID is out of range',
+        DETAIL = format('Under layout "%s", %s lies beyond the last timestamp.', distid_state.layout_text(l), id),
+        HINT = 'Decode the ID with the layout that issued it.';
 END
 $$;
 COMMENT ON FUNCTION distid_state.id_time IS 'Internal: the time of a snowflake';
