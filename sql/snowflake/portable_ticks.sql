@@ -48,8 +48,14 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     clock timestamptz := clock_timestamp();
     now_ms numeric := extract(epoch FROM clock) * 1000 - l.epoch_ms;
-    wanted numeric := greatest(div(now_ms, l.tick_ms), distid_state.tick_above(l, past_id));
+    above numeric := distid_state.tick_above(l, past_id);
+    wanted numeric := greatest(div(now_ms, l.tick_ms), above);
 BEGIN
+    -- Opening a tick costs about as much as an INSERT. Under steady traffic, one that starts a little
+    -- ahead of the clock serves for 10 ms.
+    IF l.tick_ms = 1 AND now_ms BETWEEN above AND above + 10 AND wanted + 9 <= distid_state.low_bits(l.time_bits) THEN
+        wanted := wanted + 9;
+    END IF;
     wait_ms := greatest(wanted * l.tick_ms - now_ms - 1000, 0);
     IF wanted > distid_state.low_bits(l.time_bits) THEN
         RAISE sequence_generator_limit_exceeded USING

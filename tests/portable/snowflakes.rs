@@ -186,6 +186,20 @@ fn full_ticks_spill_over_and_the_last_one_never_wraps() {
 }
 
 #[test]
+fn time_is_never_early_and_at_most_9_ms_late_under_steady_traffic() {
+    let (_server, mut owner) = Edition::Portable.start();
+    let times = |pause: f64, rows: usize, lead: u8| {
+        format!(
+            "SELECT bool_and(snowflake_time(id) BETWEEN date_trunc('ms', before) AND after + '{lead} ms')
+             FROM (SELECT pg_sleep({pause}), clock_timestamp() AS before, snowflake_next() AS id,
+                          clock_timestamp() + '1 us' AS after FROM generate_series(1, {rows})) calls"
+        )
+    };
+    assert!(owner.one::<bool>(&times(0.0005, 200, 9)));
+    assert!(owner.one::<bool>(&times(0.025, 5, 0)));
+}
+
+#[test]
 fn clock_that_steps_back_is_ignored_then_waited_for_then_refused() {
     let (server, mut owner) = with_fake_clock();
     let mut ids = vec![next(&mut owner)];
