@@ -59,6 +59,7 @@ DECLARE
     value text COLLATE "C";
     wanted text;
     bits int;
+    epoch_flaw text;
 BEGIN
     IF l IS NOT NULL THEN
         RETURN l;
@@ -95,6 +96,10 @@ BEGIN
         CASE key
         WHEN 'epoch' THEN
             SELECT * INTO l.epoch_ms, wanted FROM distid_state.parse_epoch(value);
+            IF l.epoch_ms IS NOT NULL AND wanted IS NOT NULL THEN
+                epoch_flaw := format('The value %s of epoch is not %s.', distid_state.quoted(value), wanted);
+                wanted := NULL;
+            END IF;
         WHEN 'tick' THEN
             l.tick_ms := '{"1ms": 1, "10ms": 10, "100ms": 100, "1s": 1000, "1000ms": 1000}'::jsonb
                 ->> replace(value, ' ', '');
@@ -119,7 +124,10 @@ BEGIN
     IF 'worker' = ANY (given) AND 'datacenter' <> ALL (given) AND (name = '' OR l.datacenter_bits >= l.worker_bits) THEN
         l.datacenter_bits := 0;
     END IF;
-    IF distid_state.layout_flaw(l) IS NOT NULL THEN
+    -- A mistaken epoch that is in use may stand in the definition of an index, so it is let through.
+    IF epoch_flaw IS NOT NULL AND l <> distid_state.own_layout() THEN
+        PERFORM distid_state.refuse_layout(layout, epoch_flaw);
+    ELSIF distid_state.layout_flaw(l) IS NOT NULL THEN
         PERFORM distid_state.refuse_layout(layout, distid_state.layout_flaw(l));
     END IF;
     RETURN l;

@@ -84,9 +84,12 @@ BEGIN
         + coalesce(part[1]::int, 0) * 3600 + coalesce(part[3]::int, 0) * 60
         + least(coalesce(part[4]::int, 0), 59) + coalesce(part[5]::numeric, 0)
         - coalesce((part[6] || '60')::int * (part[7]::int * 60 + coalesce(part[8]::int, 0)), 0));
-    epoch_ms := exact;
-    wanted := CASE WHEN epoch_ms <> exact THEN 'a whole number of milliseconds' END;
+    IF exact = trunc(exact) THEN
+        epoch_ms := exact;
+    ELSE
+        wanted := 'a whole number of milliseconds';
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION distid_state.parse_epoch IS
-'Internal: an epoch in Unix milliseconds, or else what the value should have been';
+'Internal: an epoch in Unix milliseconds, and what a bad or doubtful value should have been';

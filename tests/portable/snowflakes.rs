@@ -166,6 +166,21 @@ fn changed_layout_stops_generation_until_it_is_accepted() {
 }
 
 #[test]
+fn epoch_in_seconds_is_refused_unless_the_database_has_stored_it() {
+    let (_server, mut owner) = Edition::Portable.start();
+    let configure = "SELECT distid_configure(7, 'epoch=946684800')";
+    assert_contains(owner.error(configure, "22023"), &["seconds"]);
+    // What a dump of version 0.1.0 brings.
+    owner.run(
+        "SELECT setval('distid_state.layout_epoch', 946684800),
+                setval('distid_state.layout_bits', 1411012050)",
+    );
+    owner.run(configure);
+    let recent = "SELECT snowflake_time(snowflake_next(), 'epoch=946684800') > now() - interval '1 s'";
+    assert!(owner.one::<bool>(recent));
+}
+
+#[test]
 fn full_ticks_spill_over_and_the_last_one_never_wraps() {
     let (server, mut owner) = Edition::Portable.start();
     for (name, layout) in [
