@@ -175,8 +175,16 @@ fn snowflakes_under_any_layout() {
             0 => String::new(),
             _ => format!(", '{}'", layout(random)),
         };
-        match pick(random, "decode|time|worker|at").as_str() {
+        match pick(random, "decode|time|worker|at|make").as_str() {
             "at" => format!("snowflake_at({}{layout})", moment(random)),
+            "make" => {
+                let [worker, sequence] =
+                    [(); 2].map(|()| random.i64(-1..70_000) >> random.u8(..18));
+                format!(
+                    "snowflake_make({}, {worker}, {sequence}{layout})",
+                    moment(random)
+                )
+            }
             reader => format!("snowflake_{reader}({}{layout})", id(random)),
         }
     });
@@ -219,7 +227,7 @@ fn uuids() {
                 "uuid_namespace('{}')",
                 pick(random, "dns| URL|Oid\n|x500|X.500|uri||d ns")
             ),
-            _ => format!("uuid_decode({uuid})"),
+            _ => format!("uuid_decode({uuid}), uuid_time({uuid})"),
         }
     });
 }

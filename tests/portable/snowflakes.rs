@@ -176,7 +176,8 @@ fn epoch_in_seconds_is_refused_unless_the_database_has_stored_it() {
                 setval('distid_state.layout_bits', 1411012050)",
     );
     owner.run(configure);
-    let recent = "SELECT snowflake_time(snowflake_next(), 'epoch=946684800') > now() - interval '1 s'";
+    let recent =
+        "SELECT snowflake_time(snowflake_next(), 'epoch=946684800') > now() - interval '1 s'";
     assert!(owner.one::<bool>(recent));
 }
 
