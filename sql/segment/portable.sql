@@ -137,12 +137,16 @@ COMMENT ON FUNCTION distid_state.move_tag IS 'Private: moves the mark of a tag b
 CREATE OR REPLACE FUNCTION distid_state.check_draw(earlier text, tag text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    -- Locking an object, as this does, makes an open transaction take in what others have committed.
+    ignored record := pg_get_object_address('schema', '{pg_catalog}', '{}');
     sequence regclass := distid_state.find_tag(tag, true);
 BEGIN
-    -- has_sequence_privilege() is never out of date, but it lets in pg_read_all_data.
+    -- has_sequence_privilege() needs no snapshot, but it lets in pg_read_all_data. A tag with no ACL is
+    -- open, and its owner loses USAGE when it gets one.
     IF NOT has_sequence_privilege('public', sequence, 'SELECT') THEN
         IF NOT coalesce((
-            SELECT c.relacl IS NULL OR (has_sequence_privilege(sequence, 'SELECT') AND EXISTS (
+            SELECT (c.relacl IS NULL AND has_sequence_privilege(c.relowner, sequence, 'USAGE'))
+            OR (has_sequence_privilege(sequence, 'SELECT') AND EXISTS (
                 SELECT FROM aclexplode(c.relacl) a
                 WHERE a.privilege_type = 'SELECT' AND a.grantee <> 0 AND pg_has_role(a.grantee, 'USAGE')))
             FROM pg_class c WHERE c.oid = sequence), false)

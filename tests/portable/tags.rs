@@ -99,12 +99,14 @@ fn closed_tag_follows_the_current_role(edition: Edition) {
          CREATE FUNCTION number() RETURNS bigint SECURITY DEFINER RETURN segment_next('order')",
     );
     let mut app = app(&server);
-    app.run(DRAW);
+    app.run(&format!(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ; {DRAW}; {DRAW}"
+    ));
     owner.run("SELECT segment_revoke('order', 'public'), segment_grant('order', 'clerks')");
     app.error(DRAW, "42501");
-    app.run("SELECT number()");
+    app.run("ROLLBACK; SELECT number()");
     superuser.run(&format!("GRANT clerks TO {APP}"));
-    app.run(DRAW);
+    app.run(&format!("BEGIN; {DRAW}; {DRAW}"));
     superuser.run(&format!("REVOKE clerks FROM {APP}"));
     app.error(DRAW, "42501");
     superuser.run(&format!("{DRAW}; COMMIT; SET ROLE {APP}"));
