@@ -11,11 +11,15 @@ DECLARE
     tag record;
 BEGIN
     FOR tag IN
-        SELECT c.oid::regclass AS sequence, replace(n.nspname, '_portable', '') AS schema
+        SELECT c.oid::regclass AS sequence, replace(n.nspname, '_portable', '') AS schema,
+            EXISTS (SELECT FROM aclexplode(c.relacl) WHERE grantee = 'pg_database_owner'::regrole) AS keeps_owner
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE n.nspname IN ('distid_tags_portable', 'distid_global_tags_portable') AND c.relkind = 'S'
     LOOP
-        EXECUTE format('ALTER SEQUENCE %s OWNER TO pg_database_owner', tag.sequence);
+        -- Two entries could merge into the default rights, which dumps leave out, and that opens a closed tag.
+        IF NOT tag.keeps_owner THEN
+            EXECUTE format('ALTER SEQUENCE %s OWNER TO pg_database_owner', tag.sequence);
+        END IF;
         EXECUTE format('ALTER SEQUENCE %s SET SCHEMA %I', tag.sequence, tag.schema);
     END LOOP;
 END

@@ -77,6 +77,19 @@ fn rows_defaults_and_state_stay_and_no_id_repeats() {
 }
 
 #[test]
+fn closed_tag_that_was_restored_without_owners_stays_closed_in_dumps() {
+    let (server, mut owner) = start();
+    owner.run(
+        "CREATE SEQUENCE distid_tags.closed MINVALUE -1 START 1;
+         GRANT SELECT, UPDATE ON distid_tags.closed TO pg_database_owner",
+    );
+    server.connect_to(DATABASE).run(ADOPT);
+    app(&server).error("SELECT segment_next('closed')", "42501");
+    let dump = server.tool("pg_dump").arg(DATABASE).succeeds();
+    assert_contains(dump, &["ON SEQUENCE distid_tags.closed"]);
+}
+
+#[test]
 fn sessions_that_keep_drawing_never_repeat() {
     let (server, mut owner) = start();
     owner.run("SELECT segment_create('order')");
