@@ -62,6 +62,17 @@ impl Postgres {
         };
         let rows = match self.connection.query(statement, &values) {
             Err(error) if error.sqlstate == "55P03" => return Ok(Reply::Busy),
+            // A name that the coordinator's encoding lacks is the trouble of one tag, and no outage.
+            Err(error) if ["22P05", "22021"].contains(&&*error.sqlstate) => {
+                return Err(Failure::Refused(Code::BadArgument.error(
+                    format!(
+                        "the coordinator cannot read the name of tag {}",
+                        quoted(&tag.tag)
+                    ),
+                    format!("{}.", error.message),
+                    "Give the tag a name that the coordinator's database can store.",
+                )));
+            }
             outcome => outcome.map_err(|error| explain_unknown(failure(error), tag))?,
         };
         let row = rows.first();
@@ -178,15 +189,6 @@ fn failure(error: libpq::Error) -> Failure {
         detail,
         hint,
     } = error;
-    // A name that the coordinator's encoding lacks is the trouble of one tag, and no outage.
-    if ["22P05", "22021"].contains(&&*sqlstate) {
-        let hint = "Give the tag a name that the coordinator's database can store.";
-        return Failure::Refused(Code::BadArgument.error(
-            "the coordinator cannot read the tag's name",
-            format!("{message}."),
-            hint,
-        ));
-    }
     if let Some(code) = REFUSALS
         .into_iter()
         .find(|code| code.sqlstate() == sqlstate)

@@ -84,17 +84,17 @@ fn worker_starts_once_a_slot_is_free() {
     let server = with_order(builder.set("max_worker_processes", 1));
     let mut parallel = server.connect();
     parallel.run(
-        "CREATE TABLE t WITH (parallel_workers = 1) AS SELECT 600 AS seconds;
-         SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
-         SET parallel_leader_participation = off",
+        "SELECT set_config(name, 'on', false) FROM pg_settings
+         WHERE name IN ('force_parallel_mode', 'debug_parallel_query')",
     );
-    let query = Pending::start(parallel, "SELECT count(pg_sleep(seconds)::text) FROM t");
+    let query = Pending::start(parallel, "SELECT pg_sleep(600)");
     let mut admin = server.connect();
     admin.wait_until("SELECT count(*) = 1 FROM pg_stat_activity WHERE leader_pid IS NOT NULL");
     assert_names_the_setting(&server);
 
+    let draw = Pending::waiting(&server, server.connect(), ORDER, "Extension");
     admin.run(&format!("SELECT pg_cancel_backend({})", query.pid));
     query.fails("57014");
-    eventually("it draws", || admin.batch_execute(ORDER).is_ok());
+    assert_eq!(draw.id().unwrap(), 1);
     assert_eq!(worker(&server), 512);
 }

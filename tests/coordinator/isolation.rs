@@ -100,15 +100,18 @@ fn tag_that_is_locked_on_the_coordinator_holds_up_no_other() {
 }
 
 #[test]
-fn calls_that_queue_for_one_tag_in_an_outage_each_wait_their_own_max_wait() {
+fn waits_of_calls_that_queue_for_one_tag_in_an_outage_do_not_add_up() {
     let coordinator = coordinator();
-    let server = with_order(member(&coordinator));
+    let server = with_order(member(&coordinator).set("distid.max_wait", "1s"));
     coordinator.freeze();
     let reserve = "SELECT segment_reserve('order', 5)";
-    let _patient = Pending::waiting(&server, server.connect(), reserve, "Extension");
-    for call in [ORDER, reserve, "SELECT segment_advance('order', 5)"] {
-        let mut session = impatient(&server);
-        session.run("SET statement_timeout = '10s'");
-        session.error(call, "53000");
+    let calls = [reserve, "SELECT segment_advance('order', 5)", ORDER].repeat(4);
+    let start = |call| {
+        let mut session = server.connect();
+        session.run("SET statement_timeout = '4s'");
+        Pending::start(session, call)
+    };
+    for call in calls.into_iter().map(start).collect::<Vec<_>>() {
+        call.fails("53000");
     }
 }

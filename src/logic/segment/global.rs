@@ -111,6 +111,8 @@ impl<H: Host, T: Tag> Generator<'_, H, T> {
 
     pub(super) fn await_coordinator(&self, since: Micros) -> Result<()> {
         self.require_time_left(since)?;
+        // Again and again, since the client may have been exiting, or have found no slot to start in.
+        self.host.link().wake();
         self.host.sleep(POLL, Wait::Coordinator)
     }
 
