@@ -15,7 +15,7 @@ use pgrx::pg_sys::{self, GucSource};
 
 use super::local::Local;
 use super::report::Report;
-use super::{compat, config_files, invalidation, process, text};
+use super::{compat, config_files, invalidation, process, role_settings, text};
 
 pub type TextSetting = Setting<Option<CString>>;
 
@@ -99,7 +99,18 @@ impl<T: GucValue + 'static> Setting<T> {
         }
     }
 
+    /// What this session would have started with, had its connection not set a placeholder.
+    fn displaced_value(&self, per_session: bool) -> Option<(String, GucSource::Type)> {
+        // SAFETY: only reads a global.
+        let may_be_stored = per_session && unsafe { pg_sys::IsTransactionState() };
+        match may_be_stored.then(|| role_settings::of_this_session([self.name])) {
+            Some([Some(stored)]) => Some((stored, GucSource::PGC_S_DATABASE_USER)),
+            _ => config_files::value(self.name).ok()?,
+        }
+    }
+
     fn define(&self, context: GucContext, default: String, register: impl FnOnce(GucContext)) {
+        let per_session = matches!(context, GucContext::Suset | GucContext::Userset);
         // SAFETY: plain globals and lookups of this process; the texts are copied.
         unsafe {
             PRELOADED.set(pg_sys::process_shared_preload_libraries_in_progress);
@@ -119,7 +130,7 @@ impl<T: GucValue + 'static> Setting<T> {
             if pg_sys::IsInParallelMode() {
                 // No setting can change now, the placeholder's included.
                 (&raw mut pg_sys::ConfigReloadPending).write_volatile(1);
-            } else if let Ok(Some((value, source))) = config_files::value(self.name) {
+            } else if let Some((value, source)) = self.displaced_value(per_session) {
                 let value = CString::new(value).unwrap_or_default();
                 let (context, action) = (
                     pg_sys::GucContext::PGC_SIGHUP,

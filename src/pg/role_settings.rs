@@ -10,7 +10,7 @@ use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM, HeapTuple, Oid};
 use pgrx::varlena;
 
 use super::lock::ACCESS_SHARE;
-use super::{catalog, compat, server};
+use super::{catalog, compat};
 
 const PG_DB_ROLE_SETTING: Oid = Oid::from_u32(2964);
 const BY_DATABASE_AND_ROLE: u32 = 2965;
@@ -30,7 +30,7 @@ pub fn of_this_session<const N: usize>(names: [&CStr; N]) -> Values<N> {
     // SAFETY: the index fits the keys, and each row is read during the scan.
     unsafe {
         let (database, role, all) = (
-            server::database(),
+            pg_sys::MyDatabaseId,
             pg_sys::GetAuthenticatedUserId(),
             Oid::INVALID,
         );

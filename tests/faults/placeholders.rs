@@ -2,20 +2,19 @@
 //! value never takes effect, and never hides the server's.
 
 use support::postgres::NoTls;
-use support::{Builder, Client, Pending, Server, Sql};
+use support::{Builder, Client, Pending, Server, Sql, scratch_dir};
 
 use crate::{BEHIND, on_time};
 
 const NEXT: &str = "SELECT snowflake_next()";
+const AS_SUPERUSER: &str = "CREATE FUNCTION as_superuser() RETURNS void SECURITY DEFINER
+                            LANGUAGE plpgsql AS $$ BEGIN PERFORM uuid_v4(); END $$";
 
 fn start(builder: Builder) -> Server {
     let server = builder.no_preload().start();
-    server.connect().run(
-        "CREATE ROLE app LOGIN;
-         SELECT segment_create('order'), segment_create('other');
-         CREATE FUNCTION as_superuser() RETURNS void SECURITY DEFINER
-         LANGUAGE plpgsql AS $$ BEGIN PERFORM uuid_v4(); END $$",
-    );
+    let mut admin = server.connect();
+    admin.run("CREATE ROLE app LOGIN; SELECT segment_create('order'), segment_create('other')");
+    admin.run(AS_SUPERUSER);
     server
 }
 
@@ -177,6 +176,33 @@ fn coordinator_stays_the_servers() {
         );
         let long = "SELECT lease_until > now() + interval '5 min' FROM coordinator_status";
         assert!(server.connect().one::<bool>(long), "{way:?}");
+    }
+}
+
+#[test]
+fn global_tags_stay_forbidden_where_the_database_forbids_them() {
+    let nowhere = scratch_dir();
+    let server = Server::builder()
+        .no_preload()
+        .no_extension()
+        .set(
+            "distid.coordinator",
+            format!("host={}", nowhere.path().display()),
+        )
+        .set("distid.allow_global_tags", "on")
+        .set("distid.max_wait", "100ms")
+        .start();
+    server.connect().run(
+        "CREATE ROLE app LOGIN;
+         ALTER DATABASE postgres OWNER TO app;
+         ALTER DATABASE postgres SET distid.allow_global_tags = off",
+    );
+    let mut owner = server.connect_as("postgres", "app");
+    owner.run("CREATE EXTENSION distid; SELECT segment_create('shared', global => true)");
+    server.connect().run(AS_SUPERUSER);
+    for way in WAYS {
+        let mut session = session(&server, way, &[("allow_global_tags", "on")]);
+        session.error("SELECT segment_advance('shared', 1000000)", "42501");
     }
 }
 
