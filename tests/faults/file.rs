@@ -76,27 +76,33 @@ fn unreadable_file_is_not_taken_for_a_missing_one() {
 fn unwritable_file_gives_an_error_and_no_id_that_it_does_not_cover() {
     let server = Snowflake.start(on_time());
     Snowflake.next(&mut server.connect());
-    let set_mode = |mode| fs::set_permissions(mark_file(&server), Permissions::from_mode(mode));
-    set_mode(0o400).unwrap();
+    fs::set_permissions(mark_file(&server), Permissions::from_mode(0o400)).unwrap();
+    // A file that cannot be overwritten is replaced, by way of this one.
+    let obstacle = server.data_dir().join("distid.mark.new");
+    fs::create_dir(&obstacle).unwrap();
     outrun_reserve(&server);
     // The failed attempt must not leave a reservation for the next one to use.
     let mut session = server.connect();
     for session in [&mut session, &mut server.connect()] {
         let error = session.error(&Snowflake.select(), "58030");
-        assert_contains(error, &["could not write", "\"distid.mark\""]);
+        assert_contains(error, &["could not write", "\"distid.mark.new\""]);
     }
     assert_eq!(Segment.next(&mut session), 1, "tags need no file");
 
-    set_mode(0o600).unwrap();
+    fs::remove_dir(obstacle).unwrap();
     let last = Snowflake.next(&mut session);
     server.crash();
     assert_file_alone_covers(&server, last);
 }
 
 #[test]
-fn temporary_file_left_by_version_0_1_0_is_ignored() {
+fn unwritable_temporary_files_that_were_left_behind_are_harmless() {
     let server = on_time().start();
-    fs::create_dir(server.data_dir().join("distid.mark.tmp")).unwrap();
+    for name in ["distid.mark.tmp", "distid.mark.new"] {
+        let path = server.data_dir().join(name);
+        fs::write(&path, "distid 1 41").unwrap();
+        fs::set_permissions(path, Permissions::from_mode(0o400)).unwrap();
+    }
     let last = Snowflake.next(&mut server.connect());
     server.crash();
     assert_file_alone_covers(&server, last);

@@ -1,6 +1,6 @@
 //! A session carries its reserve from one transaction into the next only if nothing has changed.
 
-use support::{Client, Pending, Server, Sql};
+use support::{Client, Pending, Server, Sql, assert_contains};
 
 use crate::Kind::{Segment, Snowflake};
 use crate::{Kind, for_both_kinds, on_time};
@@ -10,6 +10,7 @@ for_both_kinds!(
     every_transaction_that_draws_locks_the_mark,
     draw_that_waited_for_a_rename_sees_it,
     next_transaction_sees_a_renamed_schema,
+    next_statement_sees_a_renamed_schema_though_it_takes_no_new_lock,
 );
 
 fn not_found(kind: Kind) -> &'static str {
@@ -70,6 +71,32 @@ fn next_transaction_sees_a_renamed_schema(kind: Kind) {
     let rename = format!("ALTER SCHEMA {schema} RENAME TO elsewhere");
     server.connect().run(&rename);
     session.error(&kind.select(), not_found(kind));
+}
+
+/// Taking a lock is what usually makes a backend notice DDL.
+fn next_statement_sees_a_renamed_schema_though_it_takes_no_new_lock(kind: Kind) {
+    let (server, mut session) = settled(kind);
+    let mut admin = server.connect();
+    let (schema, _) = kind.mark().split_once('.').unwrap();
+    session.run("BEGIN");
+    for _ in 0..2 {
+        kind.next(&mut session);
+    }
+    admin.run(&format!("ALTER SCHEMA {schema} RENAME TO elsewhere"));
+    session.error(&kind.select(), not_found(kind));
+}
+
+#[test]
+fn first_draw_of_a_transaction_that_has_locked_the_mark_sees_a_renamed_schema() {
+    let server = Server::new();
+    let (mut session, mut admin) = (server.connect(), server.connect());
+    // With the function looked up beforehand, the draw opens no catalog, which would take a lock.
+    session.run("BEGIN; SELECT snowflake_advance(0); SELECT snowflake_next() WHERE random() > 1");
+    admin.run("ALTER SCHEMA distid_state RENAME TO elsewhere");
+    assert_contains(
+        session.error(&Snowflake.select(), "55000"),
+        &["distid_state.mark"],
+    );
 }
 
 #[test]

@@ -43,9 +43,9 @@ fn alter_moves_a_cloned_shard_to_its_own_series() {
 fn new_start_or_stride_resumes_at_its_first_number_above_the_mark() {
     let (_server, mut session) = with_tag("start => 500");
     session.run("SELECT segment_alter('order', start => 1)");
-    assert_eq!(next(&mut session), 500, "an alter never goes back");
+    assert_eq!(next(&mut session), 1, "an unused tag has no mark");
     for (change, expected) in [
-        ("start => 0, stride => 7", [1505, 1512]),
+        ("start => 0, stride => 7", [1001, 1008]),
         ("start => 1000000", [1_000_000, 1_000_007]),
         ("start => 1, stride => 1", [1_006_994, 1_006_995]),
     ] {

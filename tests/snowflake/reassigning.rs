@@ -58,7 +58,11 @@ impl Place {
 
 /// `shard()` is the first of the shards 120, 121, 107 and 122 that the session may draw from, less 100.
 fn start() -> Server {
-    let server = Server::builder().set("distid.shard_ids", 107).start();
+    let builder = Server::builder().set("distid.shard_ids", 107);
+    let server = builder.set("distid.max_lead", "1h").start();
+    // IDs that are ahead of the clock keep a session's cached range from running out by itself.
+    let ahead = "SELECT snowflake_advance(snowflake_at(now() + interval '30 min'))";
+    server.connect().run(ahead);
     server.connect().run(
         "CREATE ROLE app LOGIN;
          CREATE FUNCTION shard() RETURNS int LANGUAGE plpgsql AS $$
@@ -258,6 +262,26 @@ fn change_counts_only_once_it_is_committed_or_reloaded() {
     wait_one_second();
     assert_eq!(worker(&mut session), WORKER_ID);
     assert_eq!(worker(&mut app(&server)), WORKER_ID);
+}
+
+#[test]
+fn call_that_waits_while_its_id_is_taken_away_does_not_issue_under_it() {
+    let builder = Server::builder().set("distid.max_wait", "20min");
+    let server = builder.fake_clock().start();
+    DATABASE.assign(&server, Some(20));
+    server
+        .connect()
+        .run("SELECT snowflake_next(), snowflake_next(120)");
+    server.set_clock(-600.0);
+    let [own, shard] = [WORKER, "snowflake_next(120)"].map(|call| {
+        let sql = format!("SELECT {call}::bigint");
+        Pending::waiting(&server, server.connect(), &sql, "Extension")
+    });
+    DATABASE.assign(&server, Some(21));
+    wait_one_second();
+    server.set_clock(0.0);
+    assert_eq!(own.id().unwrap(), 21);
+    shard.fails("22023");
 }
 
 #[test]

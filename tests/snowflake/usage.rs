@@ -162,6 +162,7 @@ fn pg_settings_lists_all_our_settings() {
          WHERE name LIKE 'distid.%' AND short_desc <> '' ORDER BY name",
     );
     let expected = [
+        "distid.allow_global_tags|superuser|off",
         "distid.auto_pool|sighup|",
         "distid.coordinator|sighup|",
         "distid.enable_time_bounds|user|on",

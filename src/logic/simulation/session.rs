@@ -174,6 +174,14 @@ impl Session {
                 segment::expect_ddl(host, tag.key);
                 Ok(())
             })?,
+            // One that commits. It writes the mark anew, which the very next call must see.
+            4..=6 => tag.locked(|| {
+                segment::expect_ddl(host, tag.key);
+                let value = tag.read()?.value;
+                tag.secure(&tag.write(value)?)?;
+                history::raise(&mut self.history().calls, stream, value);
+                Ok(())
+            })?,
             _ => {}
         }
 
