@@ -3,10 +3,12 @@
 //! Imports point one way: `coordinator`, then the generators, then `link`, then `pg`.
 
 mod coordinator;
+mod counter;
 mod health;
 mod link;
 mod pg;
 mod planner;
+mod public_id;
 mod segment;
 mod snowflake;
 mod uuid;

@@ -2,12 +2,14 @@
 //! Each starts servers of its own, so none depends on what ran before it.
 
 mod calls;
+mod counters;
 mod databases;
 mod first_call;
 mod inserts;
 mod memory;
 mod portable;
 mod preloading;
+mod public_ids;
 mod refills;
 mod rights;
 mod sparse;

@@ -7,7 +7,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1"
 cache=$(cd "$1" && pwd)
 kind=$2
-node_linters=(@types/node@20.9.5 @types/pg@8.23.1 oxlint@1.99.0 typescript@7.1.2)
+node_linters=(@types/node@20.19.43 @types/pg@8.23.1 oxlint@1.99.0 typescript@7.1.2)
 
 need() {
     command -v "$1" >/dev/null || { echo "$1 is missing: install $2" >&2; exit 1; }

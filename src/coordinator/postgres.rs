@@ -180,7 +180,7 @@ fn failure(error: libpq::Error) -> Failure {
         Code::Clock,
         Code::Exhausted,
         Code::BadArgument,
-        Code::UnknownTag,
+        Code::Undefined,
         Code::Unavailable,
     ];
     let libpq::Error {
@@ -214,11 +214,11 @@ fn failure(error: libpq::Error) -> Failure {
 
 fn explain_unknown(failure: Failure, request: &TagRequest) -> Failure {
     match failure {
-        Failure::Refused(error) if error.code == Code::UnknownTag => {
+        Failure::Refused(error) if error.code == Code::Undefined => {
             Failure::Refused(if request.drawn {
                 lost_tag(&request.tag)
             } else {
-                Code::UnknownTag.error(
+                Code::Undefined.error(
                     format!(
                         "tag {} does not exist on the coordinator",
                         quoted(&request.tag)

@@ -10,7 +10,7 @@ pub enum Code {
     Clock,
     Exhausted,
     BadArgument,
-    UnknownTag,
+    Undefined,
     ReadOnly,
     /// Another server has the worker ID.
     Conflict,
@@ -27,7 +27,7 @@ impl Code {
             Code::Clock => "58000",
             Code::Exhausted => "2200H",
             Code::BadArgument => "22023",
-            Code::UnknownTag => "42704",
+            Code::Undefined => "42704",
             Code::ReadOnly => "25006",
             Code::Conflict => "55006",
             Code::Forbidden => "42501",

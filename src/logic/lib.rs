@@ -10,6 +10,7 @@ pub mod error;
 pub mod host;
 pub mod layout;
 pub mod mark;
+pub mod public_id;
 pub mod segment;
 pub mod series;
 pub mod snowflake;

@@ -10,6 +10,7 @@ pub mod guc;
 pub mod invalidation;
 pub mod local;
 pub mod lock;
+pub mod memo;
 mod page;
 pub mod process;
 pub mod report;

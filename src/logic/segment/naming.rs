@@ -18,7 +18,7 @@ pub fn unknown_tag(tag: &str, known: &[String]) -> Box<Error> {
         Some((_, name)) => format!("Perhaps you meant the tag {}.", quoted(name)),
         None => "Create it with segment_create().".to_owned(),
     };
-    Code::UnknownTag.error(
+    Code::Undefined.error(
         format!("tag {} does not exist", quoted(tag)),
         "Tags belong to one database, and letter case and spaces count.",
         hint,

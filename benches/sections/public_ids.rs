@@ -1,0 +1,67 @@
+//! The cost of encoding and decoding a public ID, a TypeID and a ULID.
+
+use std::time::Duration;
+
+use support::{Edition, Sql};
+
+use crate::figures::{code, count, number};
+use crate::measure::{ROUNDS, interleave, median, seconds};
+use crate::section::{Report, section};
+use crate::setup::Setup;
+
+section!("public-ids", "Public IDs", run);
+
+/// They read the columns of the table `shown`.
+const CALLS: [&str; 7] = [
+    "id",
+    "public_id('ord', id)",
+    "public_id_decode('ord', public_id)",
+    "uuid_to_typeid('ord', uuid)",
+    "uuid_from_typeid(public_id)",
+    "uuid_to_ulid(uuid)",
+    "uuid_from_ulid(ulid)",
+];
+
+fn run(setup: Setup) -> Report {
+    let server = setup.server();
+    let sizes = [setup.count(1_000_000), setup.count(10_000)];
+    let mut portable = Edition::Portable.create_database(&server, "portable");
+    portable.run("CREATE EXTENSION pgcrypto");
+    let sessions = [server.connect(), portable];
+    let mut times = Vec::new();
+    for (mut session, rows) in sessions.into_iter().zip(sizes) {
+        session.run(&format!(
+            "SET max_parallel_workers_per_gather = 0;
+             SELECT public_id_create('ord');
+             CREATE UNLOGGED TABLE shown AS
+             SELECT id, public_id('ord', id), uuid, uuid_to_ulid(uuid) AS ulid
+             FROM (SELECT generate_series(1, {rows})::bigint, gen_random_uuid()) g (id, uuid)"
+        ));
+        session.run("VACUUM shown");
+        let samples = interleave(&CALLS, ROUNDS, Duration::ZERO, |call| {
+            seconds(&mut session, &format!("SELECT count({call}) FROM shown")) * 1e9 / rows as f64
+        });
+        times.push(samples.into_iter().map(median).collect::<Vec<_>>());
+    }
+    let lines = CALLS.iter().enumerate().map(|(place, call)| {
+        let label = if place == 0 {
+            "the empty query".into()
+        } else {
+            code(call)
+        };
+        [
+            label,
+            number(times[0][place], 0),
+            number(times[1][place], 0),
+        ]
+    });
+    let [extension, portable] = sizes.map(count);
+    Report::new(
+        &format!(
+            "Nanoseconds a row, median of {ROUNDS}. {extension} rows a query in the extension, \
+             and {portable} in the portable edition."
+        ),
+        ["Call", "Extension", "Portable"],
+        lines,
+    )
+}
