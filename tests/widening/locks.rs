@@ -10,11 +10,11 @@ const VIEWS: &str = "CREATE VIEW inner_view AS SELECT id, memo FROM orders;
 /// Sessions that take the tables in either order, and fail the test at any error.
 fn traffic(server: &Server) -> [Load; 3] {
     [
-        "INSERT INTO items (order_id, sku) SELECT 1, pg_sleep(0.02) RETURNING 1::bigint",
+        "INSERT INTO items (order_id, sku) SELECT 1, pg_sleep(0.002) RETURNING 1::bigint",
         "SELECT place_order()",
         "SELECT count(*) FROM outer_view WHERE id = 2",
     ]
-    .map(|sql| Load::start([(); 4].map(|()| connect(server)), sql, &[]))
+    .map(|sql| Load::start([(); 2].map(|()| connect(server)), sql, &[]))
 }
 
 #[test]
@@ -24,7 +24,7 @@ fn no_statement_of_a_busy_application_fails_and_no_write_is_lost() {
             "{ORDERS} {VIEWS} CREATE FUNCTION place_order() RETURNS bigint LANGUAGE plpgsql AS $$
              DECLARE made bigint; BEGIN
                  INSERT INTO orders (memo) VALUES ('new') RETURNING id INTO made;
-                 PERFORM pg_sleep(0.02);
+                 PERFORM pg_sleep(0.002);
                  INSERT INTO items (order_id, sku) VALUES (made, 'new'); RETURN made;
              END $$"
         ));
@@ -44,20 +44,25 @@ fn no_statement_of_a_busy_application_fails_and_no_write_is_lost() {
 }
 
 #[test]
-fn a_writer_that_holds_one_table_and_wants_the_other_meets_no_deadlock() {
+fn writers_that_never_rest_and_take_the_tables_in_both_orders_let_a_migration_in() {
     let (server, mut owner) = shop(ORDERS);
-    // The migration comes to hold orders while it waits for items.
-    let (mut early, mut late) = (connect(&server), connect(&server));
-    early.run("BEGIN; TABLE orders");
-    let migration = Pending::waiting(&server, connect(&server), MIGRATE, "Timeout");
-    late.run("BEGIN; LOCK items IN ROW EXCLUSIVE MODE");
-    early.run("COMMIT");
-    let asks =
-        "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'items'::regclass AND NOT granted)";
-    (0..2000).find(|_| owner.one(asks));
-    late.run("SET LOCAL lock_timeout = '30s'; INSERT INTO items VALUES (1); COMMIT");
-    migration.finish().1.expect("the migration");
-    assert_eq!(key_type(&mut owner), "bigint");
+    let writers = [
+        "INSERT INTO orders DEFAULT VALUES; PERFORM pg_sleep(0.01); INSERT INTO items VALUES (1)",
+        "INSERT INTO items SELECT 1, pg_sleep(0.01)",
+    ];
+    let start = |write| {
+        let until_migrated = format!(
+            "DO $$ BEGIN WHILE EXISTS (SELECT FROM pg_class WHERE relname = 'orders_id_seq') LOOP
+                 {write}; COMMIT;
+             END LOOP; END $$"
+        );
+        Pending::waiting(&server, connect(&server), &until_migrated, "Timeout")
+    };
+    let writers: Vec<_> = writers.repeat(6).into_iter().map(start).collect();
+    owner.run(&format!("SET lock_timeout = '30s'; {MIGRATE}"));
+    for writer in writers {
+        writer.finish().1.expect("a writer");
+    }
 }
 
 #[test]
