@@ -53,13 +53,13 @@ fn server_problems() -> TableIterator<
 
     if let (evicted @ 1.., room) = distid_logic::segment::evictions(&server::Server) {
         let problem = format!(
-            "More tags are in use than the {room} that stay in shared memory: {evicted} evictions have skipped numbers."
+            "More tags have been used than the {room} that stay in shared memory: {evicted} evictions have skipped numbers."
         );
         add(
             "warning",
             "distid.max_live_tags",
             &problem,
-            "Raise distid.max_live_tags, and restart the server.",
+            "If the count keeps rising, raise distid.max_live_tags and restart the server.",
         );
     }
 

@@ -32,6 +32,13 @@ pub fn wait_event(wait: Wait) -> u32 {
     unsafe { pg_sys::WaitEventExtensionNew(name.as_ptr()) }
 }
 
+/// Spelt out, because the headers of older minor releases lack it.
+pub const GUC_ALLOW_IN_PARALLEL: i32 = if cfg!(feature = "pg15") {
+    0x40_0000
+} else {
+    0x8000
+};
+
 /// PostgreSQL's record of a setting that has been defined.
 pub fn setting_record(name: &CStr) -> *const pg_sys::config_generic {
     // SAFETY: looks through this process's settings.

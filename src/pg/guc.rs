@@ -4,7 +4,7 @@
 //! each call that needs it: refusing it there would leave the default in force, and IDs issued
 //! under a layout or worker ID that nobody chose cannot be taken back.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::RangeInclusive;
 
@@ -24,6 +24,10 @@ pub struct Setting<T: GucValue> {
     value: GucSetting<T>,
     default: OnceCell<String>,
     record: Cell<*const pg_sys::config_generic>,
+    /// The last value that was read from the files, and this process's reload time then.
+    last_read: RefCell<Option<(String, i64)>>,
+    /// Whether a placeholder displaced the server's value, and the files could not restore it.
+    is_lost: Cell<bool>,
 }
 
 // SAFETY: as for `Local`.
@@ -40,6 +44,11 @@ pub fn reserve_prefix() {
     unsafe { pg_sys::MarkGUCPrefixReserved(c"distid".as_ptr()) };
 }
 
+/// A session's first call may come in a parallel plan, and its placeholders must apply even there.
+fn with_parallel(flags: GucFlags) -> GucFlags {
+    flags | GucFlags::from_bits_retain(compat::GUC_ALLOW_IN_PARALLEL)
+}
+
 extern "C-unwind" fn changed<T>(_: T, _: *mut c_void) {
     invalidation::invalidate();
 }
@@ -51,6 +60,8 @@ impl<T: GucValue + 'static> Setting<T> {
             value,
             default: OnceCell::new(),
             record: Cell::new(std::ptr::null()),
+            last_read: RefCell::new(None),
+            is_lost: Cell::new(false),
         }
     }
 
@@ -69,14 +80,41 @@ impl<T: GucValue + 'static> Setting<T> {
             .map_or(GucSource::PGC_S_DEFAULT, |record| record.source)
     }
 
-    /// The value in the configuration files, or on the command line.
+    /// The value in the configuration files or on the command line; `None` if a file has an error.
+    pub fn in_files(&self) -> Option<String> {
+        let value = match config_files::value(self.name).ok()? {
+            Some((value, _)) => value.trim().to_owned(),
+            None => self.default.get().cloned().unwrap_or_default(),
+        };
+        self.last_read
+            .replace(Some((value.clone(), process::reload_time())));
+        Some(value)
+    }
+
+    /// As [`Self::in_files`], or else the server's latest value that this process knows.
     pub fn configured(&self) -> String {
-        match config_files::value(self.name) {
-            Ok(Some((value, _))) => value.trim().to_owned(),
-            // A value from a database, a role or a session is no stand-in for the server's.
-            Err(_) if self.source() <= GucSource::PGC_S_ARGV => self.text(),
-            _ => self.default.get().cloned().unwrap_or_default(),
+        self.in_files()
+            .unwrap_or_else(|| match self.last_read.borrow().clone() {
+                Some((value, at)) if at == process::reload_time() => value,
+                _ if self.source() <= GucSource::PGC_S_ARGV => self.text(),
+                // A value from a database, a role or a session is no stand-in for the server's.
+                _ => self.default.get().cloned().unwrap_or_default(),
+            })
+    }
+
+    /// Refuses to let the default stand in for a value that this session cannot know.
+    pub fn require_known(&self) -> Result<()> {
+        if self.is_lost.get()
+            && self.source() == GucSource::PGC_S_DEFAULT
+            && self.in_files().is_none()
+        {
+            return Err(Code::NotReady.error(
+                format!("the server's {} is not known", self.name.to_string_lossy()),
+                "This connection tried to set it, and a configuration file has an error.",
+                "Connect without that option, or correct what pg_file_settings shows.",
+            ));
         }
+        Ok(())
     }
 
     /// The value once this process has taken in the last reload.
@@ -105,7 +143,9 @@ impl<T: GucValue + 'static> Setting<T> {
         let may_be_stored = per_session && unsafe { pg_sys::IsTransactionState() };
         match may_be_stored.then(|| role_settings::of_this_session([self.name])) {
             Some([Some(stored)]) => Some((stored, GucSource::PGC_S_DATABASE_USER)),
-            _ => config_files::value(self.name).ok()?,
+            _ => config_files::value(self.name)
+                .inspect_err(|_| self.is_lost.set(true))
+                .ok()?,
         }
     }
 
@@ -127,10 +167,7 @@ impl<T: GucValue + 'static> Setting<T> {
             if !had_placeholder || (*self.record.get()).reset_source != GucSource::PGC_S_DEFAULT {
                 return;
             }
-            if pg_sys::IsInParallelMode() {
-                // No setting can change now, the placeholder's included.
-                (&raw mut pg_sys::ConfigReloadPending).write_volatile(1);
-            } else if let Some((value, source)) = self.displaced_value(per_session) {
+            if let Some((value, source)) = self.displaced_value(per_session) {
                 let value = CString::new(value).unwrap_or_default();
                 let (context, action) = (
                     pg_sys::GucContext::PGC_SIGHUP,
@@ -188,7 +225,7 @@ impl TextSetting {
                 c"",
                 &self.value,
                 context,
-                flags,
+                with_parallel(flags),
                 check,
                 Some(assign),
                 None,
@@ -220,7 +257,7 @@ impl Setting<i32> {
                 least,
                 most,
                 context,
-                flags,
+                with_parallel(flags),
                 None,
                 Some(changed),
                 None,
@@ -257,7 +294,7 @@ impl Setting<bool> {
                 c"",
                 &self.value,
                 context,
-                GucFlags::empty(),
+                with_parallel(GucFlags::empty()),
                 None,
                 Some(changed),
                 None,

@@ -74,6 +74,12 @@ pub fn setting(name: &CStr) -> String {
     }
 }
 
+/// When this process last applied the configuration files.
+pub fn reload_time() -> i64 {
+    // SAFETY: a plain global of this process.
+    unsafe { pg_sys::PgReloadTime }
+}
+
 pub fn reload_is_pending() -> bool {
     // SAFETY: a flag that a signal handler sets.
     unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }

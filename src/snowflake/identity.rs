@@ -16,6 +16,7 @@ use distid_logic::time::{MILLISECOND, Micros};
 use distid_logic::workers::{Worker, WorkerSet};
 use pgrx::pg_sys::GucSource;
 
+use super::reloads;
 use super::settings::{self, AUTO_POOL, SHARD_IDS, WORKER_ID};
 use crate::link;
 use crate::pg::guc::TextSetting;
@@ -39,21 +40,21 @@ pub struct Resolved {
     at: Micros,
 }
 
-fn value(setting: &TextSetting, stored: Option<String>) -> (String, Origin) {
-    match (setting.source(), stored) {
+fn value(setting: &TextSetting, index: usize, stored: Option<String>) -> Result<(String, Origin)> {
+    Ok(match (setting.source(), stored) {
         (GucSource::PGC_S_CLIENT.., _) => (setting.text(), Origin::Session),
         (_, Some(stored)) => (stored, Origin::Stored),
         // The stored value that this session started with is gone.
         (GucSource::PGC_S_GLOBAL.., None) => (setting.configured(), Origin::Server),
-        _ => (setting.reloaded(), Origin::Server),
-    }
+        _ => (reloads::server_value(setting, index)?, Origin::Server),
+    })
 }
 
 impl Resolved {
     pub fn now(layout: &Layout) -> Result<Self> {
         let (catalog_version, at) = (catalog_version(), clock::steady());
         let [worker, shards] = role_settings::of_this_session([WORKER_ID.name, SHARD_IDS.name]);
-        let (worker, shards) = (value(&WORKER_ID, worker), value(&SHARD_IDS, shards));
+        let (worker, shards) = (value(&WORKER_ID, 0, worker)?, value(&SHARD_IDS, 1, shards)?);
         let with_pool =
             |kind| WorkerSet::pool(&AUTO_POOL.reloaded(), layout).map(|pool| (kind, pool));
         let identity = Identity {

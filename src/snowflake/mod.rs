@@ -6,6 +6,7 @@ mod file;
 mod functions;
 mod identity;
 pub mod readers;
+mod reloads;
 pub mod settings;
 pub mod shared;
 mod slots;

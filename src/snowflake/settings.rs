@@ -51,6 +51,9 @@ pub fn layout() -> Result<Layout> {
 
 /// The rules that the next ID would be issued under.
 pub(super) fn rules() -> Result<Rules> {
+    if fixed_layout().is_none() {
+        LAYOUT.require_known()?;
+    }
     Ok(Rules {
         layout: fixed_layout()
             .map_or_else(|| Layout::parse_leniently(&LAYOUT.at_first_use()), Ok)?,

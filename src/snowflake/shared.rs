@@ -14,6 +14,8 @@ pub struct Shared {
     pub atomics: &'static Atomics,
     pub state: Locked<State>,
     pub(super) slots: &'static [Slot],
+    /// For `distid.worker_id` and `distid.shard_ids`: a hash of the value, and its reload time.
+    pub(super) published: Locked<[Option<(u64, i64)>; 2]>,
 }
 
 // SAFETY: the parts are fixed for a run of the server, and hold no pointers.
@@ -25,6 +27,7 @@ pub static SHARED: Segment<Shared> = unsafe {
             atomics: block.value(Atomics::default),
             state: block.locked(State::default),
             slots: block.slice(process::count()),
+            published: block.locked(Default::default),
         },
     )
 };

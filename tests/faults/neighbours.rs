@@ -102,3 +102,20 @@ fn owner_who_fills_the_table_of_live_tags_causes_no_repeat_or_error() {
         assert_no_repeat(owner.column::<i64>(in_turn));
     });
 }
+
+#[test]
+fn owner_who_loads_and_advances_does_not_cost_another_database_its_turn() {
+    let layout = "tick=100ms time=41 worker=10 sequence=4";
+    let builder = Server::builder().set("distid.layout", layout);
+    let server = builder.set("distid.max_wait", 0).start();
+    server.create_database("busy");
+    let busy = || server.connect_to("busy");
+    let bulk = "SELECT max(snowflake_next()) FROM generate_series(1, 1000)";
+    let excused = ["58000", support::Load::DISCONNECTED];
+    let _loads = support::Load::start([(); 12].map(|()| busy()), bulk, &excused);
+    let advance = "SELECT 0::bigint FROM snowflake_advance(0), pg_sleep(0.02)";
+    let _advances = support::Load::start([busy()], advance, &excused);
+    let mut neighbour = server.connect();
+    neighbour.wait_until("SELECT waits >= 12 FROM snowflake_status");
+    neighbour.run("SELECT snowflake_next() FROM generate_series(1, 20)");
+}

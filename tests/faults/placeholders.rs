@@ -219,3 +219,35 @@ fn plain_role_can_store_no_placeholder() {
         app.pg_error(statement, "42501");
     }
 }
+
+#[test]
+fn displaced_layout_is_not_taken_for_the_default_while_a_file_has_an_error() {
+    let server = start(Server::builder().set("distid.layout", "twitter"));
+    let path = server.data_dir().join("postgresql.conf");
+    let text = std::fs::read_to_string(&path).unwrap();
+    std::fs::write(path, text + "work_mem = 'unclosed\n").unwrap();
+    session(&server, Way::AtLogin, &[("layout", "x")]).error(NEXT, "55000");
+    let mut admin = server.connect();
+    admin.run(NEXT);
+    assert_eq!(admin.text("SELECT layout FROM snowflake_status"), "twitter");
+}
+
+#[test]
+fn library_loaded_in_a_parallel_plan_keeps_the_sessions_settings() {
+    let server = start(Server::builder().set("max_parallel_workers", 0));
+    server.connect().run(
+        "CREATE FUNCTION wrapped() RETURNS uuid PARALLEL SAFE LANGUAGE plpgsql
+         AS $$ BEGIN RETURN uuid_v4(); END $$",
+    );
+    let force = match server.version() {
+        15 => "force_parallel_mode",
+        _ => "debug_parallel_query",
+    };
+    let mut admin = server.connect();
+    admin.run(&format!("SET distid.worker_id = 33; SET {force} = on"));
+    admin.run("SELECT wrapped()");
+    assert_eq!(
+        admin.text("SELECT snowflake_worker(snowflake_next())"),
+        "33"
+    );
+}

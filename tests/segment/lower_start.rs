@@ -37,3 +37,11 @@ fn tag_that_a_restore_made_look_unused_does_not_repeat() {
     session.run("SELECT segment_alter('order', start => 1)");
     assert!(next(&mut session) > 1000);
 }
+
+#[test]
+fn failed_call_leaves_the_tag_unused() {
+    let (_server, mut session) = with_tag("start => 1000, max_id => 2000");
+    session.error("SELECT segment_reserve('order', 5000)", "2200H");
+    session.run("SELECT segment_alter('order', start => 1)");
+    assert_eq!(next(&mut session), 1);
+}

@@ -70,3 +70,14 @@ fn evicted_range_is_never_drawn_from_again() {
         assert_eq!(next(&mut other), 500_000 + 1000 * round);
     }
 }
+
+#[test]
+fn dropped_tags_do_not_count_as_evictions() {
+    let server = Server::builder().set("distid.max_live_tags", 4).start();
+    let mut session = server.connect();
+    for _ in 0..12 {
+        session.run("SELECT segment_create('a'), segment_next('a')");
+        session.run("SELECT segment_drop('a')");
+    }
+    assert_eq!(session.text("SELECT problem FROM distid_check()"), "");
+}

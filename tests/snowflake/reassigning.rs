@@ -322,3 +322,47 @@ fn bad_value_reloaded_inside_a_transaction_fails_every_session_alike() {
         sessions.iter_mut().for_each(|session| session.run(call));
     }
 }
+
+/// Adds a line that makes any reload fail, and does not reload.
+fn break_the_configuration(server: &Server) {
+    let path = server.data_dir().join("postgresql.conf");
+    let text = std::fs::read_to_string(&path).unwrap();
+    std::fs::write(path, text + "work_mem = 'unclosed\n").unwrap();
+}
+
+#[test]
+fn idle_session_that_finds_the_files_broken_does_not_keep_the_old_id() {
+    let server = start();
+    let [mut loaded, mut unloaded] = [server.connect(), server.connect()];
+    assert_eq!(worker(&mut loaded), WORKER_ID);
+    server.set("distid.worker_id", 8);
+    assert_eq!(worker(&mut server.connect()), 8);
+    break_the_configuration(&server);
+    wait_one_second();
+    for session in [&mut loaded, &mut unloaded] {
+        assert_contains(
+            session.error(NEXT, "55000"),
+            &["missed", "pg_file_settings"],
+        );
+    }
+    server.unset("work_mem");
+    assert_eq!([worker(&mut loaded), worker(&mut unloaded)], [8, 8]);
+}
+
+#[test]
+fn running_statement_keeps_the_new_id_when_the_files_break_later() {
+    let server = start();
+    let mut gate = server.connect();
+    gate.run("SELECT pg_advisory_lock(1), pg_advisory_lock(2)");
+    let sql = format!(
+        "SELECT sum({WORKER}) FROM generate_series(1, 2) n WHERE pg_advisory_lock(n) IS NOT NULL"
+    );
+    let call = Pending::waiting(&server, server.connect(), &sql, "Lock");
+    server.set("distid.worker_id", 9);
+    gate.run("SELECT pg_advisory_unlock(1)");
+    gate.wait_until("SELECT EXISTS (SELECT FROM pg_locks WHERE objid = 2 AND NOT granted)");
+    break_the_configuration(&server);
+    wait_one_second();
+    gate.run("SELECT pg_advisory_unlock(2)");
+    assert_eq!(call.id().unwrap(), 9 + 9);
+}

@@ -50,7 +50,7 @@ impl<H: Host, T: Tag> Generator<'_, H, T> {
             }
             let stored = self.tag.mark().read()?;
             let highest = self
-                .reconcile(stored, |reservation, _| reservation.highest)
+                .reconcile(stored, |reservation, _| reservation.floor(&stored))
                 .min(max);
             let mark = past.max(highest).max(stored.value);
             if self.tag.is_global() {
@@ -108,7 +108,7 @@ impl<H: Host, T: Tag> Generator<'_, H, T> {
             let range = choose(
                 &options,
                 &stored,
-                self.reconcile(stored, |reservation, _| reservation.highest),
+                self.reconcile(stored, |reservation, _| reservation.floor(&stored)),
             )?;
             self.tag
                 .mark()
@@ -133,7 +133,7 @@ impl<H: Host, T: Tag> Generator<'_, H, T> {
             if reservation.last_write.recognises(&stored) {
                 status.next = reservation.peek(cursor);
                 status.step = reservation.step().unwrap_or(0).max(options.step);
-                past = reservation.highest;
+                past = reservation.floor(&stored);
             }
             past = past.max(reservation.highest);
         });

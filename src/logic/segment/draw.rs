@@ -74,7 +74,12 @@ impl<H: Host, T: Tag> Generator<'_, H, T> {
                 reservation.draw(cursor)
             };
             let count = reservation.next_step(cursor, options.step, horizon, now);
-            (drawn, reservation.highest, count, reservation.unconfirmed)
+            (
+                drawn,
+                reservation.floor(&mark),
+                count,
+                reservation.unconfirmed,
+            )
         });
         if drawn.is_some() {
             return Ok(drawn);

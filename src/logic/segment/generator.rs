@@ -60,7 +60,10 @@ impl<H: Host, T: Tag> Generator<'_, H, T> {
         self.enter(|reservation, cursor, _| {
             if reservation.last_write.adopt(mark) {
                 reservation.void(cursor);
-                reservation.highest = reservation.highest.max(mark.value);
+                // A mark that was never written stands for the tag's start, which may be lowered.
+                if mark.used {
+                    reservation.highest = reservation.highest.max(mark.value);
+                }
             }
             // The lock shuts out all DDL on the tag. Last, since it lets cached ranges draw again.
             reservation::clear_ddl_pending(cursor);

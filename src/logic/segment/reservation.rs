@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::host::AtomicU64;
-use crate::mark::LastWrite;
+use crate::mark::{LastWrite, MarkValue};
 use crate::series::Range;
 use crate::time::Micros;
 
@@ -91,6 +91,15 @@ pub struct Reservation {
 }
 
 impl Reservation {
+    /// The number that the next range must lie above.
+    pub(super) fn floor(&self, mark: &MarkValue) -> i64 {
+        if mark.used {
+            self.highest
+        } else {
+            self.highest.max(mark.value)
+        }
+    }
+
     fn end(&self) -> u64 {
         self.windows[1].to
     }
@@ -157,7 +166,9 @@ impl Reservation {
 
     /// Readies the row for another tag.
     pub(super) fn recycle(&mut self, cursor: &AtomicU64) {
-        let evictions = self.evictions + u64::from(self.peek(cursor).is_some());
+        // A dropped tag keeps its bit.
+        let is_loss = self.peek(cursor).is_some() && cursor.load(SeqCst) & DDL_PENDING == 0;
+        let evictions = self.evictions + u64::from(is_loss);
         self.void(cursor);
         *self = Self {
             evictions,

@@ -131,6 +131,7 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
                     state.file = None;
                 });
                 host.link().write(|state| state.abandon_lease());
+                host.atomics().resets.fetch_add(1, SeqCst);
                 host.atomics().invalidate();
                 // Above every ID that was issued under a healthy clock.
                 let target = self.rules.first_tick_too_far(host.now());

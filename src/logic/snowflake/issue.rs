@@ -95,15 +95,16 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
             host.sleep(span, wait)
                 .map(|()| span.min(host.steady() - began))
         };
-        // A position in the next tick, with the version and the worker ID that it was taken for.
+        // A position in the next tick, with the count of resets and the worker ID that it was taken for.
         let mut held: Option<(u64, (u64, Option<u32>))> = None;
 
         loop {
             let shared_version = atomics.shared_version();
+            let resets = atomics.resets.load(SeqCst);
             let reservation = self.reservation()?;
             let span = host.link().read(|state| state.span_of(worker))?;
             let floor = reservation.floor.max(span.map_or(0, |span| span.from));
-            let basis = (shared_version, span.map(|span| span.worker));
+            let basis = (resets, span.map(|span| span.worker));
             held.take_if(|(position, old)| *old != basis || *position >> bits < floor);
 
             // The position first: read after the clock, it could seem to be ahead of it.
@@ -167,7 +168,7 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
                 floor,
                 stop: stop.min(until),
             };
-            let id = match held.take() {
+            let id = match held {
                 Some((position, _)) => range.id_at(position, layout),
                 None => range.draw(
                     layout,

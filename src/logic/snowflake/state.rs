@@ -49,6 +49,8 @@ pub enum Event {
 pub struct Atomics {
     /// Rises whenever the ranges that sessions have cached may no longer hold.
     shared_version: Padded,
+    /// Rises before the last positions are lowered.
+    pub(super) resets: AtomicU64,
     /// The position of each worker ID's last snowflake: its tick and counter in one number.
     /// Worker IDs beyond the array's length share an element.
     pub(super) last_positions: [Padded; WORKERS],
@@ -58,6 +60,7 @@ impl Default for Atomics {
     fn default() -> Self {
         Self {
             shared_version: Padded::default(),
+            resets: AtomicU64::default(),
             last_positions: std::array::from_fn(|_| Padded::default()),
         }
     }
