@@ -16,6 +16,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     next_id bigint;
     highest bigint;
+    first_day bigint;
 BEGIN
     IF NOT EXISTS (
         SELECT FROM distid_state.migration_columns(tbl, col)
@@ -42,13 +43,20 @@ BEGIN
           AND (num = ANY ((partattrs::int2[])[1:]) OR partexprs::text ~ format(':varattno %s ', num));
 
     highest := distid_state.migration_last_old_key(tbl, col);
+    first_day := @extschema@.snowflake_at(@extschema@.snowflake_time(0::bigint) + interval '24 hours');
     RETURN QUERY SELECT
         format('The old keys of %s, up to %s so far, hold no time: they decode to about %s. So a test '
                'such as %I < snowflake_at(...) matches all of them, however new their rows are.',
                tbl, highest, @extschema@.snowflake_time(0::bigint)::date, col),
         format('Where rows are chosen or deleted by age, add AND %I > %s, or use a timestamp column.',
                col, highest)
-    WHERE highest < next_id;
+    WHERE highest < next_id AND highest < first_day;
+    -- After a revert, or an import, the old keys may well be snowflakes.
+    RETURN QUERY SELECT
+        format('The old keys of %s go up to %s, which decodes to %s. Any that came from a sequence do not '
+               'hold their rows'' time.', tbl, highest, @extschema@.snowflake_time(highest)::date),
+        'Check that before you choose or delete rows by snowflake_time or snowflake_at.'
+    WHERE highest < next_id AND highest >= first_day;
 END
 $$;
 COMMENT ON FUNCTION distid_state.migration_id_warnings IS

@@ -65,7 +65,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             'SELECT *. INSERT and COPY without a column list, and results read by position, then go wrong: '
             'name the columns first, in functions too.',
             'A prepared statement that returns a widened column, or * of %s, fails with "cached plan must not '
-            'change result type" (0A000) until the client prepares it again. Clients must read the column as '
+            'change result type" (0A000) until the client prepares it again. Others keep their int '
+            'parameters, so recycle connections before keys pass 2147483647. Clients must read the column as '
             'a 64-bit integer.',
             'Until the last step, change nothing else in the definitions of %s. They need room for a second '
             'copy of their rows and indexes. A REPEATABLE READ write, or one of two upserts of the same new '

@@ -111,10 +111,10 @@ fn owner_who_loads_and_advances_does_not_cost_another_database_its_turn() {
     server.create_database("busy");
     let busy = || server.connect_to("busy");
     let bulk = "SELECT max(snowflake_next()) FROM generate_series(1, 1000)";
-    let excused = ["58000", support::Load::DISCONNECTED];
-    let _loads = support::Load::start([(); 12].map(|()| busy()), bulk, &excused);
+    let excused = &["58000", support::Load::DISCONNECTED];
+    let _loads = support::Load::start([(); 12].map(|()| busy()), bulk, excused);
     let advance = "SELECT 0::bigint FROM snowflake_advance(0), pg_sleep(0.02)";
-    let _advances = support::Load::start([busy()], advance, &excused);
+    let _advances = support::Load::start([busy()], advance, excused);
     let mut neighbour = server.connect();
     neighbour.wait_until("SELECT waits >= 12 FROM snowflake_status");
     neighbour.run("SELECT snowflake_next() FROM generate_series(1, 20)");
