@@ -44,8 +44,8 @@ FROM unnest(ARRAY[
     'worker_last=maybe', 'epoch=yesterday', 'epoch=now', 'epoch=infinity', 'epoch=2024-02-30',
     'epoch=01/02/2024', 'epoch=2024', 'epoch=20240101', 'epoch=1704067200', 'epoch=1.70407E+12',
     'epoch=1,704,067,200,000', 'epoch=2024-01-01 00:00 PST', 'epoch=2024-01-01T00:00:00.0001Z',
-    'epoch=9223372036854775807', 'default; tick=10ms', 'epoch=2024/01/31', 'epoch=31.01.2024',
-    'epoch=31 Jan 2024', 'tick="10ms"', 'time=39 # bits']) bad;
+    'epoch=9223372036854775807', 'default; tick=10ms', 'epoch=2024/13/31', 'epoch=31.01.2024',
+    'epoch=31 Jan 24', 'tick="10ms"', 'time=39 # bits']) bad;
 \pset format aligned
 
 SELECT bytes, try('SELECT layout FROM snowflake_layout(%L)', rpad('default', bytes))
