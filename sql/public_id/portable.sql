@@ -1,7 +1,7 @@
 -- Public IDs, with the AES of pgcrypto. That may be in any schema, and be installed or moved at any
 -- time, so each call looks for it.
 
--- The key is only ever a column. As a parameter it would show in the plan, which any role can
+-- The key is only ever a column. As a parameter it could show in the plan, which any role can
 -- have printed with debug_print_plan.
 CREATE OR REPLACE FUNCTION distid_state.public_id_cipher(operation text, prefix text, block bytea) RETURNS bytea
 STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
