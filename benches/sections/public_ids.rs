@@ -11,7 +11,7 @@ use crate::setup::Setup;
 
 section!("public-ids", "Public IDs", run);
 
-/// They read the columns of the table `shown`.
+/// `id` counts the rows. The other columns are the same in each, but no constants to the planner.
 const CALLS: [&str; 7] = [
     "id",
     "public_id('ord', id)",
@@ -31,13 +31,12 @@ fn run(setup: Setup) -> Report {
     let mut times = Vec::new();
     for (mut session, rows) in sessions.into_iter().zip(sizes) {
         session.run(&format!(
-            "SET max_parallel_workers_per_gather = 0;
-             SELECT public_id_create('ord');
-             CREATE UNLOGGED TABLE shown AS
-             SELECT id, public_id('ord', id), uuid, uuid_to_ulid(uuid) AS ulid
-             FROM (SELECT generate_series(1, {rows})::bigint, gen_random_uuid()) g (id, uuid)"
+            "SELECT public_id_create('ord');
+             CREATE TABLE sample AS
+             SELECT public_id('ord', 1), uuid, uuid_to_ulid(uuid) AS ulid FROM gen_random_uuid() uuid;
+             ANALYZE sample;
+             CREATE VIEW shown AS SELECT generate_series(1, {rows}::bigint) AS id, * FROM sample"
         ));
-        session.run("VACUUM shown");
         let samples = interleave(&CALLS, ROUNDS, Duration::ZERO, |call| {
             seconds(&mut session, &format!("SELECT count({call}) FROM shown")) * 1e9 / rows as f64
         });

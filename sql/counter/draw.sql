@@ -1,5 +1,5 @@
 -- Drawing from a counter: one upsert, whose row lock orders the callers of a scope. The editions
--- differ only in how counter_next() runs it.
+-- differ only in how they run it.
 --
 -- The triggers and policies of the caller's table must see the caller's search_path. So what runs
 -- the upsert sets none, and qualifies every function, operator and type instead.
@@ -41,8 +41,28 @@ $$;
 COMMENT ON FUNCTION distid_state.refuse_counter_draw(text, timestamptz) IS
 'Internal: raises the error for a scope or time that no counter takes';
 
+CREATE OR REPLACE FUNCTION distid_state.counter_text(format text, time_zone text) RETURNS text
+STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        SELECT format('pg_catalog.concat(%s)', string_agg(CASE
+            WHEN piece = '{scope}' THEN '$1'
+            WHEN piece IN ('{YYYY}', '{YY}', '{MM}', '{DD}') THEN
+                format('pg_catalog.to_char($2 AT TIME ZONE %L, %L)', time_zone, btrim(piece, '{}'))
+            WHEN piece ~ '^[{]0+[}]$' THEN format(
+                'pg_catalog.left(%L, OPERATOR(pg_catalog.-) pg_catalog.length(last::pg_catalog.text)), last',
+                btrim(piece, '{}'))
+            ELSE quote_literal(piece)
+        END, ', ' ORDER BY place))
+        FROM regexp_matches(format, '[{][^}]*[}]|[^{]+', 'g') WITH ORDINALITY AS m (pieces, place),
+            unnest(pieces) AS piece);
+END
+$$;
+COMMENT ON FUNCTION distid_state.counter_text(text, text) IS
+'Internal: SQL for the column `last` in a format, for the scope $1 and the time $2';
+
 -- The limits keep a scope within an index entry, and the year within four digits in every zone.
-CREATE OR REPLACE FUNCTION distid_state.counter_upsert(counter regclass) RETURNS text
+CREATE OR REPLACE FUNCTION distid_state.counter_upsert(counter regclass, as_text boolean) RETURNS text
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     settings jsonb := distid_state.counter_settings(counter);
@@ -56,45 +76,15 @@ BEGIN
             THEN $1 ELSE distid_state.refuse_counter_draw($1, $2) END,
             %s, %s, NULL)
         ON CONFLICT (scope, period) DO UPDATE SET last = counter.last OPERATOR(pg_catalog.+) 1
-        RETURNING last::bigint$sql$,
+        RETURNING %s$sql$,
         (pg_identify_object('pg_class'::regclass, counter, 0)).identity,
         distid_state.counter_period(settings ->> 'reset', settings ->> 'time_zone', '$2'),
-        (settings -> 'start')::bigint);
+        (settings -> 'start')::bigint,
+        CASE WHEN as_text
+            THEN distid_state.counter_text(coalesce(settings ->> 'format', '{0}'), settings ->> 'time_zone')
+            ELSE 'last::bigint'
+        END);
 END
 $$;
-COMMENT ON FUNCTION distid_state.counter_upsert(regclass) IS
+COMMENT ON FUNCTION distid_state.counter_upsert(regclass, boolean) IS
 'Internal: the statement that draws from a counter, for the scope $1 and the time $2';
-
-CREATE OR REPLACE FUNCTION distid_state.counter_text(counter regclass, scope text, at timestamptz, number bigint)
-RETURNS text
-STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    settings jsonb := distid_state.counter_settings(counter);
-    result text := coalesce(settings ->> 'format', '{0}');
-    zeros text := substring(result FROM '[{](0+)[}]');
-    field text;
-BEGIN
-    result := replace(result, '{' || zeros || '}', left(zeros, -length(number::text)) || number::text);
-    FOREACH field IN ARRAY '{YYYY,YY,MM,DD}'::text[] LOOP
-        result := replace(result, '{' || field || '}',
-            to_char(at AT TIME ZONE (settings ->> 'time_zone'), field));
-    END LOOP;
-    -- Last, so that braces in a scope stay as they are.
-    RETURN replace(result, '{scope}', scope);
-END
-$$;
-COMMENT ON FUNCTION distid_state.counter_text(regclass, text, timestamptz, bigint) IS
-'Internal: a number in the format of a counter';
-
-CREATE OR REPLACE FUNCTION @extschema@.counter_next_text(
-    counter regclass, scope text DEFAULT '', at timestamptz DEFAULT now()
-) RETURNS text
-LANGUAGE plpgsql AS $$
-BEGIN
-    -- replace() refuses a nondeterministic collation, such as a tenant's name may have.
-    RETURN distid_state.counter_text(
-        counter, scope COLLATE pg_catalog."C", at, @extschema@.counter_next(counter, scope, at));
-END
-$$;
-COMMENT ON FUNCTION @extschema@.counter_next_text(regclass, text, timestamptz) IS
-'The next number of a scope, in the format of the counter';
