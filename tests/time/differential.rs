@@ -221,7 +221,7 @@ fn no_error_is_new_and_a_key_that_does_not_fit_is_never_a_match() {
 
     // A volatile moment is still evaluated once for each row.
     session.run(
-        "SELECT FROM mixed WHERE id > 0 AND snowflake_time(id) < to_timestamp(nextval('calls'))",
+        "SELECT FROM mixed WHERE id > 0 AND snowflake_time(id) = to_timestamp(nextval('calls'))",
     );
     assert_eq!(session.text("SELECT currval('calls')"), "2");
 
