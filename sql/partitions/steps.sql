@@ -56,7 +56,8 @@ COMMENT ON FUNCTION distid_state.partitions_create(regclass, text, int8range, ti
 'Internal: adds one partition, and returns its name';
 
 CREATE OR REPLACE FUNCTION distid_state.partitions_detach(tbl regclass, part regclass, path text) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- DETACH looks for referring rows with the caller's rights, and would miss those that a policy hides.
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
     reason text;
 BEGIN
@@ -71,6 +72,12 @@ EXCEPTION WHEN foreign_key_violation THEN
         MESSAGE = format('partition %s stays attached, because other rows refer to it', part),
         DETAIL = reason,
         HINT = 'Delete those rows. The next call then detaches it.';
+    RETURN false;
+WHEN insufficient_privilege THEN
+    RAISE WARNING insufficient_privilege USING
+        MESSAGE = format('partition %s stays attached, because role %I lacks a right', part, current_user),
+        DETAIL = format('PostgreSQL says: %s.', SQLERRM),
+        HINT = 'The table''s owner must see every row that may refer to the partition. Or detach it by hand.';
     RETURN false;
 END
 $$;

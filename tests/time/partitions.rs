@@ -10,6 +10,7 @@ in_both_editions!(
     it_fills_around_other_partitions_and_names,
     rows_in_the_default_partition_are_explained_and_the_hint_moves_them,
     keys_from_a_sequence_and_referenced_rows_stay_attached,
+    rows_that_a_policy_hides_keep_their_partition_attached,
     bad_arguments_are_refused,
     the_owners_code_runs_with_the_owners_rights_and_the_callers_path,
 );
@@ -209,6 +210,21 @@ fn keys_from_a_sequence_and_referenced_rows_stay_attached(edition: Edition) {
             "2025_02 stays attached, because other rows",
         ],
     );
+}
+
+fn rows_that_a_policy_hides_keep_their_partition_attached(edition: Edition) {
+    let site = Site::new(edition, edition.builder().fake_clock());
+    site.set_time("2026-02-15");
+    let mut session = site.connect();
+    session.run(&format!(
+        "{EVENTS}; CALL snowflake_partitions('events', '1 month', 0);
+         INSERT INTO events VALUES (snowflake_at('2026-02-02'));
+         CREATE TABLE notes (event bigint REFERENCES events); INSERT INTO notes SELECT id FROM events;
+         ALTER TABLE notes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"
+    ));
+    site.set_time("2027-01-15");
+    session.run("CALL snowflake_partitions('events', '1 month', 0, '0')");
+    assert_eq!(names(&mut session), ["events_2026_02", "events_2027_01"]);
 }
 
 #[test]
