@@ -66,6 +66,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            format('Change %s to bigint, or to a domain over bigint, first.', label)
     FROM narrow WHERE is_root AND declared NOT IN ('int2'::regtype, 'int4'::regtype)
     UNION
+    SELECT '42804', format('Index %s uses operator class %I, which takes no bigint.', indexrelid::regclass, opcname),
+           'Drop the index first, and create it again afterwards with the class for bigint.'
+    FROM narrow JOIN pg_index ON indrelid = rel, unnest(indkey::int2[], indclass::oid[]) keys (key_num, key_class)
+    JOIN pg_opclass class ON class.oid = key_class
+    WHERE key_num = num AND NOT opcdefault AND opcintype IN ('int2'::regtype, 'int4'::regtype)
+    UNION
     SELECT '42P16', format('Column %s is generated, and its expression may not hold a bigint.', label),
            format('Make %s again as a bigint column first.', label)
     FROM narrow WHERE is_root AND attgenerated <> ''

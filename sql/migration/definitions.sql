@@ -152,3 +152,34 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.migration_definition IS
     'Internal: the statements that drop an object and make it again, if it is of a kind that can be';
+
+CREATE OR REPLACE FUNCTION distid_state.migration_hides_operator(catalog oid, object oid, part int, creation text)
+RETURNS boolean
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- JOIN USING, IS DISTINCT FROM and the like have no place for an operator's schema. Read back,
+    -- they would compare citext as text. Every other use of such an operator prints as OPERATOR(...).
+    SELECT count(*) > regexp_count(creation, 'OPERATOR[(]')
+    FROM (
+        SELECT ev_action::text FROM pg_rewrite
+        WHERE (catalog, ev_class, rulename) = ('pg_class'::regclass, object, '_RETURN')
+        UNION ALL
+        SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE (tableoid, oid) = (catalog, object)
+        UNION ALL
+        SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE (tableoid, oid) = (catalog, object)
+        UNION ALL
+        SELECT tgqual::text FROM pg_trigger WHERE (tableoid, oid) = (catalog, object)
+        UNION ALL
+        SELECT conbin::text FROM pg_constraint WHERE (tableoid, oid) = (catalog, object)
+        UNION ALL
+        SELECT prosqlbody::text FROM pg_proc WHERE (tableoid, oid) = (catalog, object)
+        UNION ALL
+        SELECT concat(indexprs, indpred) FROM pg_index WHERE (catalog, indexrelid) = ('pg_class'::regclass, object)
+        UNION ALL
+        SELECT adbin::text FROM pg_attrdef
+        WHERE (tableoid, oid) = (catalog, object) OR (catalog, adrelid, adnum) = ('pg_class'::regclass, object, part)
+    ) trees (tree), regexp_matches(tree, ':opnos? (?:[(]o )?([0-9 ]*[0-9])', 'g') uses (ids)
+    JOIN pg_operator operator ON operator.oid = ANY (string_to_array(ids[1], ' ')::oid[])
+    WHERE oprnamespace <> 'pg_catalog'::regnamespace
+$$;
+COMMENT ON FUNCTION distid_state.migration_hides_operator IS
+    'Internal: whether an object uses an operator that its printed definition does not name';

@@ -98,7 +98,8 @@ BEGIN
            creation,
            -- A foreign key needs whole indexes, and that of a parent adopts those of its partitions.
            row_number() OVER (ORDER BY is_foreign_key, CASE WHEN is_foreign_key THEN -level ELSE depth END,
-                                       level, part, identity)::int
+                                       -- Foreign keys act in the order in which they were made.
+                                       level, part, CASE WHEN is_foreign_key THEN object END, identity)::int
     FROM distid_state.migration_dependency_walk(tbl, col, online)
     CROSS JOIN pg_identify_object(catalog, object, part)
     CROSS JOIN distid_state.migration_definition(catalog, object, part)
@@ -123,6 +124,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT '2BP01', format('The migration cannot make %s again, which depends on a column to widen.', label),
            format('Drop %s first, and create it again afterwards.', label)
     FROM dependants WHERE NOT is_known
+    UNION
+    SELECT '2BP01', format('Made again, %s would compare values by another operator.', label),
+           'For types such as citext, write = in place of JOIN USING, IS DISTINCT FROM, NULLIF, CASE x WHEN '
+           'and comparisons of rows. Or drop it first, and create it again afterwards.'
+    FROM dependants WHERE distid_state.migration_hides_operator(catalog, object, part, creation)
     UNION
     SELECT '42501', format('The migration makes %s again, which belongs to role %s.', label, needed),
            format('Run it as a role that is also a member of %s.', needed)
@@ -151,9 +157,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                    || ')($|[^[:alnum:]_])' AS names
         FROM pg_class WHERE oid = ANY (rels) AND relkind <> 'S'
     )
-    SELECT format('ALTER ROUTINE %s SECURITY %s', proc.oid::regprocedure,
-                  CASE WHEN prosecdef THEN 'DEFINER' ELSE 'INVOKER' END)
-    FROM changed, pg_proc proc
+    SELECT format('ALTER ROUTINE %s %s', proc.oid::regprocedure, action)
+    -- Only the first takes a lock. Without it, two migrations that share a function fail with XX000.
+    FROM changed, pg_proc proc, unnest(ARRAY[
+        'OWNER TO ' || proowner::regrole, CASE WHEN prosecdef THEN 'SECURITY DEFINER' ELSE 'SECURITY INVOKER' END
+    ]) action
     WHERE prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
       AND pg_has_role(proowner, 'USAGE')
       AND pronamespace::regnamespace::text !~ '^(distid_state$|pg_temp_)'

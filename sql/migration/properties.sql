@@ -12,18 +12,31 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- A grant keeps its grantor if the caller can act as that role. Otherwise it is the owner's.
     RETURN QUERY
+    WITH RECURSIVE items AS (SELECT * FROM aclexplode(acl) WITH ORDINALITY),
+    options AS (SELECT * FROM items WHERE is_grantable AND grantee <> owner),
+    -- A role must get its grant option before it uses it, or its GRANT would do nothing.
+    holders (holder, privilege, depth) AS (
+        SELECT grantee, privilege_type, 1 FROM options
+        WHERE (grantor, privilege_type) NOT IN (SELECT grantee, privilege_type FROM options)
+        UNION
+        SELECT grantee, privilege, depth + 1
+        FROM holders JOIN options ON (grantor, privilege_type) = (holder, privilege)
+        WHERE depth < cardinality(acl)
+    )
     SELECT CASE WHEN grantor <> owner AND pg_has_role(grantor, 'USAGE')
                 THEN format('SELECT distid_state.migration_run_as(%L, %L)', grantor::regrole, statement)
                 ELSE statement END
     FROM (
-        SELECT grantor, min(ordinality) AS place,
+        SELECT grantor, turn, min(ordinality) AS place,
                format('GRANT %s ON %s TO %s%s',
                       string_agg(concat(privilege_type, ' (' || quote_ident(col) || ')'), ', '),
                       target, distid_state.migration_role(grantee),
                       CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS statement
-        FROM aclexplode(acl) WITH ORDINALITY GROUP BY grantor, grantee, is_grantable
+        FROM items, LATERAL (
+            SELECT min(depth) FROM holders WHERE (holder, privilege) = (grantor, privilege_type)) chain (turn)
+        GROUP BY grantor, turn, grantee, is_grantable
     ) grants
-    ORDER BY grantor <> owner, place;
+    ORDER BY grantor <> owner, turn NULLS FIRST, place;
 END
 $$;
 COMMENT ON FUNCTION distid_state.migration_grants IS

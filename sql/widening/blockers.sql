@@ -57,6 +57,21 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
          unnest(ARRAY[relowner::regrole, quote_ident(current_user)::regrole]) needed
     WHERE NOT has_schema_privilege(needed, relnamespace, 'CREATE') AND current_setting('is_superuser') = 'off'
     UNION
+    SELECT '42501', format('Role %s has no %s privilege on %s, which the fill needs.', relowner::regrole, needed, rel),
+           format('Run GRANT %s ON %s TO %s first, and revoke it afterwards.', needed, rel, relowner::regrole)
+    FROM columns JOIN pg_class class ON class.oid = rel, unnest(ARRAY['SELECT', 'UPDATE']) needed
+    WHERE has_rows AND NOT has_table_privilege(relowner, rel, needed)
+    UNION
+    -- CREATE INDEX reads its constants as the caller, and CONCURRENTLY cannot be run as another role.
+    SELECT '42501', format('Index %s uses type %s, whose checks would run with your rights.',
+                           original, type.oid::regtype),
+           format('Log in as role %s. %s', relowner::regrole, advice)
+    FROM offline, distid_state.widening_indexes(tbl, col) JOIN pg_class class ON class.oid = rel
+    JOIN pg_depend ON (classid, objid, refclassid) = (class.tableoid, original, 'pg_type'::regclass)
+    JOIN pg_type type ON type.oid = refobjid LEFT JOIN pg_type element ON element.oid = type.typelem
+    WHERE is_valid IS NOT TRUE AND NOT distid_state.migration_is_trusted(relowner)
+      AND (type.typtype IN ('c', 'r', 'm') OR element.typtype IN ('c', 'r', 'm', 'd'))
+    UNION
     SELECT '42701', format('Table %s has a column %I already.', rel, shadow), 'Rename or drop it first.'
     FROM columns JOIN pg_attribute ON (attrelid, attname) = (rel, shadow) WHERE shadow_num IS NULL
     UNION

@@ -5,7 +5,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     -- PostgreSQL printed the text, so its form is known: keywords are in capitals, and a name is a
     -- column's unless its neighbours make it a schema's, function's, type's, option's or the like.
     SELECT string_agg(CASE WHEN att IS NOT NULL
-            AND before !~ '([.]|::|EXTRACT[(]|(COLLATE|TABLESPACE|NAME|AS|[a-z0-9_")]) )$'
+            AND before !~ '([.]|::|EXTRACT[(]|(COLLATE|TABLESPACE|NAME|AS|[a-z0-9_"]) )$'
             AND after !~ '^([(.=]| =>)'
         THEN quote_ident(distid_state.widening_name(att)) ELSE token END, '' ORDER BY place)
     FROM (
@@ -27,7 +27,9 @@ CREATE OR REPLACE FUNCTION distid_state.widening_indexes(tbl regclass, col name)
     is_valid boolean,  -- null until the twin's build has begun
     is_deferrable boolean,
     creation text)
-LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off
+-- Constants are printed so that they read back the same, in any session.
+SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3 AS $$
     WITH tables AS (
         SELECT rel, array_agg(att) AS atts, array_agg(num) AS nums
         FROM distid_state.widening_columns(tbl, col) WHERE has_rows GROUP BY rel

@@ -72,7 +72,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             'copy of their rows and indexes. A REPEATABLE READ write, or one of two upserts of the same new '
             'key at once, may fail and need a retry.']) warning
         UNION ALL
-        SELECT 3, format('Materialized view %s cannot be read from the swap until its REFRESH ends.', rel)
+        SELECT 3, format('Materialized view %s cannot be read from the swap until its REFRESH ends. '
+                         'The swap discards the rows that it holds now.', rel)
         FROM dependants JOIN pg_class class ON class.oid = rel WHERE kind = 'materialized view' AND relispopulated
         UNION ALL
         SELECT 3, format('Deferrable key %s is checked at once, row by row, from the build of its new index '

@@ -23,7 +23,9 @@ CREATE OR REPLACE FUNCTION distid_state.widening_triggers(rel regclass, shadow_n
     SETOF pg_trigger
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
     SELECT * FROM pg_trigger trigger
-    WHERE tgrelid = rel AND obj_description(oid, 'pg_trigger') = distid_state.widening_mark() AND EXISTS (
+    -- The function is dropped with the trigger, so it must bear the mark too: only its owner can write that.
+    WHERE tgrelid = rel AND obj_description(oid, 'pg_trigger') = distid_state.widening_mark()
+      AND obj_description(tgfoid, 'pg_proc') = distid_state.widening_mark() AND EXISTS (
         SELECT FROM pg_depend
         WHERE (classid, objid, refobjid, refobjsubid) = (trigger.tableoid, oid, rel, shadow_num))
 $$;

@@ -47,6 +47,28 @@ fn each_obstacle_is_named_with_its_remedy() {
             ["may not create objects in schema public", "GRANT CREATE"],
         ),
         (
+            "CREATE EXTENSION citext; ALTER TABLE orders ADD email citext;
+             CREATE POLICY others ON orders USING (id > 0 AND email IS DISTINCT FROM 'Me')",
+            "2BP01",
+            ["policy others on table public.orders would compare", "write ="],
+        ),
+        (
+            "CREATE EXTENSION citext; ALTER TABLE orders ADD email citext; CREATE TABLE users (email citext);
+             CREATE VIEW known AS SELECT id FROM orders JOIN users USING (email)",
+            "2BP01",
+            ["view public.known would compare", "JOIN USING"],
+        ),
+        (
+            "CREATE INDEX ranges ON items USING brin (order_id int4_minmax_multi_ops)",
+            "42804",
+            ["public.ranges uses operator class int4_minmax_multi_ops", "Drop the index"],
+        ),
+        (
+            "REVOKE UPDATE ON items FROM CURRENT_USER",
+            "42501",
+            ["no UPDATE privilege on public.items", "GRANT UPDATE"],
+        ),
+        (
             "ALTER TABLE orders ADD distid_new_id text",
             "42701",
             ["has a column distid_new_id", "Rename"],

@@ -153,3 +153,18 @@ fn the_same_step_in_two_sessions_at_once_ends_in_both() {
     owner.run("CREATE TABLE refunds (o int REFERENCES orders); CREATE VIEW r AS TABLE refunds");
     run_twice(MIGRATE);
 }
+
+#[test]
+fn two_migrations_may_share_a_trigger_function() {
+    let (server, mut owner) = shop(&format!(
+        "{ORDERS} CREATE TABLE users (id serial);
+         CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN new; END';
+         CREATE TRIGGER stamp BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION stamp();
+         CREATE TRIGGER stamp BEFORE UPDATE ON users FOR EACH ROW EXECUTE FUNCTION stamp()"
+    ));
+    owner.run("BEGIN; SELECT snowflake_migrate('users', 'id')");
+    let second = Pending::waiting(&server, connect(&server), MIGRATE, "Lock");
+    owner.run("COMMIT");
+    second.finish().1.expect("the second migration");
+    assert_eq!(key_type(&mut owner), "bigint");
+}

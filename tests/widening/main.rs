@@ -5,6 +5,7 @@ mod dumps;
 mod fill;
 mod generated;
 mod locks;
+mod meaning;
 mod replication;
 mod rights;
 mod shop;

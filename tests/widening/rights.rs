@@ -70,3 +70,51 @@ fn a_view_keeps_its_owner_its_grantors_and_the_functions_that_it_called() {
     assert_eq!(owner.text(rights), before);
     assert_eq!(owner.one::<i64>("SELECT min(shard) FROM shards"), 0);
 }
+
+#[test]
+fn only_the_owner_builds_an_index_whose_constants_run_checks() {
+    let (server, mut owner) = shop(&format!(
+        "{ORDERS} CREATE DOMAIN watched AS int CHECK (VALUE > 0);
+         CREATE INDEX few ON orders (id) WHERE length(memo) = ANY ('{{1}}'::watched[])"
+    ));
+    assert_contains(
+        notes(&mut server.connect_to(DATABASE)),
+        &["Blocked: Index public.few uses type public.watched[]"],
+    );
+    widen(&mut owner, PLAN);
+}
+
+#[test]
+fn a_forged_comment_drops_no_function_of_another_role() {
+    let (server, mut owner) = shop(ORDERS);
+    let mut superuser = server.connect_to(DATABASE);
+    superuser
+        .run("CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN new; END'");
+    widen_until(&mut owner, "fill");
+    let mark = owner.text("SELECT distid_state.widening_mark()");
+    owner.run(&format!(
+        "CREATE TRIGGER forged BEFORE INSERT ON orders FOR EACH ROW
+             WHEN (NEW.distid_new_id > 0) EXECUTE FUNCTION audit();
+         COMMENT ON TRIGGER forged ON orders IS '{mark}'"
+    ));
+    superuser.pg_error(CANCEL, "2BP01");
+}
+
+#[test]
+fn a_grant_survives_though_its_grantor_got_the_option_later() {
+    let (server, mut owner) = shop(&format!(
+        "{ORDERS} CREATE VIEW ids AS SELECT id FROM orders"
+    ));
+    let mut superuser = server.connect_to(DATABASE);
+    superuser.run(
+        "CREATE ROLE boss; CREATE ROLE clerk; GRANT INSERT ON ids TO PUBLIC;
+         GRANT SELECT ON ids TO boss, clerk WITH GRANT OPTION;
+         SET ROLE clerk; GRANT SELECT ON ids TO app;
+         SET ROLE boss; GRANT SELECT ON ids TO clerk WITH GRANT OPTION;
+         RESET ROLE; REVOKE SELECT ON ids FROM clerk",
+    );
+    let rights = "SELECT unnest(relacl)::text FROM pg_class WHERE relname = 'ids' ORDER BY 1";
+    let before = owner.text(rights);
+    superuser.run(MIGRATE);
+    assert_eq!(owner.text(rights), before);
+}
