@@ -95,9 +95,9 @@ END
 $$;
 COMMENT ON FUNCTION distid_coordinator.release_v1 IS 'Private: takes back the unused rest of a lease';
 
--- Calls are numbered in turns, so no clock has a say. A server is a twin once an earlier holder of
--- its worker ID has called twice since its own first call: one such call may have been on its way
--- when that holder died. A twin is no holder, so the true one can restart beside it.
+-- Calls are numbered, so no clock has a say. A server is refused once an earlier holder of its
+-- worker ID has called twice since its own first call: one such call may have been on its way when
+-- that holder died. A refused server is no holder, so the true one can restart beside it.
 CREATE OR REPLACE FUNCTION distid_coordinator.announce_v1(token uuid, holder text, worker_ids int [])
 RETURNS TABLE (refused_worker_id int, held_by text)
 STRICT LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -116,7 +116,7 @@ BEGIN
         AND NOT EXISTS (SELECT FROM distid_state.claims c WHERE c.refused_for = s.token);
 
     -- Out go the IDs that the caller has given up, and its refusals whose holder has. Other refusals
-    -- stay, or a twin that fell idle would have to be found anew.
+    -- stay, or the conflict of a server that fell idle would have to be found anew.
     UPDATE distid_state.claims c SET in_use = NOT c.in_use
     WHERE c.token = caller
         AND c.in_use <> (c.worker_id IN (SELECT id FROM unnest(worker_ids) id WHERE id IS NOT NULL));

@@ -188,7 +188,7 @@ fn one_late_announcement_of_a_dead_holder_makes_no_conflict_and_a_second_does() 
 }
 
 #[test]
-fn twin_stays_refused_a_day_after_its_holder_restarted() {
+fn second_server_stays_refused_a_day_after_its_holder_restarted() {
     let coordinator = coordinator();
     let mut session = coordinator.connect();
     for server in [0, 1, 0, 0, 1] {

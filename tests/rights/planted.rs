@@ -107,7 +107,7 @@ fn settings_of_the_owners_session_do_not_change_the_rights() {
 }
 
 #[test]
-fn overloads_of_our_own_names_are_left_alone_and_an_exact_twin_is_refused() {
+fn overloads_of_our_own_names_are_left_alone_and_an_exact_copy_is_refused() {
     let (server, mut keeper) = shop();
     let names: Vec<String> = keeper.column(
         "SELECT DISTINCT proname::text FROM pg_proc WHERE pronamespace = 'public'::regnamespace",
@@ -118,11 +118,11 @@ fn overloads_of_our_own_names_are_left_alone_and_an_exact_twin_is_refused() {
             "CREATE FUNCTION {name}(point) RETURNS int RETURN 1"
         ));
     }
-    for twin in [
+    for copy in [
         "FUNCTION snowflake_next() RETURNS bigint RETURN 1",
         "VIEW segment_status AS SELECT ''::text AS tag",
     ] {
-        let install = format!("CREATE {twin}; CREATE EXTENSION distid");
+        let install = format!("CREATE {copy}; CREATE EXTENSION distid");
         assert_contains(keeper.pg_error(&install, "55000"), &["not a member"]);
     }
     keeper.run("CREATE EXTENSION distid");
