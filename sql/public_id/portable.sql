@@ -11,9 +11,12 @@ DECLARE
     result bytea;
 BEGIN
     -- Only a function from a library is given the key, since only a superuser can declare one.
+    -- Nor may another role be able to swap it for its own between this lookup and the call.
     SELECT length(k.key), (
-        SELECT p.pronamespace FROM pg_proc p
+        SELECT p.pronamespace FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+        JOIN pg_extension e ON e.extname = 'pgcrypto' AND pg_has_role(e.extowner, current_user, 'MEMBER')
         WHERE p.proname = operation::name COLLATE "C" AND p.probin LIKE '%pgcrypto'
+            AND (n.nspowner = 'pg_database_owner'::regrole OR pg_has_role(n.nspowner, current_user, 'MEMBER'))
         LIMIT 1)
     INTO key_length, pgcrypto
     FROM distid_state.public_id_keys k WHERE k.prefix = public_id_cipher.prefix COLLATE "C";
@@ -27,8 +30,8 @@ BEGIN
     ELSIF pgcrypto IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'public IDs need the extension pgcrypto',
-            DETAIL = 'The portable edition takes AES from it, and it is not installed in this database.',
-            HINT = 'Run CREATE EXTENSION pgcrypto.';
+            DETAIL = 'The portable edition takes AES from it, and it is missing or another role can replace it.',
+            HINT = format('Run CREATE EXTENSION pgcrypto as role %I, in a schema that this role owns.', current_user);
     END IF;
     EXECUTE format(
         'SELECT %s.%I($1, key, ''aes-ecb/pad:none''::text) FROM distid_state.public_id_keys WHERE prefix = $2',

@@ -56,11 +56,12 @@ BEGIN
         RETURN distid_state.lock_tag(tag, to_drop);
     END IF;
 
-    -- Notes the file that a ROLLBACK would bring back. A tag that this transaction made has none.
+    -- Notes the file that a ROLLBACK would bring back. A tag that this transaction made has none,
+    -- and shows that by its lock, unless the lock is the one that was just taken here.
     note := 'distid_portable.file_' || sequence::oid;
-    IF coalesce(current_setting(note, true), '') = '' AND NOT EXISTS (
+    IF coalesce(current_setting(note, true), '') = '' AND (to_drop OR NOT EXISTS (
         SELECT FROM pg_locks WHERE (relation, pid, mode) = (sequence, pg_backend_pid(), 'AccessExclusiveLock')
-    ) THEN
+    )) THEN
         PERFORM set_config(note, pg_relation_filenode(sequence)::text, true);
     END IF;
     RETURN sequence;

@@ -126,9 +126,13 @@ COMMENT ON FUNCTION distid_state.snowflake_problem(bigint) IS 'Internal: why the
 
 CREATE OR REPLACE FUNCTION distid_state.server_problems()
 RETURNS TABLE (severity text, subject text, problem text, remedy text)
-ROWS 1 LANGUAGE plpgsql AS 'BEGIN END';
+ROWS 1 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'error', 'rights', 'Every role may call distid''s admin functions, as after a restore with --no-acl.',
+        'Run distid-portable.sql again.'
+    WHERE has_function_privilege('public', 'distid_state.open_tick(bigint)', 'EXECUTE')
+$$;
 COMMENT ON FUNCTION distid_state.server_problems() IS
-'Monitoring: what only shared memory knows, of which the portable edition has none';
+'Monitoring: the findings of distid_check that are particular to this edition';
 
 CREATE OR REPLACE FUNCTION distid_state.snowflake_status()
 RETURNS TABLE (

@@ -21,9 +21,10 @@ pub fn server_value(setting: &TextSetting, index: usize) -> Result<String> {
         FxBuildHasher.hash_one(text)
     });
     let publish = || all.write(|all| all[index] = Some((hash(&own), loaded_at)));
+    let is_reloading = || process::reload_is_pending() && setting.in_files().is_some();
     match all.read(|all| all[index]) {
         Some((published, _)) if published == hash(&own) => {}
-        Some((published, at)) if at >= loaded_at && !process::reload_is_pending() => {
+        Some((published, at)) if at >= loaded_at && !is_reloading() => {
             return match setting.in_files() {
                 Some(value) if value == own || hash(&value) == published => Ok(value),
                 _ => Err(Code::NotReady.error(

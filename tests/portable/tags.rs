@@ -177,3 +177,28 @@ fn global_tag_is_not_supported() {
     owner.error(DRAW, "0A000");
     owner.run("SELECT segment_drop('order')");
 }
+
+#[test]
+fn grant_before_an_alter_does_not_let_a_rollback_repeat_a_number() {
+    let (server, mut owner) = Edition::Portable.start();
+    owner.run("SELECT segment_create('order')");
+    let hand_over = "ALTER SEQUENCE distid_tags.order OWNER TO pg_database_owner";
+    server.connect_to(DATABASE).run(hand_over);
+    owner.run("BEGIN; SELECT segment_grant('order', 'public'), segment_alter('order', step => 5)");
+    owner.error(DRAW, "55000");
+}
+
+#[test]
+fn rights_that_a_restore_left_out_are_reported() {
+    let (server, mut owner) = Edition::Portable.start();
+    let dump = server
+        .tool("pg_dump")
+        .args(["--no-acl", DATABASE])
+        .output()
+        .unwrap();
+    server.connect().run("CREATE DATABASE copy");
+    server.psql("copy", &String::from_utf8(dump.stdout).unwrap());
+    let findings = "SELECT severity FROM distid_check() WHERE subject = 'rights'";
+    assert_eq!(server.connect_to("copy").text(findings), "error");
+    assert_eq!(owner.text(findings), "");
+}

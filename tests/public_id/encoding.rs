@@ -145,3 +145,12 @@ fn the_portable_edition_finds_pgcrypto_wherever_and_whenever_it_is_installed() {
     owner.run(r#"ALTER SCHEMA "100% odd" RENAME TO crypto"#);
     assert_eq!(app.text(encode), ONE);
 }
+
+#[test]
+fn the_portable_edition_gives_no_key_to_a_pgcrypto_that_another_role_can_replace() {
+    let (server, mut owner) = Edition::Portable.start();
+    owner.run("SELECT public_id_create('ord'); GRANT CREATE ON DATABASE shop TO app");
+    let mut app = app(&server);
+    app.run("CREATE SCHEMA own; CREATE EXTENSION pgcrypto SCHEMA own");
+    app.error("SELECT public_id('ord', 1)", "55000");
+}

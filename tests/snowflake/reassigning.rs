@@ -366,3 +366,17 @@ fn running_statement_keeps_the_new_id_when_the_files_break_later() {
     gate.run("SELECT pg_advisory_unlock(2)");
     assert_eq!(call.id().unwrap(), 9 + 9);
 }
+
+#[test]
+fn running_statement_that_cannot_read_the_new_id_does_not_use_the_old() {
+    let server = start();
+    let mut gate = server.connect();
+    gate.run("SELECT pg_advisory_lock(1)");
+    let sql = "SELECT snowflake_next() FROM pg_advisory_lock(1)";
+    let call = Pending::waiting(&server, server.connect(), sql, "Lock");
+    server.set("distid.worker_id", 8);
+    assert_eq!(worker(&mut server.connect()), 8);
+    break_the_configuration(&server);
+    gate.run("SELECT pg_advisory_unlock(1)");
+    call.fails("55000");
+}
