@@ -32,6 +32,7 @@ pub struct Shared {
 // SAFETY: the parts are fixed, and hold no pointers.
 pub static SHARED: Segment<Shared> = unsafe {
     Segment::new(
+        0,
         c"distid coordinator",
         size_of::<CoordinatorState>,
         |block| Shared {

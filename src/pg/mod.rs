@@ -24,6 +24,8 @@ pub mod types;
 
 pub fn init() {
     report::spare_backtraces();
+    // First, since it can fail, and a second attempt at loading must find nothing half done.
+    shmem::init();
     invalidation::watch();
     server::define_settings();
     standby::define_settings();

@@ -1,14 +1,14 @@
 //! Shared memory that needs no preloading.
 //!
 //! Each feature has a dynamic segment, which the first process to need it makes and pins. Only the
-//! handle lives in PostgreSQL's fixed shared memory. The rules:
+//! handles live in PostgreSQL's fixed shared memory. The rules:
 //!
 //! - A segment lies at another address in each process, so it holds no pointers. Each process
 //!   finds the parts by laying the segment out again, in the same order.
 //! - The handle is published last, so a process that fails while making a segment leaves nothing.
 //! - A crash of any process discards all segments.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
@@ -21,29 +21,72 @@ use super::local::Local;
 /// For a segment's own header, and for aligning its parts.
 const SPARE_BYTES: usize = 1024;
 
+/// Each segment's handle; 0 until it is made.
+static HANDLES: Local<Cell<&[AtomicU32]>> = Local::new(Cell::new(&[]));
+
+/// Takes room for the handles at once, because a lock table that overflows later uses up all the
+/// spare shared memory until the next restart.
+pub(super) fn init() {
+    static EARLIER: Local<Cell<pg_sys::shmem_startup_hook_type>> = Local::new(Cell::new(None));
+
+    #[pgrx::pg_guard]
+    extern "C-unwind" fn on_startup() {
+        if let Some(earlier) = EARLIER.get() {
+            // SAFETY: another library's hook, called in its turn.
+            unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| earlier()) };
+        }
+        find_handles();
+    }
+
+    // SAFETY: plain globals, set once in a process.
+    unsafe {
+        if pg_sys::process_shared_preload_libraries_in_progress {
+            EARLIER.set(pg_sys::shmem_startup_hook);
+            pg_sys::shmem_startup_hook = Some(on_startup);
+        } else {
+            find_handles();
+        }
+    }
+}
+
+fn find_handles() {
+    type Handles = [AtomicU32; 8];
+    // SAFETY: the memory is ours, aligned and never freed, and zeroed before others find it.
+    while_initialising(|| unsafe {
+        let mut found = false;
+        let handles = pg_sys::ShmemInitStruct(c"distid".as_ptr(), size_of::<Handles>(), &mut found)
+            .cast::<Handles>();
+        if !found {
+            handles.write(Handles::default());
+        }
+        HANDLES.set(&*handles);
+    });
+}
+
 /// A segment, which this process sees as a `View` of references.
 pub struct Segment<View> {
+    number: usize,
     name: &'static CStr,
     bytes: fn() -> usize,
     lay_out: fn(&mut Block) -> View,
-    handle: Local<OnceCell<&'static AtomicU32>>,
     view: Local<OnceCell<View>>,
 }
 
 impl<View> Segment<View> {
     /// # Safety
-    /// `name` must be unique. `lay_out` must take the same parts in every process, and their types
+    /// `number` must be unique. `lay_out` must take the same parts in every process, and their types
     /// must hold no pointers.
     pub const unsafe fn new(
+        number: usize,
         name: &'static CStr,
         bytes: fn() -> usize,
         lay_out: fn(&mut Block) -> View,
     ) -> Self {
         Self {
+            number,
             name,
             bytes,
             lay_out,
-            handle: Local::new(OnceCell::new()),
             view: Local::new(OnceCell::new()),
         }
     }
@@ -64,19 +107,7 @@ impl<View> Segment<View> {
     }
 
     fn handle(&self) -> &'static AtomicU32 {
-        self.handle.get_or_init(|| {
-            // SAFETY: the memory is ours, aligned and never freed, and zeroed before others find it.
-            while_initialising(|| unsafe {
-                let mut found = false;
-                let handle =
-                    pg_sys::ShmemInitStruct(self.name.as_ptr(), size_of::<u32>(), &mut found)
-                        .cast();
-                if !found {
-                    std::ptr::write(handle, 0);
-                }
-                AtomicU32::from_ptr(handle)
-            })
-        })
+        &HANDLES.get()[self.number]
     }
 
     #[cold]

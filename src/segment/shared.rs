@@ -23,6 +23,7 @@ struct Shared {
 // SAFETY: the parts follow from the segment's size, and hold no pointers.
 static SHARED: Segment<Shared> = unsafe {
     Segment::new(
+        2,
         c"distid tags",
         || count(&MAX_LIVE_TAGS.at_first_use()) * TAG_BYTES,
         |block| Shared {

@@ -21,6 +21,7 @@ pub struct Shared {
 // SAFETY: the parts are fixed for a run of the server, and hold no pointers.
 pub static SHARED: Segment<Shared> = unsafe {
     Segment::new(
+        1,
         c"distid snowflakes",
         || size_of::<Atomics>() + size_of::<State>() + process::count() * size_of::<Slot>(),
         |block| Shared {

@@ -26,6 +26,7 @@ pub struct Shared {
 // SAFETY: the parts are fixed, and hold no pointers.
 pub static SHARED: Segment<Shared> = unsafe {
     Segment::new(
+        3,
         c"distid uuids",
         size_of::<([RisingClock; 2], Option<(Node, Origin)>)>,
         |block| Shared {
