@@ -124,3 +124,21 @@ fn pg_upgrade_repeats_no_selected_id(kind: Kind) {
     kind.assert_resumes_above(&mut session, selected);
     session.run(INSERT);
 }
+
+#[test]
+fn mark_file_copied_after_pg_upgrade_keeps_databases_apart() {
+    let old = on_time().old_version().start();
+    old.create_database("unused");
+    let selected = old.connect().one(&Kind::Snowflake.burst());
+    old.stop(Stop::Fast);
+
+    let new = behind().init();
+    new.upgrade_from(&old);
+    let mut copy = std::process::Command::new("cp");
+    copy.arg("-p")
+        .arg(crate::mark_file(&old))
+        .arg(new.data_dir())
+        .succeeds();
+    new.start();
+    Kind::Snowflake.assert_resumes_above(&mut new.connect_to("unused"), selected);
+}
