@@ -7,9 +7,12 @@ use support::{Client, Server, Sql};
 use crate::chart::{Bar, Panel};
 use crate::figures::{code, count, number};
 use crate::keys::{self, CORE_V4, Key, NEXTVAL, SEGMENT, SNOWFLAKE, UUID_V1, UUID_V4, UUID_V7};
-use crate::measure::{ROUNDS, interleave, median, nanoseconds_a_row};
+use crate::measure::{interleave, median, nanoseconds_a_row};
 use crate::section::{Report, section};
 use crate::setup::Setup;
+
+/// A query takes some tens of milliseconds, so it takes many to outweigh a shared machine's noise.
+const ROUNDS: usize = 21;
 
 section!("calls", "One call", run);
 
@@ -79,11 +82,6 @@ fn uuids(session: &mut Client) -> Vec<Call> {
     ];
     if let Some(Key { call, .. }) = keys::core_v7(session) {
         calls.push(Call::theirs(call).beside(CORE_V4.call));
-    }
-    if session.one("SELECT EXISTS (SELECT FROM pg_available_extensions WHERE name = 'uuid-ossp')") {
-        session.run(r#"CREATE EXTENSION "uuid-ossp""#);
-        let call = Call::theirs("uuid_generate_v1()").beside(CORE_V4.call);
-        calls.push(call.labelled("uuid-ossp's `uuid_generate_v1()`"));
     }
     calls
 }
