@@ -62,11 +62,12 @@ pub fn is_away() -> bool {
 
 /// Whether the standbys have the WAL up to `lsn`. A cancel ends a `wait` for that with an error.
 pub fn confirm(lsn: XLogRecPtr, wait: bool) -> Result<bool> {
-    // Otherwise the commit flushes it. Waking the WAL writer would make that wait for a second sync.
-    if confirmed().is_some() {
-        // SAFETY: the position is that of a record in this server's WAL.
-        unsafe { pg_sys::XLogFlush(lsn) };
+    // With no standby, the commit flushes it. Waking the WAL writer would make that wait for a second sync.
+    if confirmed().is_none() {
+        return Ok(true);
     }
+    // SAFETY: the position is that of a record in this server's WAL.
+    unsafe { pg_sys::XLogFlush(lsn) };
     let mut pause = MILLISECOND;
     while confirmed().is_some_and(|flushed| flushed < lsn) {
         if !wait {

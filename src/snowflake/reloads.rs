@@ -12,19 +12,22 @@ use rustc_hash::FxBuildHasher;
 
 use super::shared::SHARED;
 use crate::pg::guc::TextSetting;
-use crate::pg::process;
+use crate::pg::{clock, process};
 
 /// The server-wide value of a setting. `index` is its place in [`super::shared::Shared::published`].
 pub fn server_value(setting: &TextSetting, index: usize) -> Result<String> {
-    let (own, loaded_at) = (setting.reloaded(), process::reload_time());
+    let own = setting.reloaded();
+    // A value that was read for a pending reload is as new as the present.
+    let loaded_at = match process::reload_is_pending() && setting.in_files().is_some() {
+        true => clock::to_timestamp(clock::now()),
+        false => process::reload_time(),
+    };
     let (all, hash) = (&SHARED.get().published, |text: &str| {
         FxBuildHasher.hash_one(text)
     });
-    let publish = || all.write(|all| all[index] = Some((hash(&own), loaded_at)));
-    let is_reloading = || process::reload_is_pending() && setting.in_files().is_some();
     match all.read(|all| all[index]) {
-        Some((published, _)) if published == hash(&own) => {}
-        Some((published, at)) if at >= loaded_at && !is_reloading() => {
+        Some((published, at)) if at >= loaded_at && published == hash(&own) => {}
+        Some((published, at)) if at >= loaded_at => {
             return match setting.in_files() {
                 Some(value) if value == own || hash(&value) == published => Ok(value),
                 _ => Err(Code::NotReady.error(
@@ -37,7 +40,7 @@ pub fn server_value(setting: &TextSetting, index: usize) -> Result<String> {
                 )),
             };
         }
-        _ => publish(),
+        _ => all.write(|all| all[index] = Some((hash(&own), loaded_at))),
     }
     Ok(own)
 }

@@ -189,16 +189,24 @@ fn grant_before_an_alter_does_not_let_a_rollback_repeat_a_number() {
 }
 
 #[test]
-fn rights_that_a_restore_left_out_are_reported() {
+fn rights_that_a_restore_left_out_are_reported_and_put_back() {
     let (server, mut owner) = Edition::Portable.start();
     let dump = server
         .tool("pg_dump")
         .args(["--no-acl", DATABASE])
         .output()
         .unwrap();
-    server.connect().run("CREATE DATABASE copy");
-    server.psql("copy", &String::from_utf8(dump.stdout).unwrap());
+    server.connect().run("CREATE DATABASE copy OWNER owner");
+    let mut copy = server.connect_to("copy");
+    copy.run("ALTER DEFAULT PRIVILEGES FOR ROLE owner GRANT EXECUTE ON FUNCTIONS TO app");
+    let dump = String::from_utf8(dump.stdout).unwrap();
+    server.psql("copy", &format!("SET ROLE owner;\n{dump}"));
     let findings = "SELECT severity FROM distid_check() WHERE subject = 'rights'";
-    assert_eq!(server.connect_to("copy").text(findings), "error");
+    assert_eq!(copy.text(findings), "error");
     assert_eq!(owner.text(findings), "");
+
+    Edition::Portable.install(&mut server.connect_as("copy", "owner"));
+    assert_eq!(copy.text(findings), "");
+    let mut app = server.connect_as("copy", "app");
+    app.pg_error("SELECT segment_create('order')", "42501");
 }

@@ -380,3 +380,20 @@ fn running_statement_that_cannot_read_the_new_id_does_not_use_the_old() {
     gate.run("SELECT pg_advisory_unlock(1)");
     call.fails("55000");
 }
+
+#[test]
+fn new_id_that_a_running_statement_read_first_outranks_an_idle_sessions_old_one() {
+    let server = start();
+    let [mut running, mut idle, mut gate] = [(); 3].map(|()| server.connect());
+    server.reload();
+    assert_eq!([worker(&mut running), worker(&mut idle)], [WORKER_ID; 2]);
+    gate.run("SELECT pg_advisory_lock(1)");
+    let sql = format!("SELECT {WORKER}::bigint FROM pg_advisory_lock(1)");
+    let call = Pending::waiting(&server, running, &sql, "Lock");
+    server.set("distid.worker_id", 8);
+    wait_one_second();
+    gate.run("SELECT pg_advisory_unlock(1)");
+    assert_eq!(call.id().unwrap(), 8);
+    break_the_configuration(&server);
+    idle.error(NEXT, "55000");
+}
