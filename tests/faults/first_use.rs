@@ -344,6 +344,7 @@ fn first_use_needs_none_of_the_memory_that_an_overflowing_lock_table_takes() {
     let server = with_order(Server::builder());
     let mut session = server.connect();
     let ours = "SELECT name, size FROM pg_shmem_allocations WHERE name LIKE 'distid%'";
+    session.run("LOAD 'distid'");
     let before = session.text(ours);
     let overflow = "SELECT count(pg_advisory_xact_lock(n)) FROM generate_series(1, 1000000) n";
     session.pg_error(overflow, "53200");
