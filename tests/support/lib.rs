@@ -3,6 +3,7 @@
 //! `DISTID_PG_BIN` names the `bin` directory of a PostgreSQL that has distid installed.
 //! `DISTID_OLD_PG_BIN` names the one that `pg_upgrade` starts from, and defaults to the same.
 //! `PRELOAD=1` makes the servers preload distid.
+//! `DISTID_WRAPPER` names a program that the servers run under, such as valgrind.
 //! Every helper panics on failure, with what a person needs to see why.
 
 mod builder;

@@ -1,5 +1,6 @@
 //! One PostgreSQL server in a temporary directory: its files, settings, clock and clients.
 
+mod complaints;
 mod process;
 mod replication;
 
@@ -17,6 +18,7 @@ use crate::{Builder, Notices, Sql, eventually};
 pub use process::Stop;
 
 /// A server that is stopped and removed on drop. Threads may share it.
+/// The test then fails if the log shows a failed assertion, a leak or a memory error.
 ///
 /// Its superuser and its first database are both `postgres`, and every role is trusted.
 pub struct Server {

@@ -1,12 +1,14 @@
 //! Starting, stopping, crashing and freezing a server.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Child;
 use std::sync::{MutexGuard, PoisonError};
 
 use nix::sys::signal::Signal;
 
 use super::Server;
+use super::complaints::first_complaint;
 use crate::check::holds_in_time;
 use crate::os::{children, has_ended, log_to, show_log_on_failure, signal, state_and_parent};
 use crate::{Run, eventually, eventually_some};
@@ -29,7 +31,10 @@ impl Server {
     pub fn try_start(&self) -> bool {
         assert!(!self.is_running(), "the server is already running");
         let listen = if self.port.is_some() { "127.0.0.1" } else { "" };
-        let mut command = crate::unprivileged(self.bin.join("postgres"), self.dir());
+        let postgres = self.bin.join("postgres");
+        let wrapper = std::env::var_os("DISTID_WRAPPER").map(PathBuf::from);
+        let mut command = crate::unprivileged(wrapper.as_ref().unwrap_or(&postgres), self.dir());
+        command.args(wrapper.map(|_| postgres));
         command.arg("-D").arg(self.data_dir());
         command.arg("-k").arg(self.dir());
         command.args(["-h", listen, "-p", &self.port().to_string()]);
@@ -201,6 +206,10 @@ impl Drop for Server {
             if !holds_in_time(|| !self.is_running()) {
                 self.crash();
             }
+        }
+        if let Some(complaint) = first_complaint(&self.log()) {
+            eprintln!("--- {} ---\n{complaint}", self.log_path().display());
+            assert!(std::thread::panicking(), "the server's log shows a fault");
         }
     }
 }
