@@ -39,14 +39,14 @@ DECLARE
     months text[] := '{january,february,march,april,may,june,july,august,september,october,november,december}';
     -- Year, month, day and the rest, from the spellings in which day and month cannot be confused.
     part text[] := coalesce(
-        regexp_match(value, '^([0-9]{4})-([0-9]{2})-([0-9]{2})(.*)'),
-        regexp_match(value, '^([0-9]{4})([0-9]{2})([0-9]{2})(.*)'),
+        regexp_match(value, '^(?:\+00)?([0-9]{4}) ?-([0-9]{2}) ?-([0-9]{2})(.*)'),
+        regexp_match(value, '^(?:\+00)?([0-9]{4})([0-9]{2})([0-9]{2})(.*)'),
         (SELECT ARRAY[m[1], m[3], m[4], m[5]]
             FROM regexp_matches(value, '^([1-9][0-9]{3})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{1,2})(.*)') m),
         (SELECT ARRAY[m[3], m[2], m[1], m[4]]
             FROM regexp_matches(value, '^([0-9]{1,2}) ?([a-z]+) ?([1-9][0-9]{3})(.*)') m),
         (SELECT ARRAY[m[3], m[2], m[1], m[4]]
-            FROM regexp_matches(value, '^([0-9]{1,2})-([a-z]{3})-([1-9][0-9]{3})(.*)') m),
+            FROM regexp_matches(value, '^([0-9]{1,2})-([a-z]{3})- ?([1-9][0-9]{3})(.*)') m),
         (SELECT ARRAY[m[3], m[1], m[2], m[4]]
             FROM regexp_matches(value, '^([a-z]+) ?([0-9]{2}|[0-9] ) ?([1-9][0-9]{3})(.*)') m));
 BEGIN
@@ -75,7 +75,7 @@ BEGIN
     given := distid_state.split_date(value);
     part := regexp_match(replace(replace(regexp_replace(given.rest, ' ?(utc)*$', ''), ' +', '+'), ' -', '-'),
         '^(?:[t ]([01][0-9]|2[0-3])(?:(:?)([0-5][0-9])(?:\2([0-5][0-9]|60)(\.[0-9]{1,9})?)?)?'
-        '(?:z|([+-])([01][0-9]|2[0-5])(?::?([0-5][0-9]))?)?)?$');
+        '(?:z|([+-])([01][0-9]|2[0-5])(?:(:?)([0-5][0-9])(?:\8([0-5][0-9](?:\.[0-9]{1,9})?))?)?)?)?$');
     IF given.day IS NULL OR part IS NULL THEN
         wanted := 'Unix milliseconds or an unambiguous date; write it in ISO 8601, as 2024-01-31 or 2024-01-31T08:00:00+08:00';
         RETURN;
@@ -83,7 +83,8 @@ BEGIN
     exact := 1000 * (extract(epoch FROM given.day)
         + coalesce(part[1]::int, 0) * 3600 + coalesce(part[3]::int, 0) * 60
         + least(coalesce(part[4]::int, 0), 59) + coalesce(part[5]::numeric, 0)
-        - coalesce((part[6] || '60')::int * (part[7]::int * 60 + coalesce(part[8]::int, 0)), 0));
+        - coalesce((part[6] || '1')::int
+            * (part[7]::int * 3600 + coalesce(part[9]::int, 0) * 60 + coalesce(round(part[10]::numeric), 0)), 0));
     IF exact = trunc(exact) THEN
         epoch_ms := exact;
     ELSE

@@ -33,12 +33,9 @@ impl Pair {
     }
 }
 
-/// Asserts that `count` calls from `make` have one outcome in both, and that many work and many fail.
+/// Asserts that each call has one outcome in both, and returns how many are refused.
 #[track_caller]
-fn compare(count: usize, mut make: impl FnMut(&mut Rng) -> String) {
-    let seed = std::env::var("DISTID_SEED").map_or(14, |seed| seed.parse().expect("a number"));
-    let mut random = Rng::with_seed(seed);
-    let calls: Vec<_> = (0..count).map(|_| make(&mut random)).collect();
+fn assert_alike(calls: &[String]) -> usize {
     let mut pair = Pair::new();
     let [extension, portable] = pair.sessions.each_mut().map(|session| {
         session.run(OUTCOME);
@@ -52,15 +49,21 @@ fn compare(count: usize, mut make: impl FnMut(&mut Rng) -> String) {
         .map(|((call, extension), portable)| format!("{call}\n  {extension}\n  {portable}"))
         .take(20)
         .collect();
-    assert!(
-        differences.is_empty(),
-        "seed {seed}:\n{}",
-        differences.join("\n")
-    );
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 
     let refused = portable.iter().filter(|it| *it == "ERROR 22023").count();
     let failed = portable.iter().filter(|it| it.starts_with("ERROR")).count();
     assert_eq!(failed, refused, "only 22023 may come up");
+    refused
+}
+
+/// Asserts that `count` calls from `make` have one outcome in both, and that many work and many fail.
+#[track_caller]
+fn compare(count: usize, mut make: impl FnMut(&mut Rng) -> String) {
+    let seed = std::env::var("DISTID_SEED").map_or(14, |seed| seed.parse().expect("a number"));
+    let mut random = Rng::with_seed(seed);
+    let calls: Vec<_> = (0..count).map(|_| make(&mut random)).collect();
+    let refused = assert_alike(&calls);
     assert!(
         refused > count / 50 && refused < count * 4 / 5,
         "{refused} of {count} are refused"
@@ -169,6 +172,27 @@ fn layouts_in_any_spelling() {
 }
 
 #[test]
+fn rare_spellings_of_a_layout() {
+    let mut pair = Pair::new();
+    for session in &mut pair.sessions {
+        for epoch in [
+            "+002024-01-31",
+            "2024 -01 -31",
+            "31-Jan- 2024",
+            "2024-01-31 05:53:28+05:53:28",
+            "20240130T180632-055327.5",
+        ] {
+            let sql = format!("SELECT epoch FROM snowflake_layout('epoch={epoch}')");
+            assert_eq!(session.text(&sql), "2024-01-31 00:00:00+00", "{epoch}");
+        }
+        // The Kelvin sign's lower case is k.
+        for layout in ["epoch=+2024-1-31", "epoch=31 Jan +2024", "wor\u{212a}er=3"] {
+            session.error(&format!("SELECT snowflake_layout('{layout}')"), "22023");
+        }
+    }
+}
+
+#[test]
 fn snowflakes_under_any_layout() {
     compare(4000, |random| {
         let layout = match random.u8(..8) {
@@ -230,6 +254,23 @@ fn uuids() {
             _ => format!("uuid_decode({uuid}), uuid_time({uuid})"),
         }
     });
+}
+
+#[test]
+#[ignore = "make fuzz runs it"]
+fn fuzzers_corpus() {
+    let corpus = std::env::var("DISTID_CORPUS").expect("DISTID_CORPUS names a directory");
+    let mut calls = Vec::new();
+    for file in std::fs::read_dir(corpus).unwrap() {
+        let input = std::fs::read(file.unwrap().path()).unwrap();
+        let input = String::from_utf8_lossy(&input).replace('\0', "");
+        for text in input.replace('\'', "''").splitn(2, '|') {
+            let parsers = "snowflake_layout snowflake_from_text uuid_from_typeid uuid_from_ulid uuid_namespace";
+            calls.extend(parsers.split(' ').map(|name| format!("{name}('{text}')")));
+            calls.push(format!("snowflake_layout('epoch={text}')"));
+        }
+    }
+    assert!(assert_alike(&calls) < calls.len(), "no input is valid");
 }
 
 #[test]

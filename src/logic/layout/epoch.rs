@@ -45,7 +45,9 @@ pub(super) fn from_date(value: &str) -> Result<i64, &'static str> {
     let respelt = DATES.iter().find_map(|format| {
         let (parts, length) = BrokenDownTime::parse_prefix(format, value).ok()?;
         let date: Date = parts.to_date().ok().filter(|date| date.year() >= 1000)?;
-        Some(format!("{date}{}", &value[length..]))
+        let (read, rest) = value.split_at(length);
+        // A plus sign belongs to an offset, though jiff would take one before the year.
+        (!read.contains('+')).then(|| format!("{date}{rest}"))
     });
     let iso = (respelt.as_deref().unwrap_or(value))
         .trim_end_matches("utc")

@@ -98,7 +98,10 @@ fn read(text: &str, check: EpochCheck) -> Parsed<Layout> {
             Layout::MAX_TEXT_BYTES
         ));
     }
-    let spaced = text.to_lowercase().replace(',', " ").replace('=', " = ");
+    let spaced = text
+        .to_ascii_lowercase()
+        .replace(',', " ")
+        .replace('=', " = ");
     let words: Vec<&str> = spaced.split_whitespace().collect();
     if words.is_empty() {
         return Err("The layout is empty.".to_owned());
