@@ -8,10 +8,10 @@ export PG_CONFIG
 scripts := pgrx-config
 staged := $(scripts)/with-stage.sh
 
-.PHONY: help setup demo install portable package stage freeze test test-all lint bench soak clean
+.PHONY: help setup demo install portable package stage freeze test test-all test-asserts test-valgrind fuzz lint bench soak clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Install what the build needs and is missing
 	@$(scripts)/setup.sh
@@ -43,6 +43,17 @@ test: ## Run every test, or those of SUITE='directory...' and TEST=name; PRELOAD
 
 test-all: ## Run the tests on PostgreSQL 15 to 18, or on MAJORS
 	@$(scripts)/test-all.sh $(MAJORS)
+
+test-asserts: ## Run the tests on a PostgreSQL that is built with assertions
+	@$(scripts)/setup.sh checked
+	@config=$$($(scripts)/checked-postgres.sh "$(PG_CONFIG)") && $(MAKE) --no-print-directory test PG_CONFIG="$$config"
+
+test-valgrind: ## Run the tests of the main paths, or those of TEST, under valgrind
+	@$(scripts)/setup.sh test checked
+	@config=$$($(scripts)/checked-postgres.sh "$(PG_CONFIG)") && PG_CONFIG="$$config" $(staged) $(scripts)/valgrind.sh
+
+fuzz: setup ## Fuzz the parsers for DURATION seconds, and compare the editions on what that finds
+	@$(staged) $(scripts)/fuzz.sh
 
 lint: ## Run the formatters' checks and the linters
 	@$(scripts)/setup.sh lint

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: [PG_CONFIG=...] setup.sh [test] [lint]
+# Usage: [PG_CONFIG=...] setup.sh [test] [lint] [checked]
 # Installs what is missing to build distid, and to do what the arguments name.
 source "$(dirname "$0")/common.sh"
 
@@ -87,6 +87,18 @@ need_for_lint() {
     need_for_clients
 }
 
+need_for_checked() {
+    need valgrind have valgrind
+    need bison have bison
+    need flex have flex
+    need bzip2 have bzip2
+    need pkg-config have pkg-config
+    need libicu-dev pkg-config --exists icu-uc
+    need libssl-dev pkg-config --exists openssl
+    need uuid-dev pkg-config --exists uuid
+    need zlib1g-dev pkg-config --exists zlib
+}
+
 install_missing() {
     ((${#missing[@]} > 0)) || return 0
     have_apt || die "these are missing, by their Debian names: ${missing[*]}" \
@@ -123,7 +135,8 @@ for purpose in "$@"; do
     case $purpose in
     test) need_for_test ;;
     lint) need_for_lint ;;
-    *) die "usage: $0 [test] [lint]" ;;
+    checked) need_for_checked ;;
+    *) die "usage: $0 [test] [lint] [checked]" ;;
     esac
 done
 install_missing

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: [SUITE='directory...'] [TEST=part_of_a_name] [PRELOAD=1] test.sh     (under with-stage.sh)
+# Usage: [SUITE='directory...'] [TEST='part_of_a_name...'] [PRELOAD=1] test.sh     (under with-stage.sh)
 # Runs the tests with cargo-nextest if it is installed, else with cargo test.
 source "$(dirname "$0")/common.sh"
 
@@ -13,7 +13,7 @@ logic) selection=(--package distid-logic) ;;
     done
     ;;
 esac
-[[ -z ${TEST:-} ]] || selection+=("$TEST")
+read -ra names <<<"${TEST:-}"
 
 # The tests mostly wait for their servers, so two fit on a core.
 threads=${JOBS:-$((2 * $(nproc)))}
@@ -21,7 +21,7 @@ threads=${JOBS:-$((2 * $(nproc)))}
 cd "$ROOT"
 say "Testing on $("$DISTID_PG_BIN/pg_config" --version)"
 if have cargo-nextest; then
-    cargo nextest run --locked --no-fail-fast --test-threads "$threads" "${selection[@]}"
+    cargo nextest run --locked --no-fail-fast --test-threads "$threads" "${selection[@]}" "${names[@]}"
 else
-    cargo test --locked --no-fail-fast "${selection[@]}" -- --test-threads "$threads"
+    cargo test --locked --no-fail-fast "${selection[@]}" -- --test-threads "$threads" "${names[@]}"
 fi

@@ -77,7 +77,7 @@ impl Slot {
     }
 }
 
-/// What the file says about earlier runs. Between layouts a limit carries over as a time.
+/// What the file says about earlier runs.
 pub(super) fn read(host: &impl Host, layout: &Layout) -> Result<FileState> {
     let contents = match host.read_file() {
         Err(cause) if cause.kind() == NotFound => return Ok(FileState::default()),
@@ -89,6 +89,21 @@ pub(super) fn read(host: &impl Host, layout: &Layout) -> Result<FileState> {
             )
         })?,
     };
+    let (floor, floor_is_synced) = floor_of_file(&contents, host.boot_id(), layout)?;
+    Ok(FileState {
+        floor,
+        floor_is_synced,
+        ..FileState::default()
+    })
+}
+
+/// The first tick that a file with these contents does not cover, and whether that is a synced
+/// limit. Between layouts a limit carries over as a time.
+pub fn floor_of_file(
+    contents: &[u8],
+    boot_id: Option<u128>,
+    layout: &Layout,
+) -> Result<(Tick, bool)> {
     let slots: Vec<_> = contents
         .chunks(SLOT_BYTES)
         .filter_map(Slot::decode)
@@ -102,17 +117,14 @@ pub(super) fn read(host: &impl Host, layout: &Layout) -> Result<FileState> {
             "Make sure that the clock is right and has not gone back, then delete the file.",
         )
     })?;
-    let is_complete = slots.len() == 2 && host.boot_id() == Some(newest.boot_id);
+    let is_complete = slots.len() == 2 && boot_id == Some(newest.boot_id);
     let mark = if is_complete {
         newest.exact
     } else {
         newest.synced
     };
-    Ok(FileState {
-        floor: layout.tick_from(newest.layout.start_of(newest.layout.tick_above(mark))),
-        floor_is_synced: mark > newest.exact,
-        ..FileState::default()
-    })
+    let floor = layout.tick_from(newest.layout.start_of(newest.layout.tick_above(mark)));
+    Ok((floor, mark > newest.exact))
 }
 
 /// Reads the file once in a run of the server.
