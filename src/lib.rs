@@ -1,7 +1,8 @@
 //! Snowflake IDs, UUIDs and number segments for PostgreSQL that never repeat.
 //!
-//! Imports point one way: `coordinator`, then the generators, then `link`, then `pg`.
+//! Imports point one way: `coordinator`, then the generators, then `link` and `citus`, then `pg`.
 
+mod citus;
 mod coordinator;
 mod counter;
 mod health;

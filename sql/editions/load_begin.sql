@@ -44,6 +44,11 @@ BEGIN
             MESSAGE = 'this database has the extension distid',
             DETAIL = 'The portable edition would replace its functions.',
             HINT = 'Keep the extension, and update it with ALTER EXTENSION distid UPDATE.';
+    ELSIF EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
+        RAISE feature_not_supported USING
+            MESSAGE = 'the portable edition does not support Citus',
+            DETAIL = 'Citus would copy one worker ID to every node.',
+            HINT = 'Install the extension, and set distid.worker_id = citus.';
     ELSIF pg_get_userbyid(installer) <> current_user THEN
         RAISE insufficient_privilege USING
             MESSAGE = 'schema "distid_state" belongs to another role',

@@ -180,7 +180,7 @@ BEGIN
     -- A part that fails must not hide what the others find.
     FOREACH part IN ARRAY ARRAY[
         'snowflake_findings', 'server_problems', 'layout_findings', 'key_findings', 'snowflake_key_findings',
-        'widening_findings', 'default_findings', 'tag_findings', 'partition_findings']
+        'widening_findings', 'default_findings', 'tag_findings', 'partition_findings', 'citus_findings']
     LOOP
         BEGIN
             EXECUTE format('SELECT jsonb_agg(found) FROM distid_state.%I() found', part) INTO more;

@@ -13,7 +13,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
         SELECT attrelid AS rel, attname AS att, attnum AS num, atttypid, atthasdef, relnamespace AS home
         FROM pg_attribute JOIN pg_class class ON class.oid = attrelid
         WHERE relkind IN ('r', 'p', 'f') AND relpersistence <> 't' AND attnum > 0 AND NOT attisdropped
-          AND attgenerated = ''
+          AND attgenerated = '' AND relnamespace <> 'pg_catalog'::regnamespace
     ),
     -- Given no table, pg_get_expr takes no lock.
     sources (rel, att, home, class, object, source) AS MATERIALIZED (

@@ -181,6 +181,7 @@ BEGIN
     IF FOUND OR NOT EXISTS (SELECT FROM distid_state.migration_statements(tbl, col)) THEN
         RETURN;
     END IF;
+    RETURN QUERY SELECT * FROM distid_state.citus_blockers(tbl, col, 'migrate');
     RETURN QUERY SELECT '55000', format('Column %s.%I is being widened online.', rel, att),
         'Run the rest of key_widening_plan first, or call key_widening_cancel.'
     FROM distid_state.widening_columns(tbl, col) WHERE is_root AND shadow_num IS NOT NULL ORDER BY 2;

@@ -130,6 +130,10 @@ ROWS 1 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'error', 'rights', 'Every role may call distid''s admin functions, as after a restore with --no-acl.',
         'Run distid-portable.sql again.'
     WHERE has_function_privilege('public', 'distid_state.open_tick(bigint)', 'EXECUTE')
+    UNION ALL
+    SELECT 'warning', 'citus', 'The portable edition does not support Citus, whose nodes may make the same IDs.',
+        'Turn the portable edition into the extension, and set distid.worker_id = citus.'
+    WHERE to_regclass('pg_catalog.pg_dist_node') IS NOT NULL
 $$;
 COMMENT ON FUNCTION distid_state.server_problems() IS
 'Monitoring: the findings of distid_check that are particular to this edition';

@@ -168,6 +168,11 @@ BEGIN
             MESSAGE = 'an argument of distid_configure() is NULL',
             DETAIL = format('They are %L, %L and %L.', worker_id, layout, left(shard_ids, 96)),
             HINT = 'Give a worker ID, and leave out the layout or the shard IDs to take their defaults.';
+    ELSIF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
+        RAISE feature_not_supported USING
+            MESSAGE = 'the portable edition does not support Citus',
+            DETAIL = 'Citus would copy one worker ID to every node.',
+            HINT = 'Turn the portable edition into the extension, and set distid.worker_id = citus.';
     ELSIF worker_id = distid_state.configured_worker() AND l = distid_state.configured_layout()
         AND shards = distid_state.configured_shards() THEN
         RETURN;

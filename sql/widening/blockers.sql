@@ -142,6 +142,7 @@ BEGIN
     IF FOUND OR NOT distid_state.widening_is_needed(tbl, col) AND distid_state.widening_saved(tbl, col) IS NULL THEN
         RETURN;
     END IF;
+    RETURN QUERY SELECT * FROM distid_state.citus_blockers(tbl, col, 'widen');
     RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_widening_blockers(tbl, col) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_dependant_blockers(tbl, col, online => true) ORDER BY 2;

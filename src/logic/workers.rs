@@ -54,7 +54,7 @@ fn number(text: &str) -> Option<i64> {
 fn misspelt(text: &str) -> Box<Error> {
     Code::BadArgument.error(
         format!("invalid worker ID {}", quoted(text)),
-        "A worker ID is a number, datacenter:machine, env:NAME or auto.",
+        "A worker ID is a number, datacenter:machine, env:NAME, auto or citus.",
         "Set distid.worker_id to a value such as 7, '3:7' or 'env:HOSTNAME'.",
     )
 }

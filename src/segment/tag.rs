@@ -9,13 +9,13 @@ use distid_logic::series::Series;
 use pgrx::guc::GucContext;
 use pgrx::pg_sys::{self, LOCKMODE, Oid};
 
-use crate::link;
 use crate::pg::catalog::{self, schema_oid};
 use crate::pg::guc::Setting;
 use crate::pg::lock::ACCESS_SHARE;
 use crate::pg::sequence::Sequence;
 use crate::pg::server::{self, Server};
 use crate::pg::text;
+use crate::{citus, link};
 
 static ALLOW_GLOBAL_TAGS: Setting<bool> = Setting::switch(c"distid.allow_global_tags", false);
 
@@ -192,7 +192,14 @@ fn unknown(tag: &[u8]) -> Box<Error> {
         .iter()
         .flat_map(|(schema, _)| catalog::relation_names(schema, MOST_COMPARED));
     let names: Vec<_> = names.map(|name| text::to_string(&name)).collect();
-    segment::unknown_tag(&text::to_string(tag), &names)
+    let mut error = segment::unknown_tag(&text::to_string(tag), &names);
+    // The usual hint would have each node make a series of its own.
+    if citus::is_worker() {
+        error.hint = "This is a Citus worker. On the Citus coordinator, make it a global tag and \
+                      call segment_distribute()."
+            .into();
+    }
+    error
 }
 
 fn require_coordinator(tag: &str) -> Result<()> {

@@ -18,18 +18,19 @@ use pgrx::pg_sys::GucSource;
 
 use super::reloads;
 use super::settings::{self, AUTO_POOL, SHARD_IDS, WORKER_ID};
-use crate::link;
 use crate::pg::guc::TextSetting;
 use crate::pg::invalidation::catalog_version;
 use crate::pg::local::Local;
 use crate::pg::server::{self, Server};
 use crate::pg::{clock, process, role_settings};
+use crate::{citus, link};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
     Server,
     Stored,
     Session,
+    Citus,
 }
 
 /// An identity, and when it was looked up.
@@ -55,10 +56,17 @@ impl Resolved {
         let (catalog_version, at) = (catalog_version(), clock::steady());
         let [worker, shards] = role_settings::of_this_session([WORKER_ID.name, SHARD_IDS.name]);
         let (worker, shards) = (value(&WORKER_ID, 0, worker)?, value(&SHARD_IDS, 1, shards)?);
+        let worker = match settings::names_citus(&worker.0) {
+            true => (
+                Some(Worker::Fixed(citus::worker_id(layout)?)),
+                Origin::Citus,
+            ),
+            false => (settings::parse_worker(&worker.0, layout)?, worker.1),
+        };
         let with_pool =
             |kind| WorkerSet::pool(&AUTO_POOL.reloaded(), layout).map(|pool| (kind, pool));
         let identity = Identity {
-            worker: settings::parse_worker(&worker.0, layout)?,
+            worker: worker.0,
             shards: WorkerSet::shards(&shards.0, layout)?,
             coordinator: link::kind().map(with_pool).transpose()?,
         };

@@ -23,7 +23,15 @@ pub static AUTO_POOL: TextSetting = Setting::string(c"distid.auto_pool", c"");
 static LAYOUT: TextSetting = Setting::string(c"distid.layout", c"default");
 static MAX_LEAD: Setting<i32> = Setting::number(c"distid.max_lead", 1_000);
 
+pub(super) fn names_citus(text: &str) -> bool {
+    text.trim().eq_ignore_ascii_case("citus")
+}
+
+/// `citus` gives `None` here, since only a database can say what it stands for.
 pub fn parse_worker(text: &str, layout: &Layout) -> Result<Option<Worker>> {
+    if names_citus(text) {
+        return Ok(None);
+    }
     Worker::parse(text, layout, |name| std::env::var(name).ok())
 }
 
@@ -102,7 +110,7 @@ pub(super) fn define() {
         check_hook!(|text, _| Layout::parse(text).map(drop)),
     );
 
-    let about = c"Worker ID of snowflakes: a number, datacenter:machine, env:NAME or auto.";
+    let about = c"Worker ID of snowflakes: a number, datacenter:machine, env:NAME, auto or citus.";
     let hook = check_hook!(|text, system| check_under(system, |layout| parse_worker(text, layout)));
     WORKER_ID.define_text(about, Suset, plain(), hook);
 

@@ -1,0 +1,54 @@
+-- What Citus's catalogs say, and what distid_check() finds in them. Without Citus, all is empty.
+
+CREATE OR REPLACE FUNCTION distid_state.citus_has_workers() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF to_regclass('pg_catalog.pg_dist_node') IS NULL THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_dist_node WHERE groupid > 0);
+END
+$$;
+COMMENT ON FUNCTION distid_state.citus_has_workers IS
+    'Internal: whether this database is part of a Citus cluster of several nodes';
+
+CREATE OR REPLACE FUNCTION distid_state.citus_tables() RETURNS TABLE (rel regclass, distributed_by name)
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
+        RETURN QUERY SELECT logicalrelid, attname FROM pg_dist_partition LEFT JOIN pg_attribute
+            ON (attrelid, attnum) = (logicalrelid, substring(partkey FROM ':varattno ([0-9]+)')::int);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.citus_tables IS
+    'Internal: the tables that Citus manages, each with its distribution column if it has one';
+
+CREATE OR REPLACE FUNCTION distid_state.citus_findings() RETURNS
+    TABLE (severity text, subject text, problem text, remedy text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH stored AS (
+        SELECT lower(split_part(setting, '=', 1)) AS name, btrim(substring(setting FROM '=(.*)')) AS value,
+               CASE WHEN setrole = 0 AND setdatabase <> 0 THEN format('DATABASE %I', datname)
+                    ELSE concat('ROLE ', coalesce(nullif(setrole, 0)::regrole::text, 'ALL'),
+                                ' IN DATABASE ' || quote_ident(datname)) END AS target
+        FROM pg_db_role_setting LEFT JOIN pg_database ON oid = setdatabase, unnest(setconfig) setting
+        WHERE setdatabase = 0 OR datname = current_database()
+    )
+    SELECT 'warning', name,
+           format('ALTER %s has set it to "%s". Citus sends that command to every node, and nodes that share '
+                  'a worker ID make the same snowflakes.', target, value),
+           CASE name WHEN 'distid.worker_id' THEN format('Run ALTER %s SET distid.worker_id = citus.', target)
+                ELSE format('Run ALTER %s RESET %s, and give each node its own with ALTER SYSTEM.', target, name) END
+    FROM stored
+    WHERE name IN ('distid.worker_id', 'distid.shard_ids') AND value ~ '^[^[:alpha:]]*[0-9]'
+      AND distid_state.citus_has_workers()
+    UNION ALL
+    SELECT 'warning', format('%s.%I', rel, att),
+           format('It draws from tag %L, which is not global. On another Citus node that tag is missing, or may '
+                  'give the same numbers.', argument),
+           'Make it a global tag, and call segment_distribute() on the Citus coordinator.'
+    FROM distid_state.fed_columns() JOIN distid_state.citus_tables() USING (rel) JOIN pg_class ON oid = seq
+    WHERE kind = 'tag' AND relnamespace = 'distid_tags'::regnamespace AND distid_state.citus_has_workers()
+$$;
+COMMENT ON FUNCTION distid_state.citus_findings IS 'Internal: what lets two Citus nodes make the same ID';
