@@ -5,15 +5,18 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use support::{Server, Sql, Stop};
 
-use crate::client::Task;
+use crate::findings::findings;
+use crate::report::{FAULTS, STEPS};
 use crate::site::Site;
+use crate::task::Task;
 
 const SITES: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     KillServer,
     KillBackend,
+    KillAfterDraw,
     RestartServer,
     FailOver,
     ClockBack,
@@ -25,9 +28,10 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::KillServer,
         Self::KillBackend,
+        Self::KillAfterDraw,
         Self::RestartServer,
         Self::FailOver,
         Self::ClockBack,
@@ -75,8 +79,14 @@ impl Fleet {
         if self.outage_ends.is_some_and(|end| end <= Instant::now()) {
             self.end_outage();
         }
-        let first = usize::from(fault == Fault::FailOver);
-        let site = &mut self.sites[random.usize(first..SITES)];
+        let number = match fault {
+            // With a standby every reservation is flushed, so there it would have nothing to lose.
+            Fault::KillAfterDraw => 0,
+            Fault::FailOver => random.usize(1..SITES),
+            _ => random.usize(..SITES),
+        };
+        let site = &mut self.sites[number];
+        let clock_before = site.clock.offset();
         match fault {
             Fault::KillServer => {
                 site.primary.crash();
@@ -87,6 +97,7 @@ impl Fleet {
                 site.start_again(random);
             }
             Fault::KillBackend => site.kill_backend(random),
+            Fault::KillAfterDraw => site.kill_after_draw(random),
             Fault::FailOver => site.fail_over(random),
             Fault::ClockBack => site.step_clock_back(random),
             Fault::ClockForward => site.step_clock_forward(random),
@@ -94,6 +105,10 @@ impl Fleet {
             Fault::StopCoordinator => self.begin_outage(|it| it.stop(Stop::Fast), random),
             Fault::KillCoordinator => self.begin_outage(Server::crash, random),
             Fault::FreezeCoordinator => self.begin_outage(Server::freeze, random),
+        }
+        findings().report.add(FAULTS, fault, 1);
+        if self.sites[number].clock.offset() < clock_before {
+            findings().report.add(STEPS, fault, 1);
         }
     }
 

@@ -10,12 +10,19 @@ fn soak() -> Command {
 
 #[test]
 fn short_soak_finds_no_repeat() {
-    let report = soak().args(["--seconds", "10"]).succeeds();
+    let report = soak()
+        .args(["--seconds", "10", "--batch", "32768"])
+        .succeeds();
     assert_contains(report, &["FailOver", "\nout of order: 0\nrepeats: 0\n"]);
 }
 
 #[test]
-fn soak_refuses_an_unknown_option() {
-    let complaint = soak().args(["--second", "10"]).fails();
-    assert_contains(complaint, &["unknown argument --second", "--seconds N"]);
+fn soak_refuses_bad_options() {
+    for (options, cause) in [
+        (["--second", "10"], "unknown argument --second"),
+        (["--batch", "0"], "at least 1"),
+        (["--totals", "."], "cannot keep totals in ."),
+    ] {
+        assert_contains(soak().args(options).fails(), &[cause, "--seconds N"]);
+    }
 }

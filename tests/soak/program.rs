@@ -1,58 +1,85 @@
 //! The soak: clients draw IDs from several servers while faults strike at random.
 
 mod client;
+mod clock;
+mod findings;
 mod fleet;
 mod ledger;
 mod report;
 mod site;
+mod task;
 
-use std::collections::BTreeMap;
+use std::error::Error;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use support::eventually;
+use support::{eventually, preloads};
 
 use client::Client;
+use findings::findings;
 use fleet::{Fault, Fleet};
+use report::{FAULTS, REPEATS, Report, SECONDS};
 
 const USAGE: &str = "\
 Usage: make soak ARGS='[OPTION]...'
-Runs until every target is met, and every kind of fault has struck.
+Runs until every target is met and every kind of fault has struck, or until an ID repeats.
   --seconds N       least duration (default 60)
   --ids N           least number of IDs
   --faults N        least number of faults
+  --batch N         most IDs in one statement (default 131072)
+  --totals FILE     adds this run's counts to those in FILE, and prints the sums
   --seed N          repeats a run's choices, though not its timing
   --set NAME=VALUE  a setting for the servers that draw; may be repeated";
 
 const CLIENTS_PER_TASK: usize = 2;
+const LONGEST_PAUSE_MS: u64 = 700;
 
 struct Options {
     duration: Duration,
     ids: u64,
     faults: u64,
+    batch: u64,
+    totals: Option<PathBuf>,
     seed: u64,
     settings: Vec<(String, String)>,
 }
 
-fn options() -> Result<Options, Box<dyn std::error::Error>> {
+fn options() -> Result<Options, Box<dyn Error>> {
     let mut arguments = pico_args::Arguments::from_env();
     let mut number = |name| arguments.opt_value_from_str::<_, u64>(name);
     let options = Options {
         duration: Duration::from_secs(number("--seconds")?.unwrap_or(60)),
         ids: number("--ids")?.unwrap_or(0),
         faults: number("--faults")?.unwrap_or(0),
+        batch: number("--batch")?.unwrap_or(1 << 17),
         seed: number("--seed")?.unwrap_or_else(|| fastrand::u32(..).into()),
+        totals: arguments.opt_value_from_str("--totals")?,
         settings: arguments.values_from_fn("--set", |text| {
             let (name, value) = text.split_once('=').ok_or("it is not NAME=VALUE")?;
             Ok::<_, &str>((name.to_owned(), value.to_owned()))
         })?,
     };
-    match arguments.finish().first() {
-        Some(unknown) => Err(format!("unknown argument {}", unknown.display()).into()),
-        None => Ok(options),
+    if let Some(unknown) = arguments.finish().first() {
+        return Err(format!("unknown argument {}", unknown.display()).into());
     }
+    if options.batch == 0 {
+        return Err("--batch must be at least 1".into());
+    }
+    // A bad file is better refused before the run than after it.
+    if let Some(path) = &options.totals {
+        add_to_totals(path, &Report::default())
+            .map_err(|error| format!("cannot keep totals in {}: {error}", path.display()))?;
+    }
+    Ok(options)
+}
+
+fn add_to_totals(path: &Path, part: &Report) -> Result<Report, Box<dyn Error>> {
+    let mut totals = Report::load(path)?;
+    totals.absorb(part);
+    totals.save(path).map(|()| totals)
 }
 
 fn main() -> ExitCode {
@@ -64,43 +91,61 @@ fn main() -> ExitCode {
         }
     };
     println!("seed: {}", options.seed);
-    let failures = soak(&options);
-    for failure in &failures {
-        eprintln!("FAILED: {failure}");
+    soak(&options);
+    let findings = findings();
+    print!("{}", findings.report);
+    if let Some(path) = &options.totals {
+        let totals = add_to_totals(path, &findings.report).expect("add to the totals");
+        print!("\nAll parts in {}\n{totals}", path.display());
     }
-    ExitCode::from(u8::from(!failures.is_empty()))
+    for (what, details) in &findings.failures {
+        eprintln!("FAILED: {what}: {details}");
+    }
+    ExitCode::from(u8::from(!findings.failures.is_empty()))
 }
 
-fn soak(options: &Options) -> Vec<String> {
+fn soak(options: &Options) {
     let mut random = Rng::with_seed(options.seed);
     let mut fleet = Fleet::new(&options.settings);
     let clients: Vec<_> = (0..CLIENTS_PER_TASK)
         .flat_map(|_| fleet.tasks())
-        .map(|task| Client::spawn(task, random.fork()))
+        .map(|task| Client::spawn(task, options.batch, random.fork()))
         .collect();
     await_progress(&clients);
 
-    let (began, mut faults) = (Instant::now(), BTreeMap::new());
+    let began = Instant::now();
+    strike(&mut fleet, options, &mut random);
+    let part = format!("seed {}, PRELOAD={}", options.seed, u8::from(preloads()));
+    findings()
+        .report
+        .add(SECONDS, part, began.elapsed().as_secs());
+
+    fleet.end_outage();
+    await_progress(&clients);
+    Client::stop_all(clients);
+}
+
+/// Inflicts faults until the targets are met, or an ID has repeated.
+fn strike(fleet: &mut Fleet, options: &Options, random: &mut Rng) {
+    let began = Instant::now();
     // Each round has every kind of fault once, so that a short run misses none.
     loop {
         let mut round = Fault::ALL;
         random.shuffle(&mut round);
         for fault in round {
-            fleet.inflict(fault, &mut random);
-            *faults.entry(fault).or_default() += 1;
-            thread::sleep(Duration::from_millis(random.u64(0..1000)));
+            fleet.inflict(fault, random);
+            thread::sleep(Duration::from_millis(random.u64(0..LONGEST_PAUSE_MS)));
+            if findings().report.total(REPEATS) > 0 {
+                return;
+            }
         }
-        let ids: u64 = clients.iter().map(Client::received).sum();
-        let (struck, elapsed) = (faults.values().sum::<u64>(), began.elapsed());
-        println!("{:>6} s, {ids} IDs, {struck} faults", elapsed.as_secs());
-        if elapsed >= options.duration && ids >= options.ids && struck >= options.faults {
-            break;
+        let report = &findings().report;
+        let (ids, faults, elapsed) = (report.ids(), report.total(FAULTS), began.elapsed());
+        println!("{:>6} s, {ids} IDs, {faults} faults", elapsed.as_secs());
+        if elapsed >= options.duration && ids >= options.ids && faults >= options.faults {
+            return;
         }
     }
-
-    fleet.end_outage();
-    await_progress(&clients);
-    report::conclude(clients, &faults)
 }
 
 /// Panics unless every client receives more IDs, so no kind can go undrawn or stay broken.

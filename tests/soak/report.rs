@@ -1,66 +1,100 @@
-//! What the clients found, added up and judged.
+//! The counts of one run, or of several added up.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
+use std::error::Error;
+use std::fmt::{self, Debug, Display};
+use std::fs;
+use std::path::Path;
 
-use crate::client::{Client, Kind, Task};
-use crate::fleet::Fault;
-use crate::ledger::Ledger;
+pub const SECONDS: &str = "seconds";
+pub const SNOWFLAKES: &str = "snowflakes";
+pub const NUMBERS: &str = "numbers";
+pub const FAULTS: &str = "faults";
+pub const STEPS: &str = "faults with a step back";
+pub const FAILED_CALLS: &str = "failed calls";
+pub const OUT_OF_ORDER: &str = "out of order";
+pub const REPEATS: &str = "repeats";
 
-/// IDs of which no two may be equal.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Space {
-    Snowflakes,
-    LocalTag { site: usize },
-    GlobalTag,
-}
+const TITLES: [&str; 8] = [
+    SNOWFLAKES,
+    NUMBERS,
+    SECONDS,
+    FAULTS,
+    STEPS,
+    FAILED_CALLS,
+    OUT_OF_ORDER,
+    REPEATS,
+];
 
-impl Space {
-    fn of(task: &Task) -> Self {
-        match task.kind {
-            Kind::LocalTag => Self::LocalTag { site: task.site },
-            Kind::GlobalTag => Self::GlobalTag,
-            _ => Self::Snowflakes,
-        }
+/// Counts by title, and under each title by name.
+#[derive(Default)]
+pub struct Report(BTreeMap<String, BTreeMap<String, u64>>);
+
+impl Report {
+    /// A file that is not there yet holds no counts.
+    pub fn load(path: &Path) -> Result<Self, Box<dyn Error>> {
+        Ok(match path.try_exists()? {
+            true => Self(serde_json::from_slice(&fs::read(path)?)?),
+            false => Self::default(),
+        })
     }
-}
 
-/// Stops the clients, prints the counts, and returns what went wrong.
-pub fn conclude(clients: Vec<Client>, faults: &BTreeMap<Fault, u64>) -> Vec<String> {
-    let mut ledgers = BTreeMap::<Space, Ledger>::new();
-    let (mut ids, mut errors, mut failures) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
-    let (mut repeats, mut out_of_order) = (0, 0);
-    for client in clients {
-        let (kind, space) = (client.task.kind, Space::of(&client.task));
-        let (received, findings) = client.finish();
-        *ids.entry(kind).or_default() += received;
-        for (sqlstate, count) in findings.errors {
-            *errors.entry(sqlstate).or_default() += count;
-        }
-        failures.extend(findings.surprises.into_values());
-        if findings.out_of_order > 0 {
-            failures.push(format!("{kind:?}: a client's IDs did not ascend"));
-        }
-        out_of_order += findings.out_of_order;
-        ledgers.entry(space).or_default().absorb(findings.ledger);
+    pub fn save(&self, path: &Path) -> Result<(), Box<dyn Error>> {
+        Ok(fs::write(path, serde_json::to_vec_pretty(&self.0)?)?)
     }
-    for (space, ledger) in ledgers {
-        if let (count, Some(lowest)) = ledger.repeats() {
-            repeats += count;
-            failures.push(format!("{space:?}: {count} repeats, from {lowest} on"));
-        }
-    }
-    print_counts("IDs", &ids);
-    print_counts("faults", faults);
-    print_counts("failed calls", &errors);
-    println!("out of order: {out_of_order}\nrepeats: {repeats}");
-    failures
-}
 
-fn print_counts(title: &str, counts: &BTreeMap<impl Debug, u64>) {
-    println!("{title}: {}", counts.values().sum::<u64>());
-    for (name, count) in counts {
+    pub fn add(&mut self, title: &str, name: impl Debug, count: u64) {
         let name = format!("{name:?}").replace('"', "");
-        println!("  {name:<18}{count:>12}");
+        let counts = self.0.entry(title.to_owned()).or_default();
+        *counts.entry(name).or_default() += count;
     }
+
+    pub fn absorb(&mut self, other: &Self) {
+        for title in TITLES {
+            for (name, &count) in other.counts(title) {
+                self.add(title, name, count);
+            }
+        }
+    }
+
+    pub fn total(&self, title: &str) -> u64 {
+        self.counts(title).map(|(_, count)| count).sum()
+    }
+
+    pub fn ids(&self) -> u64 {
+        self.total(SNOWFLAKES) + self.total(NUMBERS)
+    }
+
+    fn counts(&self, title: &str) -> impl Iterator<Item = (&String, &u64)> {
+        self.0.get(title).into_iter().flatten()
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let share = 100.0 * self.total(SNOWFLAKES) as f64 / self.ids() as f64;
+        writeln!(out, "IDs: {}, {share:.1}% of them snowflakes", self.ids())?;
+        for title in TITLES {
+            writeln!(out, "{title}: {}", self.total(title))?;
+            for (name, count) in self.counts(title) {
+                writeln!(out, "  {name:<30}{count:>12}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn parts_add_up_in_a_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("totals");
+    for (title, count) in [(SNOWFLAKES, 1), (NUMBERS, 5), (SNOWFLAKES, 2)] {
+        let (mut part, mut totals) = (Report::default(), Report::load(&path).unwrap());
+        part.add(title, "a kind", count);
+        totals.absorb(&part);
+        totals.save(&path).unwrap();
+    }
+    let text = Report::load(&path).unwrap().to_string();
+    let start = "IDs: 8, 37.5% of them snowflakes\nsnowflakes: 3\n  a kind ";
+    assert!(text.starts_with(start), "{text}");
 }

@@ -2,15 +2,17 @@
 
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use support::{Builder, Server, Sql, Stop, eventually_some};
 
-use crate::client::{APPLICATION, Address, Kind, Task};
+use crate::client::{APPLICATION, Ending, Session};
+use crate::clock::Clock;
+use crate::task::{Address, Kind, Task};
 
 const STANDBY: &str = "standby";
-/// How far, in seconds, a clock stays from the real one for longer than a moment.
+/// How many seconds from the real clock a random step may end.
 const DRIFT: f64 = 2.0;
 
 pub struct Site {
@@ -18,14 +20,16 @@ pub struct Site {
     pub primary: Server,
     standby: Option<Server>,
     address: Address,
-    clock: f64,
+    pub clock: Clock,
 }
 
 impl Site {
     /// Site 0 has two databases that share a worker ID. A failover does not protect those from
     /// each other, so it has no standby.
     pub fn new(number: usize, member: Builder) -> Self {
-        let primary = member.worker_id(number + 1).fake_clock().start();
+        let clock = Clock::new();
+        let primary = clock.drive(member).worker_id(number + 1).start();
+        clock.assert_drives(&primary);
         primary.create_database("leased");
         primary.connect().run(
             "ALTER DATABASE leased SET distid.worker_id = auto;
@@ -36,7 +40,7 @@ impl Site {
             address: Arc::new(Mutex::new(primary.config("postgres", "postgres"))),
             primary,
             standby: None,
-            clock: 0.0,
+            clock,
         };
         if number == 0 {
             site.primary.create_database("sibling");
@@ -67,36 +71,53 @@ impl Site {
     }
 
     fn build_standby(&mut self) {
-        let standby = Server::builder().fake_clock();
+        let standby = self.clock.drive(Server::builder());
         self.standby = Some(standby.standby_of(&self.primary, STANDBY));
         self.primary.require_standby(STANDBY);
     }
 
-    pub fn step_clock_back(&mut self, random: &mut Rng) {
-        self.clock -= (self.clock + DRIFT) * random.f64();
-        self.primary.set_clock(self.clock);
+    pub fn step_clock_back(&self, random: &mut Rng) {
+        let room = (self.clock.offset() + DRIFT).max(0.0);
+        self.clock.step(-room * random.f64());
     }
 
-    pub fn step_clock_forward(&mut self, random: &mut Rng) {
-        self.clock += (DRIFT - self.clock) * random.f64();
-        self.primary.set_clock(self.clock);
+    pub fn step_clock_forward(&self, random: &mut Rng) {
+        self.clock
+            .step((DRIFT - self.clock.offset()) * random.f64());
     }
 
     /// Puts the clock half a minute back, and soon right again.
     pub fn throw_clock_back(&self, random: &mut Rng) {
-        self.primary.set_clock(self.clock - 30.0);
+        self.clock.step(-30.0);
         thread::sleep(Duration::from_millis(random.u64(100..500)));
-        self.primary.set_clock(self.clock);
+        self.clock.step(30.0);
     }
 
     /// Starts the stopped primary, half of the time with its clock set back.
-    pub fn start_again(&mut self, random: &mut Rng) {
+    pub fn start_again(&self, random: &mut Rng) {
         if random.bool() {
             self.step_clock_back(random);
         }
         self.primary.start();
     }
 
+    /// Kills the server when a reservation is most easily lost: just after the first draw of a run,
+    /// which always reserves, and before its transaction has flushed anything. The next run starts
+    /// at the same time by its clock, so it would make the same snowflakes.
+    pub fn kill_after_draw(&self, random: &mut Rng) {
+        let mut tasks = self.tasks();
+        tasks.retain(|task| !task.kind.needs_coordinator());
+        let mut session = Session::new(random.choice(tasks).expect("a task"));
+        self.primary.crash();
+        let began = Instant::now();
+        self.primary.start();
+        session.draw(random.u64(1..10_000), Ending::StayOpen);
+        self.primary.crash();
+        self.clock.step(-began.elapsed().as_secs_f64());
+        self.primary.start();
+    }
+
+    /// The server recovers by itself, half of the time with its clock set back.
     pub fn kill_backend(&self, random: &mut Rng) {
         let mut session = self.primary.connect();
         let sql =
@@ -106,6 +127,9 @@ impl Site {
             let pids: Vec<i32> = session.column(&sql);
             chance.checked_rem(pids.len()).map(|place| pids[place])
         });
+        if random.bool() {
+            self.step_clock_back(random);
+        }
         self.primary.crash_backend(pid);
     }
 

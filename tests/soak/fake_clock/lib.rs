@@ -1,0 +1,62 @@
+//! A library for `LD_PRELOAD` that adds an offset to the wall clock.
+//!
+//! To follow a step at once, libfaketime must read a file at each reading of the clock, which
+//! takes many times as long as making a snowflake. This reads a number in shared memory.
+
+mod offset;
+
+use std::ffi::{c_int, c_void};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{CLOCK_REALTIME, CLOCK_REALTIME_COARSE, clockid_t, time_t, timespec, timeval};
+
+type ClockGettime = extern "C" fn(clockid_t, &mut timespec) -> c_int;
+
+const SECOND: i64 = 1_000_000_000;
+
+// The postmaster sets both up at its first reading, and its children inherit them.
+static REAL: LazyLock<ClockGettime> = LazyLock::new(|| {
+    // SAFETY: the C library has this function, with this signature.
+    unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"clock_gettime".as_ptr())) }
+});
+static OFFSET: LazyLock<&AtomicI64> = LazyLock::new(|| {
+    let path = std::env::var_os(offset::VARIABLE).expect("the name of the clock's file");
+    offset::map(path.as_ref())
+});
+
+#[unsafe(no_mangle)]
+pub extern "C" fn clock_gettime(clock: clockid_t, time: &mut timespec) -> c_int {
+    let outcome = REAL(clock, time);
+    if matches!(clock, CLOCK_REALTIME | CLOCK_REALTIME_COARSE) {
+        let moved = time.tv_sec * SECOND + time.tv_nsec + OFFSET.load(Relaxed);
+        (time.tv_sec, time.tv_nsec) = (moved / SECOND, moved % SECOND);
+    }
+    outcome
+}
+
+fn now() -> timespec {
+    let mut time = timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    clock_gettime(CLOCK_REALTIME, &mut time);
+    time
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn gettimeofday(time: &mut timeval, _zone: *mut c_void) -> c_int {
+    let now = now();
+    (time.tv_sec, time.tv_usec) = (now.tv_sec, now.tv_nsec / 1000);
+    0
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn time(copy: Option<&mut time_t>) -> time_t {
+    let seconds = now().tv_sec;
+    if let Some(copy) = copy {
+        *copy = seconds;
+    }
+    seconds
+}
