@@ -40,15 +40,18 @@ impl Session {
         }
     }
 
-    /// Draws `count` IDs in one statement, and adds the outcome to the findings.
-    pub fn draw(&mut self, count: u64, ending: Ending) {
-        if findings().admit(self.task.kind, count)
-            && let Err(error) = self.try_draw(count, ending)
-        {
-            findings().note_error(&self.task, &error);
-            self.connection
-                .take_if(|connection| connection.batch_execute("ROLLBACK").is_err());
+    /// Draws `count` IDs in one statement, adds the outcome to the findings, and says if all went well.
+    pub fn draw(&mut self, count: u64, ending: Ending) -> bool {
+        if !findings().admit(self.task.kind, count) {
+            return false;
         }
+        let Err(error) = self.try_draw(count, ending) else {
+            return true;
+        };
+        findings().note_error(&self.task, &error);
+        self.connection
+            .take_if(|connection| connection.batch_execute("ROLLBACK").is_err());
+        false
     }
 
     fn try_draw(&mut self, count: u64, ending: Ending) -> Result<(), postgres::Error> {

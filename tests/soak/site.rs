@@ -56,7 +56,7 @@ impl Site {
             (Kind::LocalTag, "postgres"),
             (Kind::GlobalTag, "postgres"),
         ];
-        if self.standby.is_some() {
+        if self.number != 0 {
             tasks.push((Kind::FixedSnowflake, "postgres"));
         } else {
             tasks.extend(["postgres", "sibling"].map(|name| (Kind::SharedSnowflake, name)));
@@ -68,6 +68,13 @@ impl Site {
             address: self.address.clone(),
         };
         tasks.into_iter().map(task).collect()
+    }
+
+    /// A session for each task in which only this site's marks prevent a repeat.
+    fn own_sessions(&self) -> Vec<Session> {
+        let mut tasks = self.tasks();
+        tasks.retain(|task| !task.kind.needs_coordinator());
+        tasks.into_iter().map(Session::new).collect()
     }
 
     fn build_standby(&mut self) {
@@ -105,9 +112,7 @@ impl Site {
     /// which always reserves, and before its transaction has flushed anything. The next run starts
     /// at the same time by its clock, so it would make the same snowflakes.
     pub fn kill_after_draw(&self, random: &mut Rng) {
-        let mut tasks = self.tasks();
-        tasks.retain(|task| !task.kind.needs_coordinator());
-        let mut session = Session::new(random.choice(tasks).expect("a task"));
+        let mut session = random.choice(self.own_sessions()).expect("a session");
         self.primary.crash();
         let began = Instant::now();
         self.primary.start();
@@ -138,12 +143,23 @@ impl Site {
         let standby = self.standby.take().expect("this site has a standby");
         // It is synchronous from its first moment as a primary.
         standby.set("synchronous_standby_names", STANDBY);
-        // Meanwhile the primary writes marks that never arrive, and must not use them.
         standby.crash();
-        thread::sleep(Duration::from_millis(random.u64(0..1500)));
-        self.primary.stop(Stop::Immediate);
+        let (left, away) = (Instant::now(), Duration::from_millis(random.u64(0..1500)));
+        // Meanwhile the primary writes marks that never arrive, and must not use them. These
+        // sessions try to get that far. They roll back, since a commit would wait for the standby.
+        thread::scope(|scope| {
+            for mut session in self.own_sessions() {
+                scope.spawn(move || {
+                    while left.elapsed() < away && session.draw(10_000, Ending::RollBack) {}
+                });
+            }
+            thread::sleep(away);
+            self.primary.stop(Stop::Immediate);
+        });
         self.primary = standby;
+        // The successor lives through the time of those draws again.
         self.step_clock_back(random);
+        self.clock.step(-left.elapsed().as_secs_f64());
         self.primary.start();
         self.primary.promote();
         *self.address.lock().expect("the address") = self.primary.config("postgres", "postgres");
