@@ -16,11 +16,11 @@ use crate::pg::{clock, process};
 
 /// The server-wide value of a setting. `index` is its place in [`super::shared::Shared::published`].
 pub fn server_value(setting: &TextSetting, index: usize) -> Result<String> {
-    let own = setting.reloaded();
-    // A value that was read for a pending reload is as new as the present.
-    let loaded_at = match process::reload_is_pending() && setting.in_files().is_some() {
-        true => clock::to_timestamp(clock::now()),
-        false => process::reload_time(),
+    let pending = process::reload_is_pending().then(|| setting.in_files());
+    let (own, loaded_at) = match pending.flatten() {
+        // A value that was read for a pending reload is as new as the present.
+        Some(value) => (value, clock::to_timestamp(clock::now())),
+        None => (setting.reloaded(), process::reload_time()),
     };
     let (all, hash) = (&SHARED.get().published, |text: &str| {
         FxBuildHasher.hash_one(text)

@@ -194,7 +194,7 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
         let now = host.now();
         let tick = layout.tick_at(now).max(floor).max(last);
         self.rules
-            .judge(tick, now, self.grace(tick, floor, Some(file)))?;
+            .judge(tick, now, self.grace(tick, floor, || Some(file)))?;
         match span {
             Some(span) if tick < span.until => Ok(()),
             _ => host.link().read(|state| state.check_leasing(host.steady())),

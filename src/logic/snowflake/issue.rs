@@ -113,7 +113,7 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
             let now = host.now();
             let next = held.map_or(last + 1, |(position, _)| position);
             let tick = wanted.max(floor).max(next >> bits);
-            let grace = self.grace(tick, reservation.floor, host.read(|state| state.file));
+            let grace = self.grace(tick, reservation.floor, || host.read(|state| state.file));
             patience = patience.max(grace);
             let needed = rules.judge(tick, now, grace)?;
             if needed > 0 {
@@ -185,11 +185,18 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
     }
 
     /// How far past `max_lead` a healthy clock can leave `tick`: that much is never an error.
-    pub(super) fn grace(&self, tick: Tick, floor: Tick, file: Option<FileState>) -> Micros {
-        match file {
-            Some(file) if file.floor_is_synced && tick == file.floor => SYNCED_REACH,
-            _ if tick == floor => self.rules.reserve_span(),
-            _ => self.rules.layout.tick_length(),
+    pub(super) fn grace(
+        &self,
+        tick: Tick,
+        floor: Tick,
+        file: impl FnOnce() -> Option<FileState>,
+    ) -> Micros {
+        if tick != floor {
+            self.rules.layout.tick_length()
+        } else if file().is_some_and(|file| file.floor_is_synced && file.floor == floor) {
+            SYNCED_REACH
+        } else {
+            self.rules.reserve_span()
         }
     }
 }
