@@ -1,102 +1,161 @@
-//! One short run of pgbench: its rate, its latencies and the server's CPU time.
+//! Scripts compared under pgbench: their rates, their latencies and their backends' CPU time.
+//!
+//! A shared machine changes speed from one second to the next, by more than the scripts differ.
+//! So each script has a pgbench that stays connected, and these run in turns of [`TURN`].
 
-use std::process::Stdio;
+use std::ops::Range;
+use std::process::{Child, Stdio};
 use std::time::{Duration, SystemTime};
 use std::{fs, io, thread};
 
-use support::{Run, Server, Sql, scratch_dir};
+use support::{Run, Server, Signal, Sql, TempDir, scratch_dir, signal};
 
-use crate::measure::median;
+use crate::measure::interleave;
 
-/// How often the server's CPU time is read.
-const INTERVAL: Duration = Duration::from_millis(100);
+const TURN: Duration = Duration::from_millis(100);
 
-/// Only the span in which all clients are connected, and past their first transactions, counts.
-pub struct Round {
-    pub per_second: f64,
-    /// Microseconds of the server's CPU time for each transaction.
-    pub cpu: f64,
-    /// In microseconds.
+#[derive(Default)]
+pub struct Outcome {
+    transactions: f64,
+    seconds: f64,
+    cpu_seconds: f64,
+    /// In microseconds, of the transactions that began and ended within one turn.
     pub latencies: Vec<f64>,
 }
 
-/// The time of day, and the CPU time that the server's processes have used. Both are in seconds.
-#[derive(Clone, Copy)]
-struct Sample {
-    at: f64,
-    cpu: f64,
+/// In seconds, by the clock that pgbench logs.
+fn now() -> f64 {
+    let since = SystemTime::UNIX_EPOCH.elapsed();
+    since.expect("the clock is past 1970").as_secs_f64()
 }
 
-impl Sample {
-    /// `None` once one of the processes has ended.
-    fn take(pids: &[i32]) -> Option<Self> {
-        let nanoseconds = pids.iter().map(|pid| {
-            let counters = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
-            counters.split(' ').next()?.parse::<f64>().ok()
-        });
-        Some(Self {
-            cpu: nanoseconds.sum::<Option<f64>>()? / 1e9,
-            at: SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs_f64(),
-        })
-    }
+/// A pgbench that is stopped between its turns.
+struct Pgbench {
+    process: Child,
+    backends: Vec<i32>,
+    logs: TempDir,
 }
 
-impl Round {
-    /// Runs `script` for two seconds. `protocol` is pgbench's: `simple` or `prepared`.
-    pub fn run(server: &Server, script: &str, clients: usize, protocol: &str) -> Self {
+impl Pgbench {
+    fn connect(server: &Server, name: &str, script: &str, clients: usize) -> Self {
         let (logs, mut session) = (scratch_dir(), server.connect());
-        let connected = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'";
-        session.wait_until(&format!("SELECT ({connected}) = 0"));
-        let mut pgbench = server
+        let process = server
             .tool("pgbench")
             .current_dir(&logs)
-            .args(["--no-vacuum", "--time=2", "--log", "--file=-"])
-            .args([format!("--client={clients}"), format!("-M{protocol}")])
+            .env("PGAPPNAME", name)
+            .args(["--no-vacuum", "--time=3600", "--log", "--file=-"])
+            .args(["--protocol=prepared", &format!("--client={clients}")])
             .input(script)
             .stdout(Stdio::null())
             .spawn()
             .expect("run pgbench");
-        session.wait_until(&format!("SELECT ({connected} AND query <> '') = {clients}"));
-        let pids: Vec<i32> = session.column("SELECT pid FROM pg_stat_activity");
-        let next = || {
-            thread::sleep(INTERVAL);
-            Sample::take(&pids)
+        let busy =
+            format!("FROM pg_stat_activity WHERE application_name = '{name}' AND query <> ''");
+        session.wait_until(&format!("SELECT count(*) = {clients} {busy}"));
+        let pgbench = Self {
+            process,
+            backends: session.column(&format!("SELECT pid {busy}")),
+            logs,
         };
-        let samples: Vec<_> = std::iter::from_fn(next).collect();
-        assert!(pgbench.wait().expect("wait for pgbench").success());
+        // Each connection's first transactions load the library and fill its caches.
+        (0..3).for_each(|_| drop(pgbench.take_turn()));
+        pgbench
+    }
 
-        let files = fs::read_dir(&logs).expect("list pgbench's logs");
+    fn signal(&self, which: Signal) {
+        signal(self.process.id().cast_signed(), which);
+    }
+
+    fn take_turn(&self) -> Range<f64> {
+        let began = now();
+        self.signal(Signal::SIGCONT);
+        thread::sleep(TURN);
+        self.signal(Signal::SIGSTOP);
+        began..now()
+    }
+
+    fn cpu_seconds(&self) -> f64 {
+        let nanoseconds = self.backends.iter().map(|pid| {
+            let counters = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
+            counters.split(' ').next()?.parse::<f64>().ok()
+        });
+        let total: Option<f64> = nanoseconds.sum();
+        total.expect("read the backends' CPU time") / 1e9
+    }
+
+    /// Ends the run as its own alarm would, and returns its log.
+    fn finish(&mut self) -> String {
+        self.signal(Signal::SIGALRM);
+        self.signal(Signal::SIGCONT);
+        assert!(self.process.wait().expect("wait for pgbench").success());
+        let files = fs::read_dir(&self.logs).expect("list pgbench's logs");
         let log: io::Result<String> = files.map(|file| fs::read_to_string(file?.path())).collect();
-        let [_, first, .., last, _] = samples[..] else {
-            panic!("the machine is too busy: connecting took nearly all of pgbench's time");
+        log.expect("read pgbench's log")
+    }
+}
+
+impl Drop for Pgbench {
+    /// A stopped process would outlive a run that failed.
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+/// Gives each script about `turns` turns, as prepared statements from its own `clients` connections.
+pub fn compare(server: &Server, scripts: &[String], clients: usize, turns: usize) -> Vec<Outcome> {
+    let count = scripts.len();
+    let mut outcomes: Vec<_> = scripts.iter().map(|_| Outcome::default()).collect();
+    // One set of connections can be faster than another, so each script gets several, in each order.
+    for set in 0..count {
+        let places = (set..set + count).map(|place| place % count);
+        let connect = |place: usize| {
+            let name = format!("{clients} clients, set {set}, script {place}");
+            Pgbench::connect(server, &name, &scripts[place], clients)
         };
-        Self::from_log(&log.expect("read pgbench's log"), first, last)
+        let mut all: Vec<_> = places.clone().map(connect).collect();
+        let before: Vec<_> = all.iter().map(Pgbench::cpu_seconds).collect();
+        let turns = interleave(
+            &all,
+            turns.div_ceil(count),
+            Duration::ZERO,
+            Pgbench::take_turn,
+        );
+        for (at, place) in places.enumerate() {
+            outcomes[place].cpu_seconds += all[at].cpu_seconds() - before[at];
+            outcomes[place].add(&all[at].finish(), &turns[at]);
+        }
+    }
+    outcomes
+}
+
+impl Outcome {
+    pub fn per_second(&self) -> f64 {
+        self.transactions / self.seconds
+    }
+
+    /// Microseconds of the backends' CPU time for each transaction.
+    pub fn cpu(&self) -> f64 {
+        1e6 * self.cpu_seconds / self.transactions
     }
 
     /// A line of the log has: client, transaction, latency, script, and the second and the
     /// microsecond at which it ended.
-    fn from_log(log: &str, first: Sample, last: Sample) -> Self {
-        let latency = |line: &str| {
+    fn add(&mut self, log: &str, turns: &[Range<f64>]) {
+        for line in log.lines() {
             let fields: Result<Vec<f64>, _> = line.split(' ').map(str::parse).collect();
             let Ok(&[_, _, latency, _, second, micros]) = fields.as_deref() else {
                 panic!("cannot read this line of pgbench's log: {line}");
             };
             let end = second + micros / 1e6;
-            (first.at..last.at).contains(&end).then_some(latency)
-        };
-        let latencies: Vec<_> = log.lines().filter_map(latency).collect();
-        Self {
-            per_second: latencies.len() as f64 / (last.at - first.at),
-            cpu: 1e6 * (last.cpu - first.cpu) / latencies.len() as f64,
-            latencies,
+            let turn = turns.get(turns.partition_point(|turn| turn.end <= end));
+            if let Some(turn) = turn.filter(|turn| turn.contains(&end)) {
+                self.transactions += 1.0;
+                let is_whole = turn.contains(&(end - latency / 1e6));
+                self.latencies.extend(is_whole.then_some(latency));
+            }
         }
+        self.seconds += turns.iter().map(|turn| turn.end - turn.start).sum::<f64>();
     }
-}
-
-/// The median of each round's ratio to the baseline in that round.
-pub fn ratio(rounds: &[Round], baseline: &[Round], figure: fn(&Round) -> f64) -> f64 {
-    let pairs = rounds.iter().zip(baseline);
-    median(pairs.map(|(round, baseline)| figure(round) / figure(baseline)))
 }
 
 #[cfg(test)]
@@ -104,11 +163,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_transactions_between_the_samples_count() {
-        let log = "0 1 900 0 100 0\n0 2 20 0 100 600000\n0 3 30 0 100 700000\n0 4 9 0 102 0\n";
-        let [first, last] = [(100.5, 1.0), (101.0, 1.25)].map(|(at, cpu)| Sample { at, cpu });
-        let round = Round::from_log(log, first, last);
-        assert_eq!(round.latencies, [20.0, 30.0]);
-        assert_eq!((round.per_second, round.cpu), (4.0, 125_000.0));
+    fn only_the_turns_count_and_a_pause_is_no_latency() {
+        let log = "0 1 900 0 100 0\n0 2 20 0 100 600000\n0 3 30 0 100 700000\n\
+                   0 4 1400000 0 102 100000\n0 5 40 0 102 200000\n0 6 9 0 103 0\n";
+        let mut outcome = Outcome::default();
+        outcome.add(log, &[100.5..101.0, 102.0..102.5]);
+        assert_eq!(outcome.latencies, [20.0, 30.0, 40.0]);
+        assert_eq!(outcome.per_second(), 4.0);
     }
 }

@@ -1,18 +1,16 @@
 //! A counter beside the upsert that one would write by hand, one number a transaction.
 
-use std::time::Duration;
-
 use support::Sql;
 
 use crate::figures::{code, count, number};
-use crate::measure::{ROUNDS, interleave, median};
-use crate::pgbench::{Round, ratio};
+use crate::pgbench::{self, Outcome};
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
 section!("counters", "Counters", run);
 
 const CLIENTS: usize = 8;
+const TURNS: usize = 45;
 
 /// The baseline first.
 const DRAWS: [(&str, &str); 3] = [
@@ -35,35 +33,33 @@ fn lines(setup: Setup, scopes: usize) -> Vec<[String; 5]> {
          INSERT INTO by_hand SELECT scope, period, last FROM numbers"
     ));
     session.run("VACUUM ANALYZE");
-    let rounds = interleave(&DRAWS, setup.count(ROUNDS), Duration::ZERO, |(_, draw)| {
-        let script = format!("\\set scope random(1, {scopes})\n{draw}");
-        Round::run(&server, &script, CLIENTS, "prepared")
-    });
-    let line = |((name, _), own): (&(&str, &str), &Vec<Round>)| {
+    let scripts = DRAWS.map(|(_, draw)| format!("\\set scope random(1, {scopes})\n{draw}"));
+    let outcomes = pgbench::compare(&server, &scripts, CLIENTS, setup.count(TURNS));
+    let line = |((name, _), own): (&(&str, &str), &Outcome)| {
         [
             count(scopes),
             code(name),
-            number(median(own.iter().map(|round| round.per_second)), 0),
-            number(ratio(own, &rounds[0], |round| round.per_second), 2),
-            number(median(own.iter().map(|round| round.cpu)), 0),
+            number(own.per_second(), 0),
+            number(own.per_second() / outcomes[0].per_second(), 2),
+            number(own.cpu(), 0),
         ]
     };
-    DRAWS.iter().zip(&rounds).map(line).collect()
+    DRAWS.iter().zip(&outcomes).map(line).collect()
 }
 
 fn run(setup: Setup) -> Report {
     let sizes = [100, setup.count(1_000_000)];
     Report::new(
         &format!(
-            "{CLIENTS} clients, median of {} rounds.",
-            setup.count(ROUNDS)
+            "{CLIENTS} clients, {} turns for each draw.",
+            setup.count(TURNS)
         ),
         [
             "Scopes",
             "Draw",
             "Numbers a second",
             "Ratio to the upsert",
-            "Server CPU, µs a number",
+            "CPU time each, µs",
         ],
         sizes.into_iter().flat_map(|scopes| lines(setup, scopes)),
     )

@@ -6,7 +6,7 @@ use support::{Edition, Server, Sql};
 
 use crate::figures::{code, count, number};
 use crate::measure::{interleave, median, nanoseconds_a_row};
-use crate::pgbench::{Round, ratio};
+use crate::pgbench;
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
@@ -105,7 +105,7 @@ fn calls(setup: Setup) -> Report {
 
 fn inserts(setup: Setup) -> Report {
     let keys = ["bigserial", "snowflake_next()", "segment_next('order')"];
-    let (server, rounds) = (start(setup), setup.count(5));
+    let (server, turns) = (start(setup), setup.count(36));
     for (table, key) in keys.iter().enumerate() {
         let column = if table == 0 { "" } else { "bigint DEFAULT" };
         let create = format!("CREATE TABLE t{table} (id {column} {key} PRIMARY KEY, n int)");
@@ -113,22 +113,20 @@ fn inserts(setup: Setup) -> Report {
     }
     let mut lines = Vec::new();
     for clients in [1, 16] {
-        let runs = interleave(&[0, 1, 2], rounds, Duration::ZERO, |table| {
-            let insert = format!("INSERT INTO t{table} (n) VALUES (1)");
-            Round::run(&server, &insert, clients, "prepared")
-        });
-        lines.extend(keys.iter().zip(&runs).map(|(key, rounds)| {
+        let inserts = [0, 1, 2].map(|table| format!("INSERT INTO t{table} (n) VALUES (1)"));
+        let outcomes = pgbench::compare(&server, &inserts, clients, turns);
+        lines.extend(keys.iter().zip(&outcomes).map(|(key, own)| {
             [
                 count(clients),
                 code(key),
-                number(median(rounds.iter().map(|round| round.per_second)), 0),
-                number(ratio(rounds, &runs[0], |round| round.per_second), 2),
-                number(median(rounds.iter().map(|round| round.cpu)), 1),
+                number(own.per_second(), 0),
+                number(own.per_second() / outcomes[0].per_second(), 2),
+                number(own.cpu(), 1),
             ]
         }));
     }
     Report::new(
-        &format!("Median of {rounds} rounds."),
+        &format!("{turns} turns for each key."),
         [
             "Clients",
             "Key",

@@ -1,11 +1,11 @@
 //! One ID a transaction, from pgbench.
 
-use std::time::Duration;
+use support::Server;
 
 use crate::figures::{code, count, number};
 use crate::keys::{self, CONTROL, FAMILIES, Key};
-use crate::measure::{interleave, median, percentile};
-use crate::pgbench::{Round, ratio};
+use crate::measure::percentile;
+use crate::pgbench;
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
@@ -21,27 +21,25 @@ section!("pgbench-select", "A bare SELECT, 64 clients", |setup| {
 
 fn run(setup: Setup, clients: usize, statement: fn(&Key) -> String) -> Report {
     let keys = [&FAMILIES[..], &[CONTROL]].concat();
-    let rounds = setup.count(2 * keys.len());
-    let server = setup.server();
+    let turns = setup.count(if clients == 1 { 50 } else { 200 });
+    let server = setup.start(Server::builder().set("max_connections", "400"));
     let mut session = keys::prepare(&server);
     keys.iter().for_each(|key| key.create_table(&mut session));
 
-    let runs = interleave(&keys, rounds, Duration::ZERO, |key| {
-        Round::run(&server, &statement(key), clients, "prepared")
-    });
-    let lines = keys.iter().zip(&runs).map(|(key, rounds)| {
-        let latencies = rounds.iter().flat_map(|round| &round.latencies).copied();
+    let scripts: Vec<_> = keys.iter().map(statement).collect();
+    let outcomes = pgbench::compare(&server, &scripts, clients, turns);
+    let lines = keys.iter().zip(&outcomes).map(|(key, own)| {
         [
             code(key.call),
-            number(median(rounds.iter().map(|round| round.per_second)), 0),
-            number(ratio(rounds, &runs[0], |round| round.per_second), 3),
-            number(median(rounds.iter().map(|round| round.cpu)), 1),
-            number(ratio(rounds, &runs[0], |round| round.cpu), 3),
-            number(percentile(latencies, 0.99) / 1e3, 2),
+            number(own.per_second(), 0),
+            number(own.per_second() / outcomes[0].per_second(), 3),
+            number(own.cpu(), 1),
+            number(own.cpu() / outcomes[0].cpu(), 3),
+            number(percentile(own.latencies.iter().copied(), 0.99) / 1e3, 2),
         ]
     });
     Report::new(
-        &format!("Median of {} rounds.", count(rounds)),
+        &format!("{} turns for each key.", count(turns)),
         [
             "Key",
             "Transactions a second",

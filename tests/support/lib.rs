@@ -30,3 +30,4 @@ pub use sql::{Notices, PRIVATE_KB, Sql, assert_contains, assert_our_error};
 
 pub use nix::sys::signal::Signal;
 pub use postgres::{self, Client, error::DbError};
+pub use tempfile::TempDir;

@@ -212,12 +212,4 @@ impl Server {
             .input(script)
             .succeeds()
     }
-
-    /// Waits until the backend `pid` sleeps on a wait event of this type, such as `Extension`.
-    pub fn wait_until_waiting(&self, pid: i32, wait_event_type: &str) {
-        self.connect().wait_until(&format!(
-            "SELECT EXISTS (SELECT FROM pg_stat_activity
-                            WHERE pid = {pid} AND wait_event_type = '{wait_event_type}')"
-        ));
-    }
 }
