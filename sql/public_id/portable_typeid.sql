@@ -1,4 +1,4 @@
--- TypeIDs and ULIDs: the portable twins of src/logic/public_id.
+-- TypeIDs and ULIDs: the same rules as src/logic/public_id.
 
 -- 128 bits, after two zero bits, as 26 characters of 5 bits each.
 CREATE OR REPLACE FUNCTION distid_state.to_base32(block bytea) RETURNS text

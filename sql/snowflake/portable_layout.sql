@@ -1,4 +1,4 @@
--- Layouts in the portable edition: the twin of src/logic/layout.
+-- Layouts in the portable edition: the same rules as src/logic/layout.
 --
 -- A function whose body is a RETURN clause is parsed when it is made, so it is safe under any
 -- search_path, and PostgreSQL inlines it into its callers.

@@ -1,4 +1,4 @@
--- Layouts as text: the twin of src/logic/layout/spelling.rs.
+-- Layouts as text: the same rules as src/logic/layout/spelling.rs.
 
 CREATE OR REPLACE FUNCTION distid_state.preset_names() RETURNS text []
 IMMUTABLE PARALLEL SAFE

@@ -1,4 +1,4 @@
--- The epoch of a layout: the twin of src/logic/layout/epoch.rs. PostgreSQL's own reading of dates
+-- The epoch of a layout: the same rules as src/logic/layout/epoch.rs. PostgreSQL's own reading of dates
 -- follows the session's settings, and takes words such as "now", so the fields are picked out here.
 
 CREATE OR REPLACE FUNCTION distid_state.date_of(year int, month int, day int) RETURNS date
