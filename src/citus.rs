@@ -5,7 +5,7 @@ use std::ptr;
 
 use distid_logic::error::{Code, Error, Result};
 use distid_logic::layout::Layout;
-use distid_logic::workers;
+use distid_logic::workers::{self, WorkerSet};
 use pgrx::pg_sys::{self, Oid};
 
 use crate::pg::lock::ACCESS_SHARE;
@@ -43,13 +43,24 @@ fn first_column(catalog: &CStr, dirty: bool) -> Option<Vec<i32>> {
     }
 }
 
+pub fn is_installed() -> bool {
+    first_column(LOCAL_GROUP, false).is_some()
+}
+
 /// Whether this database is a worker of a Citus cluster.
 pub fn is_worker() -> bool {
     first_column(LOCAL_GROUP, false).is_some_and(|groups| groups.iter().any(|&group| group > 0))
 }
 
 /// The worker ID that `distid.worker_id = citus` stands for: this node's group ID.
-pub fn worker_id(layout: &Layout) -> Result<u32> {
+pub fn worker_id(shards: &WorkerSet, layout: &Layout) -> Result<u32> {
+    if !shards.runs().is_empty() {
+        return Err(Code::BadArgument.error(
+            "worker ID \"citus\" cannot be used with distid.shard_ids",
+            format!("That is \"{shards}\", which other nodes may have too, or as their group IDs."),
+            "Empty distid.shard_ids, or give each node a fixed worker ID and shard IDs of its own.",
+        ));
+    }
     let group = group()?;
     workers::checked(group.into(), layout).map_err(|mut error| {
         error.detail += " The worker ID is this node's Citus group ID.";
@@ -67,7 +78,8 @@ fn group() -> Result<i32> {
         first_column(LOCAL_GROUP, true).ok_or_else(|| {
             no_group(
                 "Citus is not installed in this database.",
-                "Run CREATE EXTENSION citus, or give this database another distid.worker_id.",
+                "If it is to be part of a cluster, run CREATE EXTENSION citus. Otherwise give it a number \
+                 above all group IDs, with ALTER DATABASE ... SET distid.worker_id.",
             )
         })
     };

@@ -1,12 +1,13 @@
--- What stops a change of a key in a table that Citus manages. `job` is 'migrate', 'widen' or 'revert'.
+-- What Citus stops: changes to the keys of its tables, and counters.
 
+-- `job` is 'migrate', 'widen' or 'revert'.
 CREATE OR REPLACE FUNCTION distid_state.citus_blockers(tbl regclass, col name, job text) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM distid_state.citus_tables()) THEN
         RETURN;
-    ELSIF (SELECT groupid FROM pg_dist_local_group) <> 0 AND tbl IN (SELECT rel FROM distid_state.citus_tables()) THEN
+    ELSIF distid_state.citus_is_worker() AND tbl IN (SELECT rel FROM distid_state.citus_tables()) THEN
         RETURN QUERY SELECT '0A000', format('Table %s is a Citus table, and this node is a worker.', tbl),
             'Connect to the Citus coordinator.';
         RETURN;
@@ -18,7 +19,9 @@ BEGIN
                          'table whose key is as you want it.'
                     ELSE 'Run SELECT undistribute_table(%L, cascade_via_foreign_keys => true) first, which moves '
                          'all rows to the Citus coordinator, and distribute the tables again afterwards.' END, rel),
-        CASE WHEN job <> 'revert' AND att IS DISTINCT FROM distributed_by
+        CASE WHEN job = 'revert'
+             THEN ' Then, before any insert, setval the sequence on each worker to the highest key in its range there.'
+             WHEN att IS DISTINCT FROM distributed_by
                   AND NOT EXISTS (SELECT FROM distid_state.migration_sequences(rel, att))
              THEN format(' Or run ALTER TABLE %s ALTER COLUMN %I TYPE bigint first.', rel, att) END)
     FROM distid_state.migration_columns(tbl, col) JOIN distid_state.citus_tables() USING (rel)
@@ -37,3 +40,22 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION distid_state.citus_blockers IS 'Internal: why Citus stops a migration, a widening or a revert';
+
+CREATE OR REPLACE FUNCTION distid_state.citus_check_counter(counter regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF distid_state.citus_is_worker() THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot draw from counter %s on a Citus worker', counter),
+            DETAIL = 'A counter of that name on another node would give the same numbers.',
+            HINT = 'Draw on the Citus coordinator, as in INSERT ... VALUES.';
+    ELSIF counter IN (SELECT rel FROM distid_state.citus_tables()) THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('counter %s is a Citus table', counter),
+            DETAIL = 'Citus cannot run the statement that draws from it.',
+            HINT = format('Run SELECT undistribute_table(%L), and draw on the Citus coordinator.', counter);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.citus_check_counter IS
+    'Internal: raises an error unless a counter is a plain table of the Citus coordinator';

@@ -12,6 +12,17 @@ $$;
 COMMENT ON FUNCTION distid_state.citus_has_workers IS
     'Internal: whether this database is part of a Citus cluster of several nodes';
 
+CREATE OR REPLACE FUNCTION distid_state.citus_is_worker() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF to_regclass('pg_catalog.pg_dist_local_group') IS NULL THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_dist_local_group WHERE groupid > 0);
+END
+$$;
+COMMENT ON FUNCTION distid_state.citus_is_worker IS 'Internal: whether this database is a worker of a Citus cluster';
+
 CREATE OR REPLACE FUNCTION distid_state.citus_tables() RETURNS TABLE (rel regclass, distributed_by name)
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -39,16 +50,19 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            format('ALTER %s has set it to "%s". Citus sends that command to every node, and nodes that share '
                   'a worker ID make the same snowflakes.', target, value),
            CASE name WHEN 'distid.worker_id' THEN format('Run ALTER %s SET distid.worker_id = citus.', target)
-                ELSE format('Run ALTER %s RESET %s, and give each node its own with ALTER SYSTEM.', target, name) END
+                ELSE format('Run ALTER %s RESET %s.', target, name) END
     FROM stored
     WHERE name IN ('distid.worker_id', 'distid.shard_ids') AND value ~ '^[^[:alpha:]]*[0-9]'
       AND distid_state.citus_has_workers()
     UNION ALL
     SELECT 'warning', format('%s.%I', rel, att),
-           format('It draws from tag %L, which is not global. On another Citus node that tag is missing, or may '
-                  'give the same numbers.', argument),
+           format('It draws from tag %L, which is not global, and so fails on Citus''s workers.', argument),
            'Make it a global tag, and call segment_distribute() on the Citus coordinator.'
     FROM distid_state.fed_columns() JOIN distid_state.citus_tables() USING (rel) JOIN pg_class ON oid = seq
     WHERE kind = 'tag' AND relnamespace = 'distid_tags'::regnamespace AND distid_state.citus_has_workers()
+    UNION ALL
+    SELECT 'error', format('tag %L', relname), 'The tag is not global, so a Citus worker may not draw from it.',
+           'Drop it here. On the Citus coordinator, make it a global tag and call segment_distribute().'
+    FROM pg_class WHERE relnamespace = 'distid_tags'::regnamespace AND distid_state.citus_is_worker()
 $$;
-COMMENT ON FUNCTION distid_state.citus_findings IS 'Internal: what lets two Citus nodes make the same ID';
+COMMENT ON FUNCTION distid_state.citus_findings IS 'Internal: the settings and tags that do not suit a Citus cluster';

@@ -62,7 +62,7 @@ BEGIN
             MESSAGE = 'segment_distribute() needs Citus',
             DETAIL = 'Citus is not installed in this database.',
             HINT = 'Without Citus, create each global tag on each server.';
-    ELSIF (SELECT groupid FROM pg_dist_local_group) <> 0 THEN
+    ELSIF distid_state.citus_is_worker() THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'segment_distribute() must run on the Citus coordinator',
             DETAIL = 'This node is a worker, whose tags are copies.',
@@ -73,6 +73,9 @@ BEGIN
             DETAIL = 'It changes the tags of the workers.',
             HINT = 'Call it on the primary, in a transaction that may write.';
     END IF;
+    -- An older list of tags would drop new ones, and open closed ones.
+    PERFORM distid_state.migration_check_isolation('segment_distribute');
+    PERFORM pg_advisory_xact_lock(hashtext('distid segment_distribute'), 0);
     SELECT string_agg(format('%s:%s says: %s', nodename, nodeport, result), E'\n' ORDER BY nodename, nodeport)
     INTO failures
     FROM run_command_on_workers(format('SELECT distid_state.match_global_tags(%L)', distid_state.global_tags()))

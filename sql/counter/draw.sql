@@ -67,6 +67,9 @@ STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     settings jsonb := distid_state.counter_settings(counter);
 BEGIN
+    IF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
+        PERFORM distid_state.citus_check_counter(counter);
+    END IF;
     RETURN format(
         $sql$INSERT INTO %s AS counter (scope, period, last, settings)
         VALUES (

@@ -115,6 +115,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT rel, att, atttypid::regtype, kind, seq, is_bare, room, narrowest
     FROM fed JOIN limits USING (rel, att) JOIN pg_attribute ON (attrelid, attname) = (rel, att)
     WHERE atttypid IN (SELECT type FROM rooms)
+      -- Citus uses up a worker's copy of a narrow sequence on purpose. The Citus coordinator has the real one.
+      AND NOT (distid_state.citus_is_worker() AND rel IN (SELECT rel FROM distid_state.citus_tables())
+               AND EXISTS (SELECT FROM pg_sequence WHERE seqrelid = seq AND seqtypid <> 'int8'::regtype))
 $$;
 COMMENT ON FUNCTION distid_state.fed_keys IS
     'Internal: the integer columns that a generator feeds, with the narrowest column that holds their values';

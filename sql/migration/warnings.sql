@@ -55,7 +55,8 @@ BEGIN
     RETURN QUERY SELECT
         format('The old keys of %s go up to %s, which decodes to %s. Any that came from a sequence do not '
                'hold their rows'' time.', tbl, highest, @extschema@.snowflake_time(highest)::date),
-        'Check that before you choose or delete rows by snowflake_time or snowflake_at.'
+        format('If any did, then where rows are chosen or deleted by age, add AND %I > %s, or use a timestamp column.',
+               col, highest)
     WHERE highest < next_id AND highest >= first_day;
 END
 $$;
@@ -95,6 +96,10 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     JOIN pg_publication_tables ON format('%I.%I', schemaname, tablename) = ANY (
         ARRAY(SELECT distid_state.migration_family(rel)::text))
     WHERE is_root AND is_narrow
+    UNION
+    SELECT 'Citus''s workers make snowflakes too, and this plan cannot see their settings.',
+           'First call distid_check() on each node, with run_command_on_all_nodes().'
+    FROM reached JOIN distid_state.citus_tables() USING (rel) WHERE is_key AND NOT is_done
     UNION
     SELECT 'distid.worker_id is set for this session or role, and others may have none.',
            'Set it for the server or the database.'

@@ -56,9 +56,10 @@ impl Resolved {
         let (catalog_version, at) = (catalog_version(), clock::steady());
         let [worker, shards] = role_settings::of_this_session([WORKER_ID.name, SHARD_IDS.name]);
         let (worker, shards) = (value(&WORKER_ID, 0, worker)?, value(&SHARD_IDS, 1, shards)?);
+        let shard_ids = WorkerSet::shards(&shards.0, layout)?;
         let worker = match settings::names_citus(&worker.0) {
             true => (
-                Some(Worker::Fixed(citus::worker_id(layout)?)),
+                Some(Worker::Fixed(citus::worker_id(&shard_ids, layout)?)),
                 Origin::Citus,
             ),
             false => (settings::parse_worker(&worker.0, layout)?, worker.1),
@@ -67,7 +68,7 @@ impl Resolved {
             |kind| WorkerSet::pool(&AUTO_POOL.reloaded(), layout).map(|pool| (kind, pool));
         let identity = Identity {
             worker: worker.0,
-            shards: WorkerSet::shards(&shards.0, layout)?,
+            shards: shard_ids,
             coordinator: link::kind().map(with_pool).transpose()?,
         };
         Ok(Self {
@@ -86,7 +87,15 @@ impl Resolved {
     /// The worker of `snowflake_next`, with or without its argument.
     pub fn worker(&self, shard: Option<i64>, layout: &Layout) -> Result<Worker> {
         match shard {
-            None => self.identity.own(),
+            None => self.identity.own().map_err(|mut error| {
+                // The usual hint names a number, which is some node's group ID.
+                if self.identity.worker.is_none() && citus::is_installed() {
+                    error.hint =
+                        "Set distid.worker_id = citus in each node's configuration, and reload."
+                            .into();
+                }
+                error
+            }),
             Some(id) => self.identity.shard(id, leased_worker(), layout),
         }
     }

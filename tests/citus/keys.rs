@@ -30,6 +30,8 @@ fn the_plans_name_what_citus_stops_and_their_remedy_works() {
     ] {
         session.run(definition);
     }
+    let check = "SELECT * FROM distid_check()";
+    assert_eq!(owner(&cluster.workers[0]).text(check), "");
     session.run("ALTER TABLE child ADD FOREIGN KEY (parent) REFERENCES parent");
 
     for (table, reason, is_narrow) in [
@@ -90,6 +92,8 @@ fn a_bigint_beside_the_distribution_column_migrates_in_place() {
         on_worker.run(&insert);
         let migrate = format!("SELECT snowflake_migrate('{table}', 'id')");
         assert_contains(on_worker.error(&migrate, "0A000"), &["Citus coordinator"]);
+        let plan = format!("SELECT note FROM snowflake_migration_plan('{table}', 'id')");
+        assert_contains(session.text(&plan), &["run_command_on_all_nodes"]);
         caller.run(&migrate);
         assert_eq!(session.one::<i32>(&insert), 0);
         assert_eq!(on_worker.one::<i32>(&insert), 1);
@@ -110,8 +114,11 @@ fn readers_work_in_queries_and_with_a_layout_in_returning() {
     session.pg_error(&format!("{insert} snowflake_time(id)"), "0A000");
     let recent = "> now() - interval '1 hour'";
     session.run(&format!("{insert} id, snowflake_time(id, 'default')"));
+    session.run(&format!(
+        "WITH new AS ({insert} id) SELECT snowflake_time(id) FROM new"
+    ));
     let count = format!("SELECT count(*) FROM orders WHERE snowflake_time(id) {recent}");
-    assert_eq!(session.one::<i64>(&count), 1);
+    assert_eq!(session.one::<i64>(&count), 2);
     session.run(&format!(
         "DELETE FROM orders WHERE snowflake_time(id, 'default') {recent}"
     ));
@@ -153,7 +160,43 @@ fn partitions_and_public_ids_work_on_a_distributed_table() {
     session.run(
         r"SELECT run_command_on_all_nodes($$ SELECT public_id_create('ord', '\x000102030405060708090a0b0c0d0e0f') $$)",
     );
-    let public = session.text("SELECT public_id('ord', id) FROM events");
+    session.run("WITH new AS (INSERT INTO events VALUES (2) RETURNING id) SELECT public_id('ord', id) FROM new");
+    let public = session.text("SELECT public_id('ord', id) FROM events WHERE shop = 1");
     let decode = format!("SELECT public_id_decode('ord', '{public}')");
     assert_eq!(session.one::<i64>(&decode), id);
+}
+
+#[test]
+fn a_workers_old_keys_are_named_by_the_plan_and_skipped_after_a_revert() {
+    let cluster = Cluster::new(2);
+    let (mut session, distribute) = (
+        cluster.owner(),
+        "SELECT create_distributed_table('orders', 'shop')",
+    );
+    session.run(&format!(
+        "CREATE TABLE orders (shop int, id bigserial); {distribute}"
+    ));
+    let insert = |node| owner(node).one::<i64>("INSERT INTO orders VALUES (1) RETURNING id");
+    let mut ids: Vec<_> = cluster.nodes().map(insert).collect();
+    // The second worker's key decodes to more than a day after the epoch.
+    let plan = session.text("SELECT note FROM snowflake_migration_plan('orders', 'id')");
+    assert_contains(plan, &["AND id > 562949953421313"]);
+    session.run("SELECT snowflake_migrate('orders', 'id')");
+    ids.extend(cluster.nodes().map(insert));
+
+    let revert = "SELECT snowflake_revert('orders', 'id')";
+    assert_contains(session.error(revert, "0A000"), &["setval"]);
+    for step in ["SELECT undistribute_table('orders')", revert, distribute] {
+        session.run(step);
+    }
+    let skip = "SELECT bool_and(success) FROM run_command_on_workers($command$ DO $$
+        DECLARE own pg_sequence; highest bigint;
+        BEGIN
+            SELECT * INTO own FROM pg_sequence WHERE seqrelid = 'orders_id_seq'::regclass;
+            SELECT max(id) INTO highest FROM orders WHERE id >= own.seqmin AND id < own.seqmax;
+            PERFORM setval(own.seqrelid, highest);
+        END $$ $command$)";
+    assert!(session.one::<bool>(skip));
+    ids.extend(cluster.nodes().map(insert));
+    support::assert_no_repeat(ids);
 }

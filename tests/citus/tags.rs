@@ -60,6 +60,11 @@ fn a_local_tag_or_an_absent_worker_is_reported() {
     assert_contains(session.text(check), &["tickets.number", "not global"]);
 
     owner(worker).run("SELECT segment_create('ticket')");
+    let refusal = owner(worker).error("SELECT segment_next('ticket')", "55000");
+    assert_contains(refusal, &["not global"]);
+    assert_contains(owner(worker).text(check), &["error|tag 'ticket'"]);
+    session.run("SELECT segment_next('ticket')");
+
     session.run("SELECT segment_drop('ticket'), segment_create('ticket', global => true)");
     let clash = session.error(DISTRIBUTE, "55000");
     assert_contains(clash, &[&worker.port().to_string(), "already exists"]);
@@ -71,5 +76,56 @@ fn a_local_tag_or_an_absent_worker_is_reported() {
     session.run(DISTRIBUTE);
     for node in cluster.nodes() {
         assert_eq!(owner(node).text(check), "");
+    }
+}
+
+#[test]
+fn a_call_never_sends_an_older_list_of_tags() {
+    let cluster = Cluster::with_hub(1);
+    let (mut first, mut second) = (cluster.owner(), cluster.owner());
+    first.error(
+        &format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {DISTRIBUTE}"),
+        "25000",
+    );
+    first.run("ROLLBACK");
+
+    first.run(&format!(
+        "BEGIN; SELECT segment_create('new', global => true); {DISTRIBUTE}"
+    ));
+    let pid = second.pid();
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| second.run(DISTRIBUTE));
+        let waits = format!("SELECT pg_blocking_pids({pid}) <> '{{}}'");
+        let mut watcher = cluster.admin();
+        support::eventually("the second call waits or ends", || {
+            call.is_finished() || watcher.one(&waits)
+        });
+        first.run("COMMIT");
+    });
+    assert_eq!(
+        owner(&cluster.workers[0]).text("SELECT tag FROM segment_status"),
+        "new"
+    );
+}
+
+#[test]
+fn a_counter_works_only_as_a_plain_table_of_the_citus_coordinator() {
+    let cluster = Cluster::new(1);
+    let (mut session, draw) = (cluster.owner(), "SELECT counter_next('invoice')");
+    session.run("SELECT run_command_on_all_nodes($$ SELECT counter_create('invoice') $$)");
+    assert_contains(
+        owner(&cluster.workers[0]).error(draw, "0A000"),
+        &["Citus worker"],
+    );
+
+    session.run("CREATE TABLE bills (shop int, number bigint); SELECT create_distributed_table('bills', 'shop')");
+    let insert = "INSERT INTO bills VALUES (1, counter_next('invoice')) RETURNING number";
+    assert_eq!([session.one::<i64>(insert), session.one(insert)], [1, 2]);
+
+    session.run("SELECT counter_create('copied'); SELECT counter_next('copied')");
+    session.run("SELECT create_reference_table('copied')");
+    for function in ["counter_next", "counter_next_text"] {
+        let refusal = session.error(&format!("SELECT {function}('copied')"), "0A000");
+        assert_contains(refusal, &["is a Citus table"]);
     }
 }

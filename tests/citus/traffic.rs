@@ -10,8 +10,10 @@ const INSERTS: [&str; 2] = [
     "INSERT INTO orders (shop) SELECT shop FROM shops",
 ];
 
+/// Citus fails an `INSERT ... SELECT` whose shard moves while it runs.
+const MOVE: &[&str] = &["CIINF"];
 /// What a worker's crash looks like, on it and from other nodes.
-const CRASH: &[&str] = &[Load::DISCONNECTED, "08006", "57P03", "XX000"];
+const CRASH: &[&str] = &[Load::DISCONNECTED, "08006", "57P03", "XX000", "CIINF"];
 
 /// Each kind of insert through each node. The loads return both of a row's IDs, which lie far apart.
 fn load<'a>(nodes: impl Iterator<Item = &'a Server>, allowed: &'static [&str]) -> Vec<Load> {
@@ -37,12 +39,12 @@ fn no_id_repeats_across_a_new_node_a_rebalance_and_a_workers_crash() {
     let mut cluster = Cluster::with_hub(2);
     cluster.create_orders();
     let mut session = cluster.owner();
-    let mut loads = load(cluster.nodes(), &[]);
+    let mut loads = load(cluster.nodes(), MOVE);
     loads.iter().for_each(Load::await_ids);
 
     cluster.add_worker();
     session.run("SELECT segment_distribute()");
-    loads.extend(load(cluster.workers[2..].iter(), &[]));
+    loads.extend(load(cluster.workers[2..].iter(), MOVE));
     session.run("SELECT rebalance_table_shards(shard_transfer_mode => 'block_writes')");
     let holders = "SELECT count(DISTINCT nodeport) FROM pg_dist_shard_placement";
     assert_eq!(session.one::<i64>(holders), 3);

@@ -31,6 +31,11 @@ fn each_node_takes_its_group_id_however_the_setting_is_spelt() {
     let misspelt = session.error("SET distid.worker_id = citrus", "22023");
     assert_contains(misspelt, &["auto or citus"]);
 
+    session.run("SET distid.shard_ids = '100'");
+    assert_contains(session.error(DRAW, "22023"), &["distid.shard_ids"]);
+    session.run("SET distid.worker_id = ''");
+    assert_contains(session.error(DRAW, "55000"), &["distid.worker_id = citus"]);
+
     let mut plain = cluster.coordinator.create_database("plain");
     assert_contains(plain.error(DRAW, "55000"), &["Citus is not installed"]);
     assert_contains(plain.text(CHECK), &["error", "Citus is not installed"]);
