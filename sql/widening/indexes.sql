@@ -1,4 +1,4 @@
--- Each index of a narrow column gets a twin on the shadow, which takes its place in the swap.
+-- Each index of a narrow column gets a replacement, which is built on the shadow and renamed in the swap.
 
 CREATE OR REPLACE FUNCTION distid_state.widening_rewrite(definition text, atts name []) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -23,8 +23,8 @@ COMMENT ON FUNCTION distid_state.widening_rewrite IS
 CREATE OR REPLACE FUNCTION distid_state.widening_indexes(tbl regclass, col name) RETURNS TABLE (
     rel regclass,
     original regclass,
-    twin text,
-    is_valid boolean,  -- null until the twin's build has begun
+    replacement text,
+    is_valid boolean,  -- null until the replacement's build has begun
     is_deferrable boolean,
     creation text)
 LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off
@@ -34,16 +34,16 @@ SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3 
         SELECT rel, array_agg(att) AS atts, array_agg(num) AS nums
         FROM distid_state.widening_columns(tbl, col) WHERE has_rows GROUP BY rel
     )
-    SELECT rel, own.indexrelid, format('%s.%I', relnamespace::regnamespace, twin_name),
-           (SELECT indisvalid FROM pg_index JOIN pg_class twin ON twin.oid = indexrelid
-            WHERE indrelid = rel AND twin.relname = twin_name),
+    SELECT rel, own.indexrelid, format('%s.%I', relnamespace::regnamespace, new_name),
+           (SELECT indisvalid FROM pg_index JOIN pg_class replacement ON replacement.oid = indexrelid
+            WHERE indrelid = rel AND replacement.relname = new_name),
            NOT indimmediate,
-           format('%s CONCURRENTLY %I ON %s USING %s', command, twin_name, rel, distid_state.widening_rewrite(
+           format('%s CONCURRENTLY %I ON %s USING %s', command, new_name, rel, distid_state.widening_rewrite(
                substr(distid_state.migration_index_definition(indexrelid),
                       length(format('%s %I ON %s USING ', command, relname, rel)) + 1), atts))
     FROM tables JOIN pg_index own ON indrelid = rel JOIN pg_class class ON class.oid = indexrelid,
-         -- With the OID in its name, a twin cannot pass for that of an index that was made anew.
-         distid_state.widening_name(format('%s_%s', relname, indexrelid)) twin_name,
+         -- With the OID in its name, a replacement cannot pass for that of an index that was made anew.
+         distid_state.widening_name(format('%s_%s', relname, indexrelid)) new_name,
          concat('CREATE ', CASE WHEN indisunique THEN 'UNIQUE ' END, 'INDEX') command
     WHERE indkey::int2[] && nums OR EXISTS (
         SELECT FROM pg_depend WHERE (classid, objid, refclassid, refobjid)

@@ -14,7 +14,7 @@ COMMENT ON FUNCTION distid_state.widening_is_needed IS
 CREATE OR REPLACE FUNCTION distid_state.widening_early_steps(tbl regclass, col name, max_lock interval, batch int)
 RETURNS TABLE (statement text, note text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH twins AS (SELECT * FROM distid_state.widening_indexes(tbl, col) WHERE is_valid IS NOT TRUE)
+    WITH replacements AS (SELECT * FROM distid_state.widening_indexes(tbl, col) WHERE is_valid IS NOT TRUE)
     SELECT statement, note FROM (
         SELECT 1, '', format('SELECT distid_state.widening_prepare(%L, %L, %L)', tbl, col, max_lock),
                format('A short lock. Adds a bigint shadow, and a trigger that keeps it, to %s. Rehearses the '
@@ -34,12 +34,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                    FROM distid_state.widening_reactions(rel)))
         FROM distid_state.widening_checks(tbl, col) WHERE is_valid IS NOT TRUE
         UNION ALL
-        SELECT 3, twin, format('DROP INDEX CONCURRENTLY %s', twin), 'An interrupted build left it invalid.'
-        FROM twins WHERE NOT is_valid
+        SELECT 3, replacement, format('DROP INDEX CONCURRENTLY %s', replacement),
+               'An interrupted build left it invalid.'
+        FROM replacements WHERE NOT is_valid
         UNION ALL
         SELECT 4 + is_deferrable::int, original::text, creation,
                format('Reads and writes go on. Waits for older transactions. Will replace %s.', original)
-        FROM twins
+        FROM replacements
     ) steps (phase, subject, statement, note)
     ORDER BY phase, subject
 $$;

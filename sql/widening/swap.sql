@@ -104,42 +104,44 @@ COMMENT ON FUNCTION distid_state.widening_column_statements IS
 CREATE OR REPLACE FUNCTION distid_state.widening_swap_statements(tbl regclass, col name, rehearsal boolean)
 RETURNS TABLE (statement text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH twins AS (SELECT * FROM distid_state.widening_indexes(tbl, col)),
+    WITH replacements AS (SELECT * FROM distid_state.widening_indexes(tbl, col)),
     dependants AS (
         SELECT dependant.*, con,
-               contype, convalidated, twin, original,
+               contype, convalidated, replacement, original,
                contype = 'f' AND distid_state.widening_is_postponed(con) AS is_postponed,
-               -- A rehearsal has no twins, and so no keys.
+               -- A rehearsal has no replacements, and so no keys.
                rehearsal AND (kind = 'index' AND relkind <> 'm' OR contype <> 'c') AS is_skipped
         FROM distid_state.migration_dependants(tbl, col, online => true) dependant
         LEFT JOIN pg_class class ON class.oid = rel
         LEFT JOIN pg_constraint con ON (con.tableoid, con.oid) = (catalog, object)
-        LEFT JOIN twins ON original = CASE WHEN kind = 'index' THEN object WHEN contype <> 'f' THEN conindid END
+        LEFT JOIN replacements
+            ON original = CASE WHEN kind = 'index' THEN object WHEN contype <> 'f' THEN conindid END
     ),
     remade AS (SELECT * FROM dependants WHERE is_skipped IS NOT TRUE AND is_postponed IS NOT TRUE)
     SELECT statement FROM (
         SELECT ARRAY[1, ordinality::int], statement
         FROM distid_state.widening_trigger_removals(tbl, col) WITH ORDINALITY statements (statement)
         UNION ALL
-        -- Twins whose index has been dropped since.
+        -- Replacements whose index has been dropped since.
         SELECT DISTINCT ARRAY[1], format('DROP INDEX %s', objid::regclass)
         FROM distid_state.widening_columns(tbl, col)
         JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, shadow_num)
         JOIN pg_index ON (classid, objid) = ('pg_class'::regclass, indexrelid)
-        WHERE objid::regclass::text NOT IN (SELECT twin FROM twins)
+        WHERE objid::regclass::text NOT IN (SELECT replacement FROM replacements)
         UNION ALL
         SELECT ARRAY[2, removal_place], removal FROM dependants
         UNION ALL
         SELECT 3 || place, statement FROM distid_state.widening_column_statements(tbl, col, rehearsal)
         UNION ALL
         SELECT ARRAY[4, place], CASE
-            WHEN twin IS NULL THEN distid_state.migration_creation(creator, label, creation || CASE
+            WHEN replacement IS NULL THEN distid_state.migration_creation(creator, label, creation || CASE
                 WHEN convalidated AND (contype IN ('c', 'n') OR contype = 'f' AND relkind = 'r')
                 THEN ' NOT VALID' ELSE '' END)
-            WHEN kind = 'index' THEN format('ALTER INDEX %s RENAME TO %I', twin, (parse_ident(original::text))[2])
+            WHEN kind = 'index'
+            THEN format('ALTER INDEX %s RENAME TO %I', replacement, (parse_ident(original::text))[2])
             ELSE format('ALTER TABLE ONLY %s ADD CONSTRAINT %I %s USING INDEX %I%s', rel, (con).conname,
-                        CASE contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END, (parse_ident(twin))[2],
-                        distid_state.migration_deferral(con)) END
+                        CASE contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END,
+                        (parse_ident(replacement))[2], distid_state.migration_deferral(con)) END
         FROM remade LEFT JOIN pg_class class ON class.oid = rel WHERE creation IS NOT NULL
         UNION ALL
         SELECT ARRAY[4, place, ordinality::int], statement
