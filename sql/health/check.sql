@@ -111,8 +111,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE next_id > seqmax OR share > 0.75
     UNION ALL
     SELECT 'warning', 'tags',
-           format('There are %s tags, but room is sure for only %s locks. pg_dump and DROP EXTENSION '
-                  'take one for each tag, and may fail.', total, sessions * locks),
+           format('There are %s tags, but room is sure for only %s locks. DROP EXTENSION takes one for '
+                  'each tag, as does pg_dump before PostgreSQL 18, and may fail.', total, sessions * locks),
            format('Raise max_locks_per_transaction to %s or more, and restart.', total / sessions + locks)
     FROM (
         SELECT count(*) AS total, current_setting('max_locks_per_transaction')::bigint AS locks,

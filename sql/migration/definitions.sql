@@ -1,5 +1,9 @@
 -- Reading an object out of the catalogs as the statements that drop it and make it again.
 -- An object is named as in pg_depend: a catalog, an OID, and a column's number or 0.
+--
+-- How PostgreSQL prints a definition depends on the session. Under DateStyle SQL, for one, a time in
+-- India reads back as one in Israel. So each function that starts a plan or a step fixes the settings
+-- for printing, and migration_execute fixes those for reading.
 
 CREATE OR REPLACE FUNCTION distid_state.migration_name(catalog oid, object oid, part int) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -82,10 +82,7 @@ RETURNS TABLE (
     removal_place int,
     creation text,
     place int)  -- in the order of creation
-LANGUAGE plpgsql ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off
--- Constants are printed so that they read back the same.
-SET standard_conforming_strings = on SET datestyle = 'ISO' SET intervalstyle = 'postgres'
-SET extra_float_digits = 3 AS $$
+LANGUAGE plpgsql ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY

@@ -84,6 +84,15 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_lock_statements IS
     'Internal: the statements of one try to lock some relations';
 
+CREATE OR REPLACE FUNCTION distid_state.migration_may_lock(rel regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_has_role(relowner, 'USAGE')
+        OR relkind IN ('r', 'p') AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE')
+    FROM pg_class WHERE oid = rel
+$$;
+COMMENT ON FUNCTION distid_state.migration_may_lock IS
+    'Internal: whether the caller may lock a relation in advance';
+
 CREATE OR REPLACE FUNCTION distid_state.migration_lock(
     rels regclass [], max_lock interval DEFAULT '500ms', lock_mode text DEFAULT 'ACCESS EXCLUSIVE')
 RETURNS void
@@ -92,6 +101,7 @@ DECLARE
     patience text := current_setting('lock_timeout');
     deadline timestamptz := clock_timestamp() + nullif(patience::interval, '0');
     deadlock_check interval := current_setting('deadlock_timeout');
+    awaited regclass[] := rels;
     tries bigint := 0;
     started timestamptz;
     allowed interval;
@@ -99,13 +109,9 @@ DECLARE
     statement text;
 BEGIN
     -- Another role's table at the far end of a foreign key is left to the statement that needs it.
-    rels := ARRAY(
-        SELECT oid FROM unnest(rels) WITH ORDINALITY given (oid, place) JOIN pg_class USING (oid)
-        WHERE pg_has_role(relowner, 'USAGE')
-           OR relkind IN ('r', 'p') AND has_table_privilege(oid, 'UPDATE, DELETE, TRUNCATE')
-        ORDER BY place);
+    rels := ARRAY(SELECT id FROM unnest(rels) id WHERE distid_state.migration_may_lock(id));
     LOOP
-        PERFORM distid_state.migration_await_holders(rels, lock_mode, deadline);
+        PERFORM distid_state.migration_await_holders(awaited, lock_mode, deadline);
         tries := tries + 1;
         -- 10, 20, 10, 40, 10, 20, 10, 80 ms and so on: most tries are cheap, and some outlast slow
         -- transactions. All end before a statement that waits for us would look for a deadlock.

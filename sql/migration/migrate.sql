@@ -81,12 +81,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM forced, (VALUES (2, 'NO FORCE'), (6, 'FORCE')) actions (phase, action)
         UNION ALL
         SELECT CASE WHEN has_key THEN 3 ELSE 4 END, NULL,
-               distid_state.migration_as_owner(rel, format('ALTER TABLE %s %s', rel, changes)),
+               distid_state.migration_rewriting(rel, format('ALTER TABLE %s %s', rel, changes), rels),
                format('ACCESS EXCLUSIVE lock, also on the other end of each foreign key, which is '
                       'checked again; rewrites the table and its indexes (%s).',
                       (SELECT pg_size_pretty(sum(pg_total_relation_size(member)))
                        FROM distid_state.migration_family(rel) member))
-        FROM widened
+        FROM widened, locked
         UNION ALL
         SELECT 5, ARRAY[place, 0], distid_state.migration_creation(creator, label, creation),
                format('No further lock. Makes %s again.', label)
@@ -143,7 +143,9 @@ COMMENT ON FUNCTION distid_state.migration_statements IS
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_migration_plan(tbl regclass, col name) RETURNS
     TABLE (step int, statement text, note text)
-LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp
+SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
+SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 BEGIN
     PERFORM distid_state.migration_check_arguments(tbl, col);
     step := 0;
@@ -216,7 +218,9 @@ COMMENT ON FUNCTION distid_state.migration_checked_statements IS
     'Internal: a migration''s statements, or an error that names all that blocks it';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_prepare(tbl regclass, col name) RETURNS text []
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
+SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
     statements text[];
     locking text;
@@ -255,16 +259,26 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_prepare IS
     'Internal: takes a migration''s locks and returns its other statements, or refuses';
 
--- The statements run under the caller's search_path, as they would by hand: a rewrite calls the
--- functions in the table's constraints, and those may rely on it. Every name here is qualified.
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_migrate(tbl regclass, col name) RETURNS void
+-- The statements run under the caller's search_path, as they would by hand: event triggers, and the
+-- functions of checks and indexes, may rely on it. So neither this nor its callers set one, and every
+-- name in them is qualified.
+CREATE OR REPLACE FUNCTION distid_state.migration_run(statements text []) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     statement pg_catalog.text;
 BEGIN
-    FOREACH statement IN ARRAY distid_state.migration_prepare(tbl, col) LOOP
+    FOREACH statement IN ARRAY statements LOOP
         EXECUTE statement;
     END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.migration_run IS
+    'Internal: runs statements in order, with the caller''s rights and settings';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_migrate(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM distid_state.migration_run(distid_state.migration_prepare(tbl, col));
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_migrate(regclass, name) IS

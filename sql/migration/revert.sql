@@ -156,16 +156,10 @@ $$;
 COMMENT ON FUNCTION distid_state.revert_prepare IS
     'Internal: takes the locks for snowflake_revert and returns its statements, or refuses';
 
--- The statements run under the caller's search_path, on which event triggers may rely. Every name
--- here is qualified.
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_revert(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    statement pg_catalog.text;
 BEGIN
-    FOREACH statement IN ARRAY distid_state.revert_prepare(tbl, col) LOOP
-        EXECUTE statement;
-    END LOOP;
+    PERFORM distid_state.migration_run(distid_state.revert_prepare(tbl, col));
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_revert(regclass, name) IS

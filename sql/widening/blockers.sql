@@ -72,6 +72,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE is_valid IS NOT TRUE AND NOT distid_state.migration_is_trusted(relowner)
       AND (type.typtype IN ('c', 'r', 'm') OR element.typtype IN ('c', 'r', 'm', 'd'))
     UNION
+    SELECT '55000', format('With array_nulls off, a NULL in an array of index %s would become a string.', original),
+           'Run SET array_nulls = on first.'
+    FROM distid_state.widening_indexes(tbl, col)
+    WHERE is_valid IS NOT TRUE AND NOT current_setting('array_nulls')::boolean AND creation ~ '[{,]NULL[,}]'
+    UNION
     SELECT '42701', format('Table %s has a column %I already.', rel, shadow), 'Rename or drop it first.'
     FROM columns JOIN pg_attribute ON (attrelid, attname) = (rel, shadow) WHERE shadow_num IS NULL
     UNION

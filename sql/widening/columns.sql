@@ -46,7 +46,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM distid_state.migration_lock(rels, max_lock, lock_mode);
     -- The application waits from here on, so any further lock must come soon or fail the step.
-    PERFORM distid_state.migration_wait_until(clock_timestamp() + max_lock / 2);
+    PERFORM distid_state.migration_wait_until(
+        clock_timestamp() + least(max_lock, current_setting('deadlock_timeout')::interval) / 2);
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_lock IS

@@ -82,7 +82,7 @@ COMMENT ON FUNCTION distid_state.widening_late_steps IS
 
 CREATE OR REPLACE FUNCTION distid_state.widening_adopt(
     rel regclass, key_name name, definition text, remark text, max_lock interval) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     family regclass[] := ARRAY(SELECT distid_state.migration_family(rel));
     target regclass;
@@ -111,13 +111,8 @@ COMMENT ON FUNCTION distid_state.widening_adopt IS
 
 CREATE OR REPLACE FUNCTION distid_state.widening_finish(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    statement pg_catalog.text;
 BEGIN
-    -- ANALYZE calls the functions of indexes, which may rely on the caller's search_path.
-    FOR statement IN SELECT distid_state.widening_last_statements(tbl, col) LOOP
-        EXECUTE statement;
-    END LOOP;
+    PERFORM distid_state.migration_run(ARRAY(SELECT distid_state.widening_last_statements(tbl, col)));
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_finish IS

@@ -7,7 +7,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT string_agg(CASE WHEN att IS NOT NULL
             AND before !~ '([.]|::|EXTRACT[(]|(COLLATE|TABLESPACE|NAME|AS|[a-z0-9_"]) )$'
             AND after !~ '^([(.=]| =>)'
-        THEN quote_ident(distid_state.widening_name(att)) ELSE token END, '' ORDER BY place)
+        THEN quote_ident(distid_state.widening_name(att))
+        -- The session that reads it may have standard_conforming_strings off.
+        WHEN starts_with(token, '''') AND strpos(token, E'\\') > 0 THEN 'E' || replace(token, E'\\', E'\\\\')
+        ELSE token END, '' ORDER BY place)
     FROM (
         SELECT place, match[1] AS token,
                string_agg(match[1], '') OVER (ORDER BY place ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING) AS before,
@@ -27,9 +30,7 @@ CREATE OR REPLACE FUNCTION distid_state.widening_indexes(tbl regclass, col name)
     is_valid boolean,  -- null until the replacement's build has begun
     is_deferrable boolean,
     creation text)
-LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off
--- Constants are printed so that they read back the same, in any session.
-SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3 AS $$
+LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH tables AS (
         SELECT rel, array_agg(att) AS atts, array_agg(num) AS nums
         FROM distid_state.widening_columns(tbl, col) WHERE has_rows GROUP BY rel

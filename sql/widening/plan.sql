@@ -74,7 +74,10 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             'key at once, may fail and need a retry.']) warning
         UNION ALL
         SELECT 3, format('Materialized view %s cannot be read from the swap until its REFRESH ends. '
-                         'The swap discards the rows that it holds now.', rel)
+                         'Its readers fail with 55000 or wait meanwhile, and its present rows are lost. '
+                         'If it refreshes quickly, run the swap and the REFRESH in one transaction: the '
+                         'application then waits for both. Otherwise let the application read a copy, made '
+                         'with CREATE TABLE AS, until the last step.', rel)
         FROM dependants JOIN pg_class class ON class.oid = rel WHERE kind = 'materialized view' AND relispopulated
         UNION ALL
         SELECT 3, format('Deferrable key %s is checked at once, row by row, from the build of its new index '
@@ -139,7 +142,9 @@ COMMENT ON FUNCTION distid_state.widening_steps IS
 CREATE OR REPLACE FUNCTION @extschema@.key_widening_plan(
     tbl regclass, col name, max_lock interval DEFAULT '500ms', batch int DEFAULT 10000)
 RETURNS TABLE (step int, statement text, note text)
-LANGUAGE plpgsql ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql ROWS 20 SET search_path = pg_catalog, pg_temp
+SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
+SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 BEGIN
     PERFORM distid_state.migration_check_arguments(tbl, col);
     IF (max_lock BETWEEN '10ms' AND '1 hour' AND batch BETWEEN 1 AND 1000000) IS NOT TRUE THEN

@@ -91,7 +91,9 @@ COMMENT ON FUNCTION distid_state.widening_trigger_removals IS
     'Internal: the statements that drop the triggers of the shadows';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_prepare(tbl regclass, col name, max_lock interval) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning
+SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
+SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
     statement text;
 BEGIN

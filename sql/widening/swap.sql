@@ -17,6 +17,9 @@ BEGIN
     FROM pg_sequence, pg_attribute,
          LATERAL (SELECT CASE seqtypid WHEN 'int2'::regtype THEN 32767 ELSE 2147483647 END) limits (type_max)
     WHERE seqrelid = seq AND (attrelid, attname) = (rel, att);
+    RETURN QUERY
+    SELECT format('ALTER SEQUENCE %s SET %s', seq, CASE relpersistence WHEN 'u' THEN 'UNLOGGED' ELSE 'LOGGED' END)
+    FROM pg_class WHERE oid = seq AND relpersistence <> 't';
     RETURN QUERY EXECUTE format('SELECT format($1, $2, last_value, is_called) FROM %s', seq)
         USING 'SELECT setval(%L, %s, %L)', seq;
     RETURN QUERY SELECT distid_state.migration_properties('pg_class'::regclass, seq, 0);
@@ -167,7 +170,8 @@ COMMENT ON FUNCTION distid_state.widening_swap_statements IS
 
 CREATE OR REPLACE FUNCTION distid_state.widening_swap(tbl regclass, col name, max_lock interval) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning
-SET standard_conforming_strings = on SET datestyle = 'ISO' SET extra_float_digits = 3 AS $$
+SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
+SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
     is_locked boolean;
     statement text;

@@ -190,6 +190,8 @@ fn more_tags_than_a_dump_can_lock(edition: Edition) {
     assert_findings(&mut owner, &[]);
     owner.run("SELECT segment_create('one more')");
     assert_findings(&mut owner, &["warning|tags|There are 101 tags"]);
+    let findings = owner.text("SELECT * FROM distid_check()");
+    assert_contains(findings, &["pg_dump before PostgreSQL 18"]);
 }
 
 fn a_layout_in_its_last_year_and_past_it(edition: Edition) {

@@ -45,23 +45,30 @@ fn no_statement_of_a_busy_application_fails_and_no_write_is_lost() {
 
 #[test]
 fn writers_that_never_rest_and_take_the_tables_in_both_orders_let_a_migration_in() {
-    let (server, mut owner) = shop(ORDERS);
-    let writers = [
-        "INSERT INTO orders DEFAULT VALUES; PERFORM pg_sleep(0.01); INSERT INTO items VALUES (1)",
-        "INSERT INTO items SELECT 1, pg_sleep(0.01)",
-    ];
-    let start = |write| {
-        let until_migrated = format!(
-            "DO $$ BEGIN WHILE EXISTS (SELECT FROM pg_class WHERE relname = 'orders_id_seq') LOOP
-                 {write}; COMMIT;
-             END LOOP; END $$"
-        );
-        Pending::waiting(&server, connect(&server), &until_migrated, "Timeout")
-    };
-    let writers: Vec<_> = writers.repeat(6).into_iter().map(start).collect();
-    owner.run(&format!("SET lock_timeout = '30s'; {MIGRATE}"));
-    for writer in writers {
-        writer.finish().1.expect("a writer");
+    for is_online in [true, false] {
+        let (server, mut owner) = shop(&format!("{ORDERS} CREATE TABLE done ()"));
+        let writers = [
+            "INSERT INTO orders DEFAULT VALUES; PERFORM pg_sleep(0.01);
+             INSERT INTO items (order_id) VALUES (1)",
+            "INSERT INTO items (order_id, sku) SELECT 2, pg_sleep(0.01)",
+        ];
+        let start = |write| {
+            let until_done = format!(
+                "DO $$ BEGIN WHILE NOT EXISTS (TABLE done) LOOP {write}; COMMIT; END LOOP; END $$"
+            );
+            Pending::start(connect(&server), &until_done)
+        };
+        let writers: Vec<_> = writers.repeat(24).into_iter().map(start).collect();
+        owner.run("SET lock_timeout = '1min'");
+        if is_online {
+            widen(&mut owner, PLAN);
+        }
+        owner.run(MIGRATE);
+        owner.run("SELECT snowflake_revert('orders', 'id')");
+        owner.run("INSERT INTO done DEFAULT VALUES");
+        for writer in writers {
+            writer.finish().1.expect("a writer");
+        }
     }
 }
 
@@ -166,5 +173,30 @@ fn two_migrations_may_share_a_trigger_function() {
     let second = Pending::waiting(&server, connect(&server), MIGRATE, "Lock");
     owner.run("COMMIT");
     second.finish().1.expect("the second migration");
+    assert_eq!(key_type(&mut owner), "bigint");
+}
+
+#[test]
+fn a_table_of_another_owner_causes_no_deadlock() {
+    let (server, mut owner) = shop(ORDERS);
+    let mut other = server.connect_to(DATABASE);
+    other.run("CREATE TABLE theirs (order_id bigint REFERENCES orders)");
+    let write = "INSERT INTO theirs VALUES (1)";
+
+    // Its writer comes after the migration has taken its own locks.
+    let plan = statements(&mut owner, "snowflake_migration_plan('orders', 'id')");
+    owner.run(&format!("BEGIN; {}", plan[0]));
+    let writer = Pending::waiting(&server, server.connect_to(DATABASE), write, "Lock");
+    let error = owner.error(&plan[1], "55P03");
+    assert_contains(error, &["GRANT UPDATE ON public.theirs TO owner"]);
+    owner.run("ROLLBACK");
+    writer.finish().1.expect("the writer");
+
+    // Its writer comes first.
+    other.run("BEGIN; TABLE theirs");
+    let migration = Pending::waiting(&server, owner, MIGRATE, "Timeout");
+    other.run(&format!("SELECT pg_sleep(0.5); {write}; COMMIT"));
+    let (mut owner, result) = migration.finish();
+    result.expect("the migration");
     assert_eq!(key_type(&mut owner), "bigint");
 }

@@ -16,18 +16,90 @@ fn foreign_keys_act_in_their_old_order() {
 }
 
 #[test]
-fn an_index_keeps_its_operators_and_its_constants() {
+fn an_index_keeps_its_operators() {
     let (_server, mut owner) = shop(&format!(
-        "{ORDERS} CREATE EXTENSION citext; ALTER TABLE orders ADD made timestamptz, ADD email citext;
+        "{ORDERS} CREATE EXTENSION citext; ALTER TABLE orders ADD email citext;
          CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = int, FUNCTION = int4pl);
          CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = bigint, FUNCTION = int48pl);
-         CREATE INDEX odd ON orders ((1 ### id)) WHERE made > '2020-01-01 00:00+00' AND email = 'Me'"
+         CREATE INDEX odd ON orders ((1 ### id)) WHERE email = 'Me'"
     ));
     let definition = "SELECT pg_get_indexdef('odd'::regclass)";
     let before = owner.text(definition);
-    // This style abbreviates India's zone, which then reads back as Israel's.
-    owner.run("SET datestyle = 'SQL'; SET timezone = 'Asia/Kolkata'");
     widen(&mut owner, PLAN);
-    owner.run("RESET datestyle; RESET timezone");
     assert_eq!(owner.text(definition), before);
+}
+
+/// Each changes how a constant of [`CONDITION`], or a name, is printed or read. This `DateStyle`
+/// abbreviates India's zone, which then reads back as Israel's.
+const ODD_SETTINGS: &str = "
+    SET datestyle = 'SQL, DMY'; SET timezone = 'Asia/Kolkata'; SET intervalstyle = sql_standard;
+    SET extra_float_digits = -10; SET standard_conforming_strings = off; SET xmloption = document;
+    SET quote_all_identifiers = on; SET bytea_output = escape";
+const CONDITION: &str = r"(
+    made > '2020-01-02 00:00+00' OR age > '-1 day -2 hours' OR weight > '0.12345678901234566'
+    OR memo = 'a\b''c' OR memo = ANY ('{a,NULL}') OR memo::bytea = '\x00ff' OR id IS NOT NULL)";
+
+#[test]
+fn definitions_keep_their_constants_whatever_the_sessions_settings() {
+    let (server, mut owner) = shop("");
+    let schema = format!(
+        "{ORDERS} ALTER TABLE orders ADD made timestamptz, ADD age interval, ADD weight float8;
+         ALTER TABLE orders ADD CHECK {CONDITION};
+         CREATE INDEX ON orders (id) WHERE {CONDITION};
+         CREATE STATISTICS odd ON {CONDITION} FROM orders;
+         CREATE POLICY odd ON orders USING {CONDITION};
+         CREATE VIEW odd AS SELECT {CONDITION} AS holds, 'text'::xml FROM orders;
+         GRANT SELECT ON odd TO app;
+         ALTER TABLE items ALTER order_id SET DEFAULT extract(day FROM interval '-1 day -2 hours');
+         CREATE TABLE events (order_id int REFERENCES orders, day int) PARTITION BY LIST (day);
+         CREATE TABLE events_all PARTITION OF events DEFAULT"
+    );
+    let mut outcome = |schema: &str, change: &dyn Fn(&mut Client)| {
+        owner.run(schema);
+        let mut session = connect(&server);
+        session.run(ODD_SETTINGS);
+        change(&mut session);
+        owner.run(MIGRATE);
+        let dump = dump(&server);
+        owner.run("DROP TABLE orders, items, events CASCADE");
+        dump
+    };
+    let wide = schema.replace("serial", "bigserial");
+    let expected = outcome(&wide.replace("order_id int", "order_id bigint"), &|_| ());
+
+    let online = outcome(&schema, &|session| {
+        session.run("SET array_nulls = off");
+        assert_contains(notes(session), &["Blocked", "SET array_nulls = on"]);
+        session.run("SET array_nulls = on");
+        widen_until(session, "swap");
+        session.run("SET array_nulls = off");
+        widen(session, PLAN);
+    });
+    assert_same_dump(&online, &expected, "online");
+    let offline = outcome(&schema, &|session| {
+        session.run(&format!("SET array_nulls = off; {MIGRATE}"));
+        assert_eq!(session.text("SHOW datestyle"), "SQL, DMY");
+    });
+    assert_same_dump(&offline, &expected, "snowflake_migrate");
+    let by_hand = outcome(&schema, &|session| {
+        let plan = "snowflake_migration_plan('orders', 'id')";
+        session.run(&statements(&mut connect(&server), plan).join(";"));
+    });
+    assert_same_dump(&by_hand, &expected, "another session's plan");
+}
+
+#[test]
+fn an_identitys_sequence_stays_logged_or_unlogged() {
+    let (_server, mut owner) = shop("");
+    for (table, sequence, expected) in [("", "UNLOGGED", "u"), ("UNLOGGED", "LOGGED", "p")] {
+        owner.run(&format!(
+            "CREATE {table} TABLE orders (id int GENERATED ALWAYS AS IDENTITY);
+             ALTER SEQUENCE orders_id_seq SET {sequence}; INSERT INTO orders DEFAULT VALUES"
+        ));
+        widen(&mut owner, PLAN);
+        let persistence = "SELECT relpersistence FROM pg_class WHERE relname = 'orders_id_seq'";
+        assert_eq!(owner.text(persistence), expected);
+        let insert = "INSERT INTO orders DEFAULT VALUES RETURNING id; DROP TABLE orders";
+        assert_eq!(owner.text(insert), "2");
+    }
 }

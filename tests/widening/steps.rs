@@ -173,3 +173,34 @@ fn a_bigint_key_gets_its_narrow_sequence_and_references_widened() {
     ));
     assert_intact(&mut owner);
 }
+
+#[test]
+fn the_plans_remedies_keep_a_materialized_view_readable() {
+    let schema =
+        format!("{ORDERS} CREATE MATERIALIZED VIEW totals AS SELECT count(id) FROM orders");
+    let (server, mut owner) = shop(&schema);
+    let remedies = ["view public.totals", "one transaction", "read a copy"];
+    assert_contains(notes(&mut owner), &remedies);
+
+    let swap = widen_until(&mut owner, "swap");
+    owner.run(&format!("BEGIN; {swap}"));
+    let reader = Pending::waiting(&server, connect(&server), "TABLE totals", "Lock");
+    owner.run("REFRESH MATERIALIZED VIEW totals; COMMIT");
+    assert_eq!(reader.id().expect("the reader"), 100);
+    widen(&mut owner, PLAN);
+
+    owner.run(&format!("DROP TABLE orders, items CASCADE; {schema}"));
+    let mut reader = connect(&server);
+    let read = reader.prepare("TABLE totals").expect("prepare");
+    owner.run(
+        "CREATE TABLE totals_copy AS TABLE totals;
+         ALTER TABLE totals RENAME TO totals_real; ALTER TABLE totals_copy RENAME TO totals",
+    );
+    let mut rest = statements(&mut owner, PLAN);
+    rest.push("DROP TABLE totals; ALTER TABLE totals_real RENAME TO totals".into());
+    for statement in rest {
+        owner.run(&statement);
+        let row = reader.query_one(&read, &[]).expect(&statement);
+        assert_eq!(row.get::<_, i64>(0), 100);
+    }
+}
