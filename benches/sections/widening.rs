@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 use std::process::{Child, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use support::{Client, Server, Signal, Sql, scratch_dir, signal};
 
@@ -16,6 +16,12 @@ section!("widening", "Widening a key under traffic", run);
 
 const CLIENTS: usize = 4;
 const STATEMENTS_A_SECOND: usize = 500;
+/// Room for the largest run, so that all runs meet the same conditions.
+const SETTINGS_MB: [(&str, usize); 3] = [
+    ("shared_buffers", 4096),
+    ("maintenance_work_mem", 1024),
+    ("max_wal_size", 16384),
+];
 /// With their columns, and how many orders there are to each row.
 const TABLES: [(&str, &str, usize); 3] = [
     ("orders", "id, amount", 1),
@@ -135,8 +141,13 @@ fn assert_equal_to_copies(session: &mut Client) {
     }
 }
 
-fn line(setup: Setup, orders: usize, is_online: bool) -> [String; 8] {
-    let server = setup.start_prepared(Server::builder(), |server| load(server, orders));
+fn line(setup: Setup, orders: usize, is_online: bool) -> [String; 9] {
+    let server = setup.start_prepared(Server::builder(), |server| {
+        for (name, megabytes) in SETTINGS_MB {
+            server.set(name, format!("{}MB", setup.count(megabytes).max(64)));
+        }
+        load(server, orders);
+    });
     let (mut session, dir) = (server.connect_as("postgres", "shop"), scratch_dir());
     let pgbench = start_traffic(&server, dir.path(), orders);
     session.wait_until(&format!("SELECT max(id) > {orders} + 50 FROM orders"));
@@ -145,11 +156,16 @@ fn line(setup: Setup, orders: usize, is_online: bool) -> [String; 8] {
         session.text("SELECT pg_current_wal_insert_lsn()"),
         Instant::now(),
     );
+    let mut fill = Duration::ZERO;
     if is_online {
         let plan = "SELECT statement FROM key_widening_plan('orders', 'id')
                     WHERE statement IS NOT NULL ORDER BY step";
         for statement in session.column::<String>(plan) {
+            let step_began = Instant::now();
             session.run(&statement);
+            if statement.contains("widening_fill") {
+                fill += step_began.elapsed();
+            }
         }
     }
     session.run("SELECT snowflake_migrate('orders', 'id')");
@@ -168,6 +184,7 @@ fn line(setup: Setup, orders: usize, is_online: bool) -> [String; 8] {
         number(percentile(latencies.iter().copied(), 0.99), 1),
         count(latencies.len()),
         number(seconds, 1),
+        number(fill.as_secs_f64(), 1),
         number(seconds * 1e6 / orders as f64, 1),
         number(wal / 1024.0 / 1024.0, 0),
     ]
@@ -184,6 +201,7 @@ fn run(setup: Setup) -> Report {
             "p99, ms",
             "Statements",
             "Duration, s",
+            "Of it the fill, s",
             "µs an order",
             "WAL, MB",
         ],
