@@ -12,7 +12,7 @@ use crate::clock::Clock;
 use crate::task::{Address, Kind, Task};
 
 const STANDBY: &str = "standby";
-/// How many seconds from the real clock a random step may end.
+/// About how many seconds a clock stays from the real one.
 const DRIFT: f64 = 2.0;
 
 pub struct Site {
@@ -84,7 +84,8 @@ impl Site {
     }
 
     pub fn step_clock_back(&self, random: &mut Rng) {
-        let room = (self.clock.offset() + DRIFT).max(0.0);
+        // A clock that other faults have put further back must still move.
+        let room = (self.clock.offset() + DRIFT).max(0.5);
         self.clock.step(-room * random.f64());
     }
 
