@@ -28,7 +28,8 @@ portable: ## Write the plain SQL edition, for SCHEMA, into DIST; needs no Rust a
 	@sql=$$($(scripts)/assemble.sh portable "$(SCHEMA)") && printf '%s\n' "$$sql" >"$(DIST)/distid-portable.sql"
 	@echo "$(DIST)/distid-portable.sql"
 
-package: setup portable ## Write a tarball, a .deb and the plain SQL edition into DIST
+package: portable ## Write a tarball, a .deb, the plain SQL edition and, on 18, an OCI image into DIST
+	@$(scripts)/setup.sh package
 	@$(scripts)/package.sh "$(PG_CONFIG)" "$(DIST)"
 
 stage: setup ## Build into a private copy of PostgreSQL, and print its bin directory

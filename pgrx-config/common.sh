@@ -43,6 +43,9 @@ as_server_user() {
     fi
 }
 
+# Creates an archive whose files belong to root.
+tar_of_root() { tar --create --sort=name --owner=0 --group=0 --numeric-owner "$@"; }
+
 pg_major() { "$1" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/'; }
 
 require_supported() {

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: package.sh PG_CONFIG DIR
-# Writes a tarball and a .deb for that PostgreSQL into DIR, and prints their paths.
+# Writes a tarball, a .deb and, from 18 on, an extension image for that PostgreSQL into DIR, and
+# prints their paths.
 source "$(dirname "$0")/common.sh"
 
 (($# == 2)) || die "usage: $0 PG_CONFIG DIR"
@@ -12,8 +13,17 @@ make_scratch
 bundle=distid-$VERSION-pg$PG_MAJOR-linux-$(uname -m)
 "$SCRIPTS/build.sh" "$PG_CONFIG" "$SCRATCH/$bundle"
 cd "$SCRATCH"
-tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner -f "$out/$bundle.tar.gz" "$bundle"
+tar_of_root --gzip --file "$out/$bundle.tar.gz" "$bundle"
 echo "$out/$bundle.tar.gz"
+
+if ((PG_MAJOR < 18)); then
+    say "No extension image, since only PostgreSQL 18 and later can use one"
+elif ! have umoci; then
+    say "No extension image, since umoci is not installed"
+else
+    "$SCRIPTS/image.sh" "$bundle" "$out/$bundle.oci.tar"
+    echo "$out/$bundle.oci.tar"
+fi
 
 if ! have dpkg-deb; then
     say "No .deb, since dpkg-deb is not installed"

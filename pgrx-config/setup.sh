@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: [PG_CONFIG=...] setup.sh [test] [lint] [checked]
+# Usage: [PG_CONFIG=...] setup.sh [package] [test] [lint] [checked]
 # Installs what is missing to build distid, and to do what the arguments name.
 source "$(dirname "$0")/common.sh"
 
@@ -66,6 +66,13 @@ need_for_build() {
     need perl have perl
 }
 
+# Without apt, package.sh leaves the image out and says so.
+need_for_package() {
+    if have_apt && have "$PG_CONFIG" && (($(pg_major "$PG_CONFIG") >= 18)); then
+        need umoci have umoci
+    fi
+}
+
 need_for_clients() {
     need nodejs have node
     need npm have npm
@@ -78,12 +85,17 @@ need_for_test() {
     need openssl have openssl
     need pgbouncer have pgbouncer
     need_for_clients
+    for gem in railties activerecord pg; do
+        need "ruby-$gem" gem list --installed --exact "$gem"
+    done
     need git have git
+    need umoci have umoci
     need dpkg-dev have dpkg-shlibdeps
 }
 
 need_for_lint() {
     need shellcheck have shellcheck
+    need rubocop have rubocop
     need_for_clients
 }
 
@@ -133,10 +145,11 @@ have cargo || die "cargo is not on PATH" "Install Rust with rustup, and run make
 need_for_build
 for purpose in "$@"; do
     case $purpose in
+    package) need_for_package ;;
     test) need_for_test ;;
     lint) need_for_lint ;;
     checked) need_for_checked ;;
-    *) die "usage: $0 [test] [lint] [checked]" ;;
+    *) die "usage: $0 [package] [test] [lint] [checked]" ;;
     esac
 done
 install_missing

@@ -12,7 +12,7 @@ use crate::page::Page;
 use crate::private_copy::{PrivateCopy, build_cache};
 use crate::{VERSION, examples, pg_config};
 
-fn make(checkout: &Path, target: &str) -> Command {
+pub fn make(checkout: &Path, target: &str) -> Command {
     let mut make = Command::new("make");
     make.args(["--silent", target]).current_dir(checkout);
     make.env("CARGO_TARGET_DIR", build_cache());

@@ -8,6 +8,7 @@ mod page;
 
 mod compatibility;
 mod copies;
+mod image;
 mod install;
 mod private_copy;
 mod schema;
