@@ -25,7 +25,7 @@ mapfile -t sources < <(find sql -name '*.sql' -not -path 'sql/releases/*')
 "$LINTERS_ROOT/bin/sqlfluff" lint --config "$SCRIPTS/sqlfluff.cfg" \
     "${sources[@]}" pgrx-config examples
 
-say "The linters of the Python and JavaScript examples"
+say "The linters of the client examples"
 examples/clients/lint.sh
 
 say "cargo check and clippy, for PostgreSQL $PG_MAJOR"

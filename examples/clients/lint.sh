@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints and type-checks the Python and JavaScript examples.
+# Lints and type-checks the Python, JavaScript, TypeScript and Ruby examples.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -14,9 +14,17 @@ for app in django_app public_ids sqlalchemy_app; do
     "$python/bin/mypy" --strict --cache-dir "$python/mypy-$app" .
 done
 
-# Both tools look for node_modules beside the file.
-cp "$here"/node/*.js "$node"
-cd "$node"
-node_modules/.bin/oxlint --deny-warnings --no-ignore ./*.js
-node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --skipLibCheck --module nodenext \
-    --target es2022 --types node ./*.js
+cd "$here/rails_app"
+rubocop --cache false --format quiet
+# TypeProf comes with Ruby, and exits with 0 whatever it finds.
+types=$(ruby -e 'load Gem.bin_path("typeprof", "typeprof")' -- --show-errors \
+    sig/*.rbs app/models/*.rb db/migrate/*.rb db/seeds.rb script/*.rb)
+if grep -E '\[(error|warning)\]' <<<"$types"; then exit 1; fi
+
+# Both tools look for node_modules above the file.
+rm -rf "$node/examples"
+mkdir "$node/examples"
+tar --create --exclude=node_modules -C "$here/node" . | tar --extract -C "$node/examples"
+cd "$node/examples"
+../node_modules/.bin/oxlint --deny-warnings --no-ignore
+../node_modules/.bin/tsc

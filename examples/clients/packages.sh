@@ -40,12 +40,16 @@ if [[ ! -e $dir/installed ]]; then
         "$dir/bin/pip" install --quiet --disable-pip-version-check \
             --requirement "$here/requirements${kind#python}.txt"
     else
-        mkdir "$dir"
-        cp "$here"/node/package*.json "$dir"
-        cd "$dir"
         quietly=(--ignore-scripts --no-audit --no-fund --loglevel=error)
-        npm ci "${quietly[@]}"
-        [[ $kind == node ]] || npm install "${quietly[@]}" "${node_linters[@]}"
+        mkdir "$dir"
+        if [[ $kind == node ]]; then
+            cp "$here"/node/package*.json "$dir"
+            npm ci --prefix "$dir" "${quietly[@]}"
+        else
+            tested=$("$0" "$cache" node)
+            cp -a "$tested"/{node_modules,package*.json} "$dir"
+            npm install --prefix "$dir" "${quietly[@]}" "${node_linters[@]}"
+        fi
     fi >&2
     touch "$dir/installed"
 fi

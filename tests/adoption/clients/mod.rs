@@ -1,5 +1,10 @@
 //! Runs the programs in `examples/clients` with their real drivers and ORMs.
 
+mod drizzle;
+mod project;
+mod rails;
+mod typeorm;
+
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
