@@ -33,7 +33,7 @@ fn push_spares_the_views_of_an_updated_release_only_with_the_filter() {
     let project = Project::node("drizzle", Start::Updated);
     migrates_and_finds_no_difference(&project);
     project.replace("drizzle.config.ts", "tablesFilter", "// tablesFilter");
-    assert_contains(project.run(PUSH), &["DROP VIEW", "must be owner of view"]);
+    assert_contains(project.run(PUSH), &["DROP VIEW", "cannot drop view"]);
 }
 
 #[test]

@@ -4,15 +4,19 @@ use support::*;
 
 use super::project::{Project, Start};
 
-const ORDERS: &str = "tsx orders.ts";
+const BUILD: &str = "esbuild *.ts migrations/*.ts --outdir=dist";
+
+fn orders() -> String {
+    format!("{BUILD} && node dist/orders.js")
+}
 
 fn typeorm(command: &str) -> String {
-    format!("tsx ../node_modules/typeorm/cli.js -d data-source.ts {command} >&2")
+    format!("{BUILD} && typeorm -d dist/data-source.js {command} >&2")
 }
 
 fn migrates_and_finds_no_difference(project: &Project) {
     project.run(&typeorm("migration:run"));
-    project.assert_ids_come_back_exact(ORDERS, DATABASE);
+    project.assert_ids_come_back_exact(&orders(), DATABASE);
     project.run(&typeorm("migration:generate --check migrations/next"));
 }
 
@@ -50,7 +54,7 @@ fn plain_data_source_drops_the_schema_only_if_distid_has_its_own() {
     project.replace("data-source.ts", "new Shop(", "new DataSource(");
     project.owner().run("CREATE EXTENSION distid");
     let refusal = project.shell(&typeorm("schema:drop")).fails();
-    assert_contains(refusal, &["must be owner of view"]);
+    assert_contains(refusal, &["cannot drop view"]);
 
     project.owner().run(&format!(
         "DROP EXTENSION distid; CREATE SCHEMA distid; CREATE EXTENSION distid SCHEMA distid;
@@ -59,7 +63,7 @@ fn plain_data_source_drops_the_schema_only_if_distid_has_its_own() {
     ));
     let options = "new DataSource({ dropSchema: true, synchronize: true,";
     project.replace("data-source.ts", "new DataSource({", options);
-    project.assert_ids_come_back_exact(ORDERS, DATABASE);
+    project.assert_ids_come_back_exact(&orders(), DATABASE);
 }
 
 #[test]

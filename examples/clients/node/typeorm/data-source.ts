@@ -11,4 +11,4 @@ class Shop extends DataSource {
 }
 
 // The connection comes from PGHOST, PGUSER and PGDATABASE.
-export default new Shop({ type: "postgres", entities: [Order], migrations: ["migrations/*.ts"] });
+export default new Shop({ type: "postgres", entities: [Order], migrations: ["dist/migrations/*.js"] });

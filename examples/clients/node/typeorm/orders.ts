@@ -1,6 +1,7 @@
 // Inserts 100 orders, and prints the keys that TypeORM got back.
 //
-// npx tsx ../node_modules/typeorm/cli.js -d data-source.ts migration:run && npx tsx orders.ts
+// npx esbuild *.ts migrations/*.ts --outdir=dist
+// npx typeorm -d dist/data-source.js migration:run && node dist/orders.js
 
 import shop from "./data-source.js";
 import { Order } from "./order.js";
