@@ -3,4 +3,3 @@ CREATE TABLE "orders" (
 	"number" bigint DEFAULT segment_next('order'::text) NOT NULL,
 	"customer" text NOT NULL
 );
-
