@@ -26,12 +26,14 @@ main_paths=(
     # The planner hook
     a_cached_plan_follows_the_layout_and_the_time_zone
     partitions_are_pruned_when_planning_and_when_running
-    # The coordinator's worker: leases, global tags, and its reading of pg_db_role_setting
+)
+# The coordinator's worker: leases, its reading of pg_db_role_setting, and global tags
+worker_paths=(
     worker_id_stays_when_the_pool_comes_to_include_an_earlier_one
     id_of_a_role_is_announced_until_the_role_gives_it_up
     missing_key_is_never_zero_and_segment_advance_creates_it
 )
-for name in "${main_paths[@]}"; do
+for name in "${main_paths[@]}" "${worker_paths[@]}"; do
     grep -rqw "fn ${name%::*}" "$ROOT/tests" || die "there is no test $name" "Correct the list in $0."
 done
 
@@ -39,4 +41,10 @@ done
 make_scratch
 cat "$(dirname "$("$PG_CONFIG" --bindir)")/valgrind.supp" "$SCRIPTS/valgrind.supp" >"$SCRATCH/suppressions"
 export VALGRIND_OPTS="--quiet --leak-check=no --vgdb=no --error-markers=VALGRIND-REPORT,END --suppressions=$SCRATCH/suppressions"
-DISTID_WRAPPER=valgrind JOBS=${JOBS:-$(nproc)} TEST=${TEST:-${main_paths[*]}} "$SCRIPTS/test.sh"
+export DISTID_WRAPPER=valgrind
+JOBS=${JOBS:-$(nproc)} TEST=${TEST:-${main_paths[*]}} "$SCRIPTS/test.sh"
+
+# valgrind does not see the worker write its answers into shared memory, and so takes them for
+# uninitialised. One test at a time, since a call to the coordinator must end within seconds.
+[[ -n ${TEST:-} ]] ||
+    VALGRIND_OPTS="$VALGRIND_OPTS --undef-value-errors=no" JOBS=1 TEST=${worker_paths[*]} "$SCRIPTS/test.sh"
