@@ -30,7 +30,12 @@ COMMENT ON FUNCTION distid_state.migration_storage IS
 
 CREATE OR REPLACE FUNCTION distid_state.migration_index_definition(index_oid oid) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT concat(left(definition, length(definition) - length(predicate)), space, predicate)
+    SELECT concat(left(definition, length(definition) - length(predicate)), coalesce(space, (
+        -- A concurrent build runs under the session's own default_tablespace.
+        SELECT format(' TABLESPACE %I', spcname)
+        FROM pg_database JOIN pg_tablespace home ON home.oid = dattablespace, pg_class class
+        WHERE datname = current_database() AND (class.oid, relkind) = (indexrelid, 'i')
+          AND current_setting('default_tablespace') <> '')), predicate)
     FROM pg_index, pg_get_indexdef(indexrelid) definition, distid_state.migration_storage(indexrelid),
          concat(' WHERE ' || pg_get_expr(indpred, indrelid)) predicate
     WHERE indexrelid = index_oid

@@ -103,3 +103,22 @@ fn an_identitys_sequence_stays_logged_or_unlogged() {
         assert_eq!(owner.text(insert), "2");
     }
 }
+
+#[test]
+fn indexes_stay_in_their_tablespaces_whatever_the_sessions_default() {
+    let (server, mut owner) = shop(ORDERS);
+    let mut superuser = server.connect();
+    superuser.run("SET allow_in_place_tablespaces = on");
+    superuser.run("CREATE TABLESPACE other OWNER owner LOCATION ''");
+    owner.run(
+        "CREATE INDEX here ON orders (id) WHERE id > 0;
+         CREATE INDEX there ON orders (id) TABLESPACE other WHERE id > 0;
+         SET default_tablespace = other",
+    );
+    widen(&mut owner, PLAN);
+    owner.run(MIGRATE);
+    owner.run("SELECT snowflake_revert('orders', 'id')");
+    let elsewhere =
+        "SELECT relname::text FROM pg_class WHERE reltablespace <> 0 AND NOT relisshared";
+    assert_eq!(owner.column::<String>(elsewhere), ["there"]);
+}
