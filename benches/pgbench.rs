@@ -58,7 +58,9 @@ impl Pgbench {
             logs,
         };
         // Each connection's first transactions load the library and fill its caches.
-        (0..3).for_each(|_| drop(pgbench.take_turn()));
+        for _ in 0..3 {
+            pgbench.take_turn();
+        }
         pgbench
     }
 

@@ -59,7 +59,7 @@ fn make_package_writes_an_image_that_a_stock_18_runs_and_none_before_18() {
         .filter(|file| file.to_string_lossy().ends_with(".oci.tar"))
         .collect();
     if Server::builder().no_extension().start().version() < 18 {
-        assert_eq!(images, [Path::new(""); 0]);
+        assert!(images.is_empty(), "{images:?}");
         return;
     }
 
