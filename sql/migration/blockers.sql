@@ -155,6 +155,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM altered JOIN pg_class class ON class.oid = rel
     WHERE NOT pg_has_role(relowner, 'USAGE')
     UNION
+    SELECT '42501', format('The migration needs %s, but you may not use its schema.', oid::regclass),
+           format('Have its owner run GRANT USAGE ON SCHEMA %s TO %I first.', relnamespace::regnamespace, current_user)
+    FROM pg_class
+    WHERE oid IN (SELECT unnest(distid_state.migration_relations(tbl, col, online => false)))
+      AND NOT has_schema_privilege(relnamespace, 'USAGE')
+    UNION
     -- One statement changes a whole hierarchy, so one owner's functions would run as the other.
     SELECT '42501', format('Table %s has another owner than its parent %s.', rel, inhparent::regclass),
            format('Run ALTER TABLE %s OWNER TO %s first.', rel, parent.relowner::regrole)

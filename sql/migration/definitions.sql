@@ -2,8 +2,9 @@
 -- An object is named as in pg_depend: a catalog, an OID, and a column's number or 0.
 --
 -- How PostgreSQL prints a definition depends on the session. Under DateStyle SQL, for one, a time in
--- India reads back as one in Israel. So each function that starts a plan or a step fixes the settings
--- for printing, and migration_execute fixes those for reading.
+-- India reads back as one in Israel. So each function that reads definitions for a plan or a step fixes
+-- the settings for printing, and migration_create fixes those for reading. Rows are never computed
+-- under the settings for printing: a user's expression may print a value too.
 
 CREATE OR REPLACE FUNCTION distid_state.migration_name(catalog oid, object oid, part int) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -3,16 +3,14 @@
 -- can call those of a domain.
 
 CREATE OR REPLACE FUNCTION distid_state.migration_execute(statement text, path text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
-SET standard_conforming_strings = on SET array_nulls = on SET xmloption = content AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM set_config('search_path', path, true);
     EXECUTE statement;
 END
 $$;
 COMMENT ON FUNCTION distid_state.migration_execute IS
-    'Internal: runs a statement with the caller''s rights, under a search_path and settings that keep constants exact';
+    'Internal: runs a statement under a search_path, with the caller''s rights';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_execute_in_index(statement text, path text)
 RETURNS boolean
@@ -70,10 +68,11 @@ COMMENT ON FUNCTION distid_state.migration_as_owner IS
 CREATE OR REPLACE FUNCTION distid_state.migration_create(owner regrole, label text, statement text)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on SET array_nulls = on SET xmloption = content
 SET check_function_bodies = off SET default_tablespace = '' AS $$
 BEGIN
     IF owner IS NULL THEN
-        PERFORM distid_state.migration_execute(statement, 'pg_catalog, pg_temp');
+        EXECUTE statement;
     ELSE
         PERFORM distid_state.migration_run_as(owner, statement);
     END IF;

@@ -95,24 +95,19 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages =
 SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
-    statement text;
+    deadline timestamptz;
 BEGIN
     PERFORM distid_state.widening_check(tbl, col);
     IF NOT EXISTS (SELECT FROM distid_state.widening_additions(tbl, col)) THEN
         RETURN;
     END IF;
-    PERFORM distid_state.widening_lock(distid_state.migration_relations(tbl, col, online => true), max_lock);
-    FOR statement IN SELECT distid_state.widening_additions(tbl, col) LOOP
-        EXECUTE statement;
-    END LOOP;
+    deadline := distid_state.widening_lock(distid_state.migration_relations(tbl, col, online => true), max_lock);
+    PERFORM distid_state.widening_run(ARRAY(SELECT distid_state.widening_additions(tbl, col)), deadline);
 
     -- A rehearsal of the swap, so that what would stop it is found before any row is written.
     BEGIN
-        FOR statement IN
-            SELECT swap.statement FROM distid_state.widening_swap_statements(tbl, col, rehearsal => true) swap
-        LOOP
-            EXECUTE statement;
-        END LOOP;
+        PERFORM distid_state.widening_run(
+            ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => true)), deadline);
         RAISE SQLSTATE 'DI000';
     -- A view that groups by a primary key ends it early, since that key has no index yet.
     EXCEPTION WHEN SQLSTATE 'DI000' OR grouping_error THEN NULL;

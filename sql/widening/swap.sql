@@ -175,11 +175,12 @@ SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
     is_locked boolean;
     statement text;
+    deadline timestamptz;
 BEGIN
     -- Checked once to spare the application a stall in vain, and again because it waited.
     FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
         IF is_locked THEN
-            PERFORM distid_state.widening_lock(
+            deadline := distid_state.widening_lock(
                 distid_state.migration_relations(tbl, col, online => true), max_lock);
         END IF;
         PERFORM distid_state.widening_check(tbl, col);
@@ -192,11 +193,8 @@ BEGIN
             PERFORM distid_state.widening_out_of_order(tbl, col, format('This is still to do: %s', statement));
         END IF;
     END LOOP;
-    FOR statement IN
-        SELECT swap.statement FROM distid_state.widening_swap_statements(tbl, col, rehearsal => false) swap
-    LOOP
-        EXECUTE statement;
-    END LOOP;
+    PERFORM distid_state.widening_run(
+        ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => false)), deadline);
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_swap IS

@@ -200,3 +200,28 @@ fn a_table_of_another_owner_causes_no_deadlock() {
     result.expect("the migration");
     assert_eq!(key_type(&mut owner), "bigint");
 }
+
+#[test]
+fn a_slow_swap_does_not_wait_for_a_table_of_another_owner() {
+    let (server, mut owner) = shop(ORDERS);
+    let mut other = server.connect_to(DATABASE);
+    other.run(
+        "CREATE TABLE theirs (order_id bigint REFERENCES orders); GRANT SELECT ON theirs TO owner",
+    );
+    let swap = widen_until(&mut owner, "swap").replace("00:00:00.5", "1 min");
+    // The swap's first statement ends just before the writer looks for a deadlock.
+    other.run(
+        "CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+             IF current_setting('test.late', true) IS NULL THEN
+                 WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.01); END LOOP;
+                 PERFORM set_config('test.late', 'on', false), pg_sleep(1.5);
+             END IF;
+         END $$;
+         CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('DROP TRIGGER') EXECUTE FUNCTION dawdle();
+         ALTER ROLE owner SET deadlock_timeout = '2s'; SET deadlock_timeout = '2s'",
+    );
+    let swap = Pending::waiting(&server, connect(&server), &swap, "Timeout");
+    other.run("INSERT INTO theirs VALUES (1)");
+    let error = swap.finish().1.expect_err("the swap");
+    assert_eq!(error.code().map(|code| code.code()), Some("55P03"));
+}

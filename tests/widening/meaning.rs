@@ -122,3 +122,20 @@ fn indexes_stay_in_their_tablespaces_whatever_the_sessions_default() {
         "SELECT relname::text FROM pg_class WHERE reltablespace <> 0 AND NOT relisshared";
     assert_eq!(owner.column::<String>(elsewhere), ["there"]);
 }
+
+#[test]
+fn expressions_that_print_a_value_keep_the_applications_settings() {
+    let (server, mut owner) = shop(&format!(
+        "{ORDERS} SET datestyle = German; SET extra_float_digits = 0;
+         CREATE FUNCTION day_text(date) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT $1::text';
+         CREATE TABLE days (order_id int REFERENCES orders, day date, weight float8,
+                            label text GENERATED ALWAYS AS (order_id::text || weight::text) STORED);
+         CREATE UNIQUE INDEX ON days (day_text(day));
+         CREATE UNIQUE INDEX ON days ((weight::text));
+         INSERT INTO days VALUES (1, '2020-01-31', 0.1::float8 + 0.2::float8)"
+    ));
+    owner.run(MIGRATE);
+    owner.pg_error("INSERT INTO days (day) VALUES ('2020-01-31')", "23505");
+    owner.pg_error("INSERT INTO days (weight) VALUES (0.3)", "23505");
+    assert_eq!(connect(&server).text("SELECT label FROM days"), "10.3");
+}

@@ -118,3 +118,15 @@ fn a_grant_survives_though_its_grantor_got_the_option_later() {
     superuser.run(MIGRATE);
     assert_eq!(owner.text(rights), before);
 }
+
+#[test]
+fn a_reference_from_a_closed_schema_is_named() {
+    let (server, mut owner) = shop(ORDERS);
+    let mut other = server.connect_to(DATABASE);
+    other.run("CREATE SCHEMA shut; CREATE TABLE shut.theirs (order_id bigint REFERENCES orders)");
+    let remedy = "GRANT USAGE ON SCHEMA shut TO owner";
+    assert_contains(notes(&mut owner), &["Blocked", remedy]);
+    assert_contains(owner.error(MIGRATE, "42501"), &[remedy]);
+    other.run(remedy);
+    owner.run(MIGRATE);
+}
