@@ -9,6 +9,7 @@ use distid_logic::workers::{self, WorkerSet};
 use pgrx::pg_sys::{self, Oid};
 
 use crate::pg::lock::ACCESS_SHARE;
+use crate::pg::process;
 
 const LOCAL_GROUP: &CStr = c"pg_dist_local_group";
 
@@ -50,6 +51,17 @@ pub fn is_installed() -> bool {
 /// Whether this database is a worker of a Citus cluster.
 pub fn is_worker() -> bool {
     first_column(LOCAL_GROUP, false).is_some_and(|groups| groups.iter().any(|&group| group > 0))
+}
+
+/// Whether a value of `distid.worker_id` asks for the group ID.
+pub fn is_named_by(worker_id: &str) -> bool {
+    worker_id.trim().eq_ignore_ascii_case("citus")
+}
+
+/// Whether this is a worker of a cluster whose nodes share one configuration. Nodes that are set up
+/// one by one may each have a series of their own, under one tag's name.
+pub fn refuses_local_tags() -> bool {
+    is_named_by(&process::setting(c"distid.worker_id")) && is_worker()
 }
 
 /// The worker ID that `distid.worker_id = citus` stands for: this node's group ID.

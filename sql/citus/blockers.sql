@@ -20,7 +20,8 @@ BEGIN
                     ELSE 'Run SELECT undistribute_table(%L, cascade_via_foreign_keys => true) first, which moves '
                          'all rows to the Citus coordinator, and distribute the tables again afterwards.' END, rel),
         CASE WHEN job = 'revert'
-             THEN ' Then, before any insert, setval the sequence on each worker to the highest key in its range there.'
+             THEN ' Then, before any insert, setval the sequence on each node to the highest key in its range. '
+                  'The Citus coordinator''s range ends at 2^48.'
              WHEN att IS DISTINCT FROM distributed_by
                   AND NOT EXISTS (SELECT FROM distid_state.migration_sequences(rel, att))
              THEN format(' Or run ALTER TABLE %s ALTER COLUMN %I TYPE bigint first.', rel, att) END)

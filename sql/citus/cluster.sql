@@ -56,13 +56,17 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
       AND distid_state.citus_has_workers()
     UNION ALL
     SELECT 'warning', format('%s.%I', rel, att),
-           format('It draws from tag %L, which is not global, and so fails on Citus''s workers.', argument),
+           format('It draws from tag %L, which is not global, and so does not reach Citus''s workers.', argument),
            'Make it a global tag, and call segment_distribute() on the Citus coordinator.'
     FROM distid_state.fed_columns() JOIN distid_state.citus_tables() USING (rel) JOIN pg_class ON oid = seq
     WHERE kind = 'tag' AND relnamespace = 'distid_tags'::regnamespace AND distid_state.citus_has_workers()
     UNION ALL
-    SELECT 'error', format('tag %L', relname), 'The tag is not global, so a Citus worker may not draw from it.',
-           'Drop it here. On the Citus coordinator, make it a global tag and call segment_distribute().'
-    FROM pg_class WHERE relnamespace = 'distid_tags'::regnamespace AND distid_state.citus_is_worker()
+    SELECT CASE WHEN is_refused THEN 'error' ELSE 'warning' END, format('tag %L', relname),
+           CASE WHEN is_refused THEN 'The tag is not global, so this Citus worker may not draw from it.'
+                ELSE 'The tag is not global, so another Citus node may give the same numbers.' END,
+           'Note its highest reserved_to in segment_status on any node, and drop it. Make a global tag that '
+           'starts above that, and call segment_distribute() on the Citus coordinator.'
+    FROM pg_class, regexp_like(current_setting('distid.worker_id', true), '^[[:space:]]*citus[[:space:]]*$', 'i') is_refused
+    WHERE relnamespace = 'distid_tags'::regnamespace AND distid_state.citus_is_worker()
 $$;
 COMMENT ON FUNCTION distid_state.citus_findings IS 'Internal: the settings and tags that do not suit a Citus cluster';

@@ -63,11 +63,12 @@ impl TagSequence {
         let tag = Self::open_any(tag)?;
         if tag.global {
             require_coordinator(&tag.name())?;
-        } else if citus::is_worker() {
+        } else if citus::refuses_local_tags() {
             return Err(Code::NotReady.error(
                 format!("tag {} is not global, and this is a Citus worker", quoted(&tag.name())),
                 "A tag of that name on another node would give the same numbers.",
-                "Drop it here. On the Citus coordinator, make it a global tag and call segment_distribute().",
+                "Note its highest reserved_to in segment_status on any node, and drop it. Make a global \
+                 tag that starts above that, and call segment_distribute() on the Citus coordinator.",
             ));
         }
         Ok(tag)

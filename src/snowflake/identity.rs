@@ -57,7 +57,7 @@ impl Resolved {
         let [worker, shards] = role_settings::of_this_session([WORKER_ID.name, SHARD_IDS.name]);
         let (worker, shards) = (value(&WORKER_ID, 0, worker)?, value(&SHARD_IDS, 1, shards)?);
         let shard_ids = WorkerSet::shards(&shards.0, layout)?;
-        let worker = match settings::names_citus(&worker.0) {
+        let worker = match citus::is_named_by(&worker.0) {
             true => (
                 Some(Worker::Fixed(citus::worker_id(&shard_ids, layout)?)),
                 Origin::Citus,

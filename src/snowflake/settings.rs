@@ -13,6 +13,7 @@ use pgrx::guc::GucFlags;
 use pgrx::pg_sys;
 
 use super::shared::SHARED;
+use crate::citus;
 use crate::pg::guc::{self, Setting, TextSetting, check_hook};
 use crate::pg::local::Local;
 use crate::pg::server;
@@ -23,13 +24,9 @@ pub static AUTO_POOL: TextSetting = Setting::string(c"distid.auto_pool", c"");
 static LAYOUT: TextSetting = Setting::string(c"distid.layout", c"default");
 static MAX_LEAD: Setting<i32> = Setting::number(c"distid.max_lead", 1_000);
 
-pub(super) fn names_citus(text: &str) -> bool {
-    text.trim().eq_ignore_ascii_case("citus")
-}
-
 /// `citus` gives `None` here, since only a database can say what it stands for.
 pub fn parse_worker(text: &str, layout: &Layout) -> Result<Option<Worker>> {
-    if names_citus(text) {
+    if citus::is_named_by(text) {
         return Ok(None);
     }
     Worker::parse(text, layout, |name| std::env::var(name).ok())

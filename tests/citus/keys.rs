@@ -169,34 +169,44 @@ fn partitions_and_public_ids_work_on_a_distributed_table() {
 #[test]
 fn a_workers_old_keys_are_named_by_the_plan_and_skipped_after_a_revert() {
     let cluster = Cluster::new(2);
-    let (mut session, distribute) = (
-        cluster.owner(),
-        "SELECT create_distributed_table('orders', 'shop')",
-    );
-    session.run(&format!(
-        "CREATE TABLE orders (shop int, id bigserial); {distribute}"
-    ));
+    let mut session = cluster.owner();
+    let distribute = "SELECT create_distributed_table('orders', 'shop')";
     let insert = |node| owner(node).one::<i64>("INSERT INTO orders VALUES (1) RETURNING id");
-    let mut ids: Vec<_> = cluster.nodes().map(insert).collect();
-    // The second worker's key decodes to more than a day after the epoch.
-    let plan = session.text("SELECT note FROM snowflake_migration_plan('orders', 'id')");
-    assert_contains(plan, &["AND id > 562949953421313"]);
-    session.run("SELECT snowflake_migrate('orders', 'id')");
-    ids.extend(cluster.nodes().map(insert));
+    // With no snowflake in the table, the revert's own sequence goes on from a worker's key.
+    for (writers, takes_snowflakes) in [(3, true), (2, false)] {
+        session.run(&format!(
+            "CREATE TABLE orders (shop int, id bigserial); {distribute}"
+        ));
+        let mut ids: Vec<_> = cluster.nodes().take(writers).map(insert).collect();
+        if takes_snowflakes {
+            // The second worker's key decodes to more than a day after the epoch.
+            let plan = session.text("SELECT note FROM snowflake_migration_plan('orders', 'id')");
+            assert_contains(plan, &["AND id > 562949953421313"]);
+        }
+        session.run("SELECT snowflake_migrate('orders', 'id')");
+        if takes_snowflakes {
+            ids.extend(cluster.nodes().map(insert));
+        }
 
-    let revert = "SELECT snowflake_revert('orders', 'id')";
-    assert_contains(session.error(revert, "0A000"), &["setval"]);
-    for step in ["SELECT undistribute_table('orders')", revert, distribute] {
-        session.run(step);
+        let revert = "SELECT snowflake_revert('orders', 'id')";
+        assert_contains(session.error(revert, "0A000"), &["setval"]);
+        for step in ["SELECT undistribute_table('orders')", revert, distribute] {
+            session.run(step);
+        }
+        let skip = "SELECT bool_and(success) FROM run_command_on_workers($command$ DO $$
+            DECLARE own pg_sequence; highest bigint;
+            BEGIN
+                SELECT * INTO own FROM pg_sequence WHERE seqrelid = 'orders_id_seq'::regclass;
+                SELECT max(id) INTO highest FROM orders WHERE id >= own.seqmin AND id < own.seqmax;
+                PERFORM setval(own.seqrelid, highest);
+            END $$ $command$)";
+        assert!(session.one::<bool>(skip));
+        session.run(
+            "SELECT setval('orders_id_seq', (SELECT coalesce(max(id), 1) FROM orders WHERE id < 2 ^ 48))
+             FROM orders_id_seq WHERE last_value >= 2 ^ 48",
+        );
+        ids.extend(cluster.nodes().map(insert));
+        support::assert_no_repeat(ids);
+        session.run("DROP TABLE orders");
     }
-    let skip = "SELECT bool_and(success) FROM run_command_on_workers($command$ DO $$
-        DECLARE own pg_sequence; highest bigint;
-        BEGIN
-            SELECT * INTO own FROM pg_sequence WHERE seqrelid = 'orders_id_seq'::regclass;
-            SELECT max(id) INTO highest FROM orders WHERE id >= own.seqmin AND id < own.seqmax;
-            PERFORM setval(own.seqrelid, highest);
-        END $$ $command$)";
-    assert!(session.one::<bool>(skip));
-    ids.extend(cluster.nodes().map(insert));
-    support::assert_no_repeat(ids);
 }

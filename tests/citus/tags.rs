@@ -65,6 +65,12 @@ fn a_local_tag_or_an_absent_worker_is_reported() {
     assert_contains(owner(worker).text(check), &["error|tag 'ticket'"]);
     session.run("SELECT segment_next('ticket')");
 
+    // A node with a worker ID of its own may have a series of its own, as in 0.1.0.
+    worker.set("distid.worker_id", "7");
+    owner(worker).run("SELECT segment_next('ticket')");
+    assert_contains(owner(worker).text(check), &["warning|tag 'ticket'"]);
+    worker.set("distid.worker_id", "citus");
+
     session.run("SELECT segment_drop('ticket'), segment_create('ticket', global => true)");
     let clash = session.error(DISTRIBUTE, "55000");
     assert_contains(clash, &[&worker.port().to_string(), "already exists"]);

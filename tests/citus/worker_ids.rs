@@ -23,6 +23,13 @@ fn each_node_takes_its_group_id_however_the_setting_is_spelt() {
         session.run(&format!("SELECT snowflake_next({group})"));
         session.error(&format!("SELECT snowflake_next({})", group + 1), "22023");
     }
+    let all = cluster.owner().text(
+        "SELECT result FROM run_command_on_all_nodes($$
+             SELECT (worker_id, ARRAY(SELECT problem FROM distid_check())) FROM snowflake_status $$)
+         ORDER BY 1",
+    );
+    assert_eq!(all, "(0,{})\n(1,{})\n(2,{})");
+
     let mut session = admin(&cluster.workers[1]);
     for spelling in ["CITUS", "' Citus '"] {
         session.run(&format!("SET distid.worker_id = {spelling}"));
