@@ -206,7 +206,9 @@ fn a_slow_swap_does_not_wait_for_a_table_of_another_owner() {
     let (server, mut owner) = shop(ORDERS);
     let mut other = server.connect_to(DATABASE);
     other.run(
-        "CREATE TABLE theirs (order_id bigint REFERENCES orders); GRANT SELECT ON theirs TO owner",
+        "CREATE TABLE theirs (id bigint PRIMARY KEY); INSERT INTO theirs SELECT id FROM orders;
+         GRANT SELECT, REFERENCES ON theirs TO owner;
+         ALTER TABLE items ADD FOREIGN KEY (order_id) REFERENCES theirs",
     );
     let swap = widen_until(&mut owner, "swap").replace("00:00:00.5", "1 min");
     // The swap's first statement ends just before the writer looks for a deadlock.
@@ -221,7 +223,7 @@ fn a_slow_swap_does_not_wait_for_a_table_of_another_owner() {
          ALTER ROLE owner SET deadlock_timeout = '2s'; SET deadlock_timeout = '2s'",
     );
     let swap = Pending::waiting(&server, connect(&server), &swap, "Timeout");
-    other.run("INSERT INTO theirs VALUES (1)");
+    other.run("INSERT INTO theirs VALUES (0); INSERT INTO orders DEFAULT VALUES");
     let error = swap.finish().1.expect_err("the swap");
     assert_eq!(error.code().map(|code| code.code()), Some("55P03"));
 }
