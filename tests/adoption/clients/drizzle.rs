@@ -20,11 +20,12 @@ fn generates_migrates_pushes_and_pulls() {
     assert_contains(project.run("drizzle-kit generate"), &["No schema changes"]);
     migrates_and_finds_no_difference(&project);
 
-    project.run("rm -r migrations && drizzle-kit pull && mv migrations/schema.ts .");
+    project.run("rm -r migrations && drizzle-kit pull && cp migrations/schema.ts .");
     assert!(!project.read("schema.ts").contains("pgView"));
     assert!(distinct_ids(&project.run(ORDERS)) < 100);
     project.owner().run("TRUNCATE orders");
-    project.run(r#"sed -i '/bigint(/s/mode: "number"/mode: "bigint"/' schema.ts"#);
+    project.run(r#"sed -i '/bigint(/s/mode: "number"/mode: "bigint"/' migrations/schema.ts"#);
+    project.run("cp migrations/schema.ts .");
     project.assert_ids_come_back_exact(ORDERS, DATABASE);
 }
 
@@ -32,7 +33,10 @@ fn generates_migrates_pushes_and_pulls() {
 fn push_spares_the_views_of_an_updated_release_only_with_the_filter() {
     let project = Project::node("drizzle", Start::Updated);
     migrates_and_finds_no_difference(&project);
-    project.replace("drizzle.config.ts", "tablesFilter", "// tablesFilter");
+    let own_tables = "tablesFilter: ['orders'], //";
+    project.replace("drizzle.config.ts", "tablesFilter", own_tables);
+    assert_contains(project.run(PUSH), &["No changes detected"]);
+    project.replace("drizzle.config.ts", own_tables, "//");
     assert_contains(project.run(PUSH), &["DROP VIEW", "cannot drop view"]);
 }
 
