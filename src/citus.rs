@@ -9,7 +9,7 @@ use distid_logic::workers::{self, WorkerSet};
 use pgrx::pg_sys::{self, Oid};
 
 use crate::pg::lock::ACCESS_SHARE;
-use crate::pg::process;
+use crate::pg::{process, role_settings};
 
 const LOCAL_GROUP: &CStr = c"pg_dist_local_group";
 
@@ -61,7 +61,17 @@ pub fn is_named_by(worker_id: &str) -> bool {
 /// Whether this is a worker of a cluster whose nodes share one configuration. Nodes that are set up
 /// one by one may each have a series of their own, under one tag's name.
 pub fn refuses_local_tags() -> bool {
-    is_named_by(&process::setting(c"distid.worker_id")) && is_worker()
+    const SETTING: &CStr = c"distid.worker_id";
+    // This session may be older than an ALTER DATABASE.
+    let stored = || {
+        role_settings::of_this_session([SETTING])
+            .into_iter()
+            .flatten()
+    };
+    is_worker()
+        && stored()
+            .chain([process::setting(SETTING)])
+            .any(|value| is_named_by(&value))
 }
 
 /// The worker ID that `distid.worker_id = citus` stands for: this node's group ID.

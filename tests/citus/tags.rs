@@ -69,7 +69,11 @@ fn a_local_tag_or_an_absent_worker_is_reported() {
     worker.set("distid.worker_id", "7");
     owner(worker).run("SELECT segment_next('ticket')");
     assert_contains(owner(worker).text(check), &["warning|tag 'ticket'"]);
-    worker.set("distid.worker_id", "citus");
+    let mut open = owner(worker);
+    cluster.admin().run(&format!(
+        "ALTER DATABASE {DATABASE} SET distid.worker_id = citus"
+    ));
+    open.error("SELECT segment_next('ticket')", "55000");
 
     session.run("SELECT segment_drop('ticket'), segment_create('ticket', global => true)");
     let clash = session.error(DISTRIBUTE, "55000");
