@@ -140,6 +140,15 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_sequence_blockers IS
     'Internal: why a key''s old sequence cannot be dropped';
 
+CREATE OR REPLACE FUNCTION distid_state.migration_schema_blockers(rel regclass, actor name) RETURNS
+    TABLE (code text, problem text, remedy text)
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '42501', format('Role %I needs %s, but may not use its schema.', actor, rel),
+           format('Have the schema''s owner run GRANT USAGE ON SCHEMA %s TO %I first.', relnamespace::regnamespace, actor)
+    FROM pg_class WHERE oid = rel AND relpersistence <> 't' AND NOT has_schema_privilege(actor, relnamespace, 'USAGE')
+$$;
+COMMENT ON FUNCTION distid_state.migration_schema_blockers IS 'Internal: why a role cannot name a relation';
+
 CREATE OR REPLACE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -155,11 +164,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM altered JOIN pg_class class ON class.oid = rel
     WHERE NOT pg_has_role(relowner, 'USAGE')
     UNION
-    SELECT '42501', format('The migration needs %s, but you may not use its schema.', oid::regclass),
-           format('Have its owner run GRANT USAGE ON SCHEMA %s TO %I first.', relnamespace::regnamespace, current_user)
-    FROM pg_class
-    WHERE oid IN (SELECT unnest(distid_state.migration_relations(tbl, col, online => false)))
-      AND NOT has_schema_privilege(relnamespace, 'USAGE')
+    SELECT blocker.*
+    FROM unnest(distid_state.migration_relations(tbl, col, online => false)) rel,
+         distid_state.migration_schema_blockers(rel, current_user) blocker
+    UNION
+    SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel,
+         distid_state.migration_schema_blockers(rel, pg_get_userbyid(relowner)) blocker
+    WHERE is_narrow AND is_root
     UNION
     -- One statement changes a whole hierarchy, so one owner's functions would run as the other.
     SELECT '42501', format('Table %s has another owner than its parent %s.', rel, inhparent::regclass),

@@ -3,8 +3,8 @@
 --
 -- How PostgreSQL prints a definition depends on the session. Under DateStyle SQL, for one, a time in
 -- India reads back as one in Israel. So each function that reads definitions for a plan or a step fixes
--- the settings for printing, and migration_create fixes those for reading. Rows are never computed
--- under the settings for printing: a user's expression may print a value too.
+-- the settings for printing, and migration_create fixes those for reading. No row may be stored as it
+-- is computed under the settings for printing: a user's expression may print a value too.
 
 CREATE OR REPLACE FUNCTION distid_state.migration_name(catalog oid, object oid, part int) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

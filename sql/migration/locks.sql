@@ -29,7 +29,7 @@ BEGIN
         SELECT array_agg(holder), array_agg(pid) INTO holders, pids
         FROM distid_state.migration_lock_holders(rels, lock_mode)
         WHERE holders IS NULL OR holder = ANY (holders);
-        EXIT WHEN holders IS NULL OR clock_timestamp() > deadline;
+        EXIT WHEN holders IS NULL;
         -- PostgreSQL cannot see this wait, and so would miss a deadlock through it.
         IF pg_backend_pid() IN (
             WITH RECURSIVE awaited (pid) AS (
@@ -41,6 +41,7 @@ BEGIN
                 DETAIL = format('Processes %s hold locks on %s.', pids, rels),
                 HINT = 'Roll back, and run the migration first in its transaction.';
         END IF;
+        EXIT WHEN clock_timestamp() >= deadline;
         IF clock_timestamp() > report_at THEN
             RAISE INFO 'waiting for the transactions of processes % to end', pids;
             report_at := clock_timestamp() + interval '1 min';
@@ -92,6 +93,28 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.migration_may_lock IS
     'Internal: whether the caller may lock a relation in advance';
+
+CREATE OR REPLACE FUNCTION distid_state.migration_unlocked(rels regclass []) RETURNS regclass []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT id FROM unnest(rels) id WHERE NOT distid_state.migration_may_lock(id))
+$$;
+COMMENT ON FUNCTION distid_state.migration_unlocked IS
+    'Internal: the relations that migration_lock leaves to the statements that need them';
+
+CREATE OR REPLACE FUNCTION distid_state.migration_blame_unlocked(unlocked regclass []) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF unlocked <> '{}' THEN
+        RAISE lock_not_available USING
+            MESSAGE = 'a table of another owner is in use, and the migration may not lock it in advance',
+            DETAIL = format('Foreign keys join %s to the columns to widen.', array_to_string(unlocked, ', ')),
+            HINT = format('Run it again, or have the owner run GRANT UPDATE ON %s TO %I first.',
+                          array_to_string(unlocked, ', '), current_user);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.migration_blame_unlocked IS
+    'Internal: after a wait for a lock has failed, raises an error that names such relations, if there are any';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_lock(
     rels regclass [], max_lock interval DEFAULT '500ms', lock_mode text DEFAULT 'ACCESS EXCLUSIVE')
@@ -174,7 +197,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT rel, place FROM dependants
         UNION ALL
         SELECT seq, 0 FROM reached, distid_state.migration_sequences(rel, att)
-        WHERE is_root AND (is_key OR is_narrow)
+        WHERE is_root AND (is_key OR is_narrow AND distid_state.migration_may_lock(seq))
         UNION ALL
         -- Both ends of a foreign key are locked when it is made again.
         SELECT unnest(ARRAY[conrelid, confrelid]), 0 FROM pg_constraint con

@@ -23,6 +23,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            format('Run it as a role that is also a member of %s.', relowner::regrole)
     FROM reached JOIN pg_class ON oid = rel WHERE is_key AND NOT pg_has_role(relowner, 'USAGE')
     UNION ALL
+    SELECT blocker.* FROM reached, distid_state.migration_schema_blockers(rel, current_user) blocker WHERE is_key
+    UNION ALL
     SELECT * FROM distid_state.citus_blockers(tbl, col, 'revert')
 $$;
 COMMENT ON FUNCTION distid_state.revert_blockers IS 'Internal: why a key cannot go back to a sequence';

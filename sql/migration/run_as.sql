@@ -65,17 +65,23 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_as_owner IS
     'Internal: a statement that may call a table''s functions, wrapped to run as the table''s owner';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_create(owner regrole, label text, statement text)
-RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.migration_create(
+    owner regrole, label text, statement text, conforming text DEFAULT 'on') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on SET array_nulls = on SET xmloption = content
-SET check_function_bodies = off SET default_tablespace = '' AS $$
+SET check_function_bodies = off SET default_tablespace = '' SET xmloption = content AS $$
+DECLARE
+    own_conforming text := current_setting('standard_conforming_strings');
+    own_nulls text := current_setting('array_nulls');
 BEGIN
+    -- These also change what users' functions compute, so only a definition that needs one gets it.
+    PERFORM set_config('standard_conforming_strings', conforming, true) WHERE strpos(statement, chr(92)) > 0;
+    PERFORM set_config('array_nulls', 'on', true) WHERE statement ~ 'NULL[,}]';
     IF owner IS NULL THEN
         EXECUTE statement;
     ELSE
         PERFORM distid_state.migration_run_as(owner, statement);
     END IF;
+    PERFORM set_config('standard_conforming_strings', own_conforming, true), set_config('array_nulls', own_nulls, true);
 EXCEPTION
     WHEN grouping_error OR insufficient_privilege THEN RAISE;
     WHEN syntax_error_or_access_rule_violation THEN
@@ -91,7 +97,8 @@ COMMENT ON FUNCTION distid_state.migration_create IS
 CREATE OR REPLACE FUNCTION distid_state.migration_creation(owner regrole, label text, statement text)
 RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('SELECT distid_state.migration_create(%L, %L, %L)', owner, label, statement)
+    SELECT format('SELECT distid_state.migration_create(%L, %L, %L%s)', owner, label, statement,
+                  CASE current_setting('standard_conforming_strings') WHEN 'off' THEN ', conforming => ''off''' END)
     WHERE statement IS NOT NULL
 $$;
 COMMENT ON FUNCTION distid_state.migration_creation IS

@@ -41,29 +41,33 @@ COMMENT ON FUNCTION distid_state.widening_columns IS
     'Internal: the columns that a widening replaces, and their shadows';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_lock(
-    rels regclass [], max_lock interval, lock_mode text DEFAULT 'ACCESS EXCLUSIVE', OUT deadline timestamptz)
+    rels regclass [], max_lock interval, lock_mode text DEFAULT 'ACCESS EXCLUSIVE') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM distid_state.migration_lock(rels, max_lock, lock_mode);
     -- The application waits from here on, so any further lock must come soon or fail the step.
-    deadline := clock_timestamp() + least(max_lock, current_setting('deadlock_timeout')::interval) / 2;
-    PERFORM distid_state.migration_wait_until(deadline);
+    PERFORM distid_state.migration_wait_until(
+        clock_timestamp() + least(max_lock, current_setting('deadlock_timeout')::interval) / 2);
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_lock IS
-    'Internal: takes the locks of one step of a widening, and says until when it may wait for more';
+    'Internal: takes the locks of one step of a widening';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_run(statements text [], deadline timestamptz) RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.widening_run(statements text [], rels regclass []) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    unlocked regclass[] := distid_state.migration_unlocked(rels);
     statement text;
 BEGIN
-    -- Whoever waits for this step looks for a deadlock once. A late wait of ours would make them the victim.
     FOREACH statement IN ARRAY statements LOOP
-        PERFORM distid_state.migration_wait_until(deadline);
+        -- Whoever holds such a table and waits for ours may be about to look for a deadlock.
+        PERFORM distid_state.migration_await_holders(unlocked, 'ACCESS EXCLUSIVE', '-infinity') WHERE unlocked <> '{}';
         EXECUTE statement;
     END LOOP;
+EXCEPTION WHEN deadlock_detected OR lock_not_available THEN
+    PERFORM distid_state.migration_blame_unlocked(unlocked);
+    RAISE;
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_run IS
-    'Internal: runs statements, none of which waits for a lock past the deadline';
+    'Internal: runs statements after widening_lock, and gives up sooner than cause a deadlock';

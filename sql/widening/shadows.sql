@@ -95,19 +95,20 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages =
 SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
-    deadline timestamptz;
+    rels regclass[];
 BEGIN
     PERFORM distid_state.widening_check(tbl, col);
     IF NOT EXISTS (SELECT FROM distid_state.widening_additions(tbl, col)) THEN
         RETURN;
     END IF;
-    deadline := distid_state.widening_lock(distid_state.migration_relations(tbl, col, online => true), max_lock);
-    PERFORM distid_state.widening_run(ARRAY(SELECT distid_state.widening_additions(tbl, col)), deadline);
+    rels := distid_state.migration_relations(tbl, col, online => true);
+    PERFORM distid_state.widening_lock(rels, max_lock);
+    PERFORM distid_state.widening_run(ARRAY(SELECT distid_state.widening_additions(tbl, col)), rels);
 
     -- A rehearsal of the swap, so that what would stop it is found before any row is written.
     BEGIN
         PERFORM distid_state.widening_run(
-            ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => true)), deadline);
+            ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => true)), rels);
         RAISE SQLSTATE 'DI000';
     -- A view that groups by a primary key ends it early, since that key has no index yet.
     EXCEPTION WHEN SQLSTATE 'DI000' OR grouping_error THEN NULL;

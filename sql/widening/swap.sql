@@ -175,13 +175,13 @@ SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
     is_locked boolean;
     statement text;
-    deadline timestamptz;
+    rels regclass[];
 BEGIN
     -- Checked once to spare the application a stall in vain, and again because it waited.
     FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
         IF is_locked THEN
-            deadline := distid_state.widening_lock(
-                distid_state.migration_relations(tbl, col, online => true), max_lock);
+            rels := distid_state.migration_relations(tbl, col, online => true);
+            PERFORM distid_state.widening_lock(rels, max_lock);
         END IF;
         PERFORM distid_state.widening_check(tbl, col);
         IF NOT distid_state.widening_is_needed(tbl, col) THEN
@@ -194,7 +194,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM distid_state.widening_run(
-        ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => false)), deadline);
+        ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => false)), rels);
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_swap IS

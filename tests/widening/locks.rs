@@ -202,7 +202,7 @@ fn a_table_of_another_owner_causes_no_deadlock() {
 }
 
 #[test]
-fn a_slow_swap_does_not_wait_for_a_table_of_another_owner() {
+fn a_slow_swap_gives_way_to_a_writer_of_another_owners_table() {
     let (server, mut owner) = shop(ORDERS);
     let mut other = server.connect_to(DATABASE);
     other.run(
@@ -210,7 +210,7 @@ fn a_slow_swap_does_not_wait_for_a_table_of_another_owner() {
          GRANT SELECT, REFERENCES ON theirs TO owner;
          ALTER TABLE items ADD FOREIGN KEY (order_id) REFERENCES theirs",
     );
-    let swap = widen_until(&mut owner, "swap").replace("00:00:00.5", "1 min");
+    let statement = widen_until(&mut owner, "swap").replace("00:00:00.5", "1 min");
     // The swap's first statement ends just before the writer looks for a deadlock.
     other.run(
         "CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -222,8 +222,9 @@ fn a_slow_swap_does_not_wait_for_a_table_of_another_owner() {
          CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('DROP TRIGGER') EXECUTE FUNCTION dawdle();
          ALTER ROLE owner SET deadlock_timeout = '2s'; SET deadlock_timeout = '2s'",
     );
-    let swap = Pending::waiting(&server, connect(&server), &swap, "Timeout");
+    let swap = Pending::waiting(&server, connect(&server), &statement, "Timeout");
     other.run("INSERT INTO theirs VALUES (0); INSERT INTO orders DEFAULT VALUES");
     let error = swap.finish().1.expect_err("the swap");
-    assert_eq!(error.code().map(|code| code.code()), Some("55P03"));
+    let hint = error.as_db_error().and_then(|error| error.hint());
+    assert_contains(hint.expect("a hint"), &["GRANT UPDATE ON public.theirs"]);
 }

@@ -81,6 +81,10 @@ fn definitions_keep_their_constants_whatever_the_sessions_settings() {
         assert_eq!(session.text("SHOW datestyle"), "SQL, DMY");
     });
     assert_same_dump(&offline, &expected, "snowflake_migrate");
+    let misread = outcome(&schema, &|session| {
+        session.run(&format!("RESET ALL; SET array_nulls = off; {MIGRATE}"));
+    });
+    assert_same_dump(&misread, &expected, "only array_nulls");
     let by_hand = outcome(&schema, &|session| {
         let plan = "snowflake_migration_plan('orders', 'id')";
         session.run(&statements(&mut connect(&server), plan).join(";"));
@@ -128,14 +132,40 @@ fn expressions_that_print_a_value_keep_the_applications_settings() {
     let (server, mut owner) = shop(&format!(
         "{ORDERS} SET datestyle = German; SET extra_float_digits = 0;
          CREATE FUNCTION day_text(date) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT $1::text';
-         CREATE TABLE days (order_id int REFERENCES orders, day date, weight float8,
-                            label text GENERATED ALWAYS AS (order_id::text || weight::text) STORED);
-         CREATE UNIQUE INDEX ON days (day_text(day));
+         CREATE TABLE days (order_id int REFERENCES orders, day date, weight float8);
+         ALTER TABLE items ADD weight float8 DEFAULT 0.1::float8 + 0.2::float8,
+             ADD label text GENERATED ALWAYS AS (order_id::text || weight::text) STORED;
+         CREATE UNIQUE INDEX ON days (day_text(day)) WHERE day > '2020-01-01';
          CREATE UNIQUE INDEX ON days ((weight::text));
          INSERT INTO days VALUES (1, '2020-01-31', 0.1::float8 + 0.2::float8)"
     ));
     owner.run(MIGRATE);
     owner.pg_error("INSERT INTO days (day) VALUES ('2020-01-31')", "23505");
     owner.pg_error("INSERT INTO days (weight) VALUES (0.3)", "23505");
-    assert_eq!(connect(&server).text("SELECT label FROM days"), "10.3");
+    let label = "SELECT label FROM items WHERE order_id = 1";
+    assert_eq!(connect(&server).text(label), "10.3");
+}
+
+#[test]
+fn functions_keep_the_applications_way_to_read_a_text() {
+    let legacy = "SET standard_conforming_strings = off; SET array_nulls = off";
+    let (server, mut owner) = shop(&format!("{ORDERS} {legacy}"));
+    owner.run(
+        r"CREATE FUNCTION clean(text) RETURNS text IMMUTABLE LANGUAGE plpgsql
+              AS $$ BEGIN RETURN replace(($1::text[])[1], '\t', ' '); END $$;
+          ALTER TABLE items ADD list text,
+              ADD label text GENERATED ALWAYS AS (order_id::text || clean(list)) STORED;
+          CREATE TABLE lists (order_id int REFERENCES orders, list text);
+          CREATE UNIQUE INDEX ON lists (clean(list));
+          UPDATE items SET list = CASE order_id WHEN 1 THEN '{NULL}' WHEN 2 THEN E'{a\tb}' END;
+          INSERT INTO lists SELECT order_id, list FROM items",
+    );
+    let mut session = connect(&server);
+    session.run(legacy);
+    session.run(MIGRATE);
+    let labels = "SELECT label FROM items WHERE order_id < 3 ORDER BY 1";
+    assert_eq!(session.text(labels), "1NULL\n2a b");
+    for list in ["{a b}", r#"{"NULL"}"#] {
+        owner.pg_error(&format!("INSERT INTO lists VALUES (1, '{list}')"), "23505");
+    }
 }

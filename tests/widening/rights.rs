@@ -129,4 +129,15 @@ fn a_reference_from_a_closed_schema_is_named() {
     assert_contains(owner.error(MIGRATE, "42501"), &[remedy]);
     other.run(remedy);
     owner.run(MIGRATE);
+
+    // A superuser's statements run as the table's owner, who must be able to name it.
+    other.run(
+        "CREATE TABLE shut.own (id serial); ALTER TABLE shut.own OWNER TO owner;
+         CREATE TABLE shut.child () INHERITS (orders); ALTER TABLE shut.child OWNER TO owner;
+         REVOKE USAGE ON SCHEMA shut FROM owner",
+    );
+    let migrate = "SELECT snowflake_migrate('shut.own', 'id')";
+    assert_contains(other.error(migrate, "42501"), &[remedy]);
+    let revert = "SELECT snowflake_revert('orders', 'id')";
+    assert_contains(owner.error(revert, "42501"), &[remedy]);
 }
