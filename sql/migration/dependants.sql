@@ -140,6 +140,13 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE is_known AND NOT has_schema_privilege(owner, schema::regnamespace, 'CREATE')
       AND (kind IN ('view', 'materialized view', 'function', 'procedure', 'statistics object')
            OR kind = 'index' AND NOT (online AND relkind = 'r'))
+    UNION
+    SELECT blocker.* FROM dependants
+    LEFT JOIN pg_rewrite rule ON (catalog, ev_class, rulename) = ('pg_class'::regclass, object, '_RETURN')
+    JOIN pg_depend ON (classid, objid) = (coalesce(rule.tableoid, catalog), coalesce(rule.oid, object))
+    JOIN pg_class named ON (named.tableoid, named.oid) = (refclassid, refobjid) AND relkind NOT IN ('i', 'I'),
+         distid_state.migration_schema_blockers(named.oid, pg_get_userbyid(creator)) blocker
+    WHERE creation IS NOT NULL AND creator IS NOT NULL
 $$;
 COMMENT ON FUNCTION distid_state.migration_dependant_blockers IS
     'Internal: the dependants that a migration could not make again';

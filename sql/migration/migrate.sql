@@ -145,7 +145,7 @@ CREATE OR REPLACE FUNCTION @extschema@.snowflake_migration_plan(tbl regclass, co
     TABLE (step int, statement text, note text)
 LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp
 SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
-SET quote_all_identifiers = off AS $$
+SET quote_all_identifiers = off SET escape_string_warning = off AS $$
 BEGIN
     PERFORM distid_state.migration_check_arguments(tbl, col);
     step := 0;
@@ -220,7 +220,7 @@ COMMENT ON FUNCTION distid_state.migration_checked_statements IS
 CREATE OR REPLACE FUNCTION distid_state.migration_prepare(tbl regclass, col name) RETURNS text []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
-SET quote_all_identifiers = off AS $$
+SET quote_all_identifiers = off SET escape_string_warning = off AS $$
 DECLARE
     statements text[];
     locking text;

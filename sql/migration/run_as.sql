@@ -68,7 +68,8 @@ COMMENT ON FUNCTION distid_state.migration_as_owner IS
 CREATE OR REPLACE FUNCTION distid_state.migration_create(
     owner regrole, label text, statement text, conforming text DEFAULT 'on') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET check_function_bodies = off SET default_tablespace = '' SET xmloption = content AS $$
+SET check_function_bodies = off SET default_tablespace = '' SET xmloption = content
+SET escape_string_warning = off AS $$
 DECLARE
     own_conforming text := current_setting('standard_conforming_strings');
     own_nulls text := current_setting('array_nulls');

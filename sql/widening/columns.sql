@@ -45,9 +45,11 @@ CREATE OR REPLACE FUNCTION distid_state.widening_lock(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM distid_state.migration_lock(rels, max_lock, lock_mode);
-    -- The application waits from here on, so any further lock must come soon or fail the step.
+    -- The application waits from here on, so any further lock must come soon or fail the step. The
+    -- tables that are still to lock share that time.
     PERFORM distid_state.migration_wait_until(
-        clock_timestamp() + least(max_lock, current_setting('deadlock_timeout')::interval) / 2);
+        clock_timestamp() + least(max_lock, current_setting('deadlock_timeout')::interval) / 2
+                            / greatest(cardinality(distid_state.migration_unlocked(rels)), 1));
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_lock IS

@@ -228,3 +228,19 @@ fn a_slow_swap_gives_way_to_a_writer_of_another_owners_table() {
     let hint = error.as_db_error().and_then(|error| error.hint());
     assert_contains(hint.expect("a hint"), &["GRANT UPDATE ON public.theirs"]);
 }
+
+#[test]
+fn tables_of_other_owners_share_the_time_that_a_swap_may_wait() {
+    let (server, mut owner) = shop(ORDERS);
+    for name in ["first", "second"] {
+        server.connect_to(DATABASE).run(&format!(
+            "CREATE TABLE {name} (id bigint PRIMARY KEY); INSERT INTO {name} SELECT id FROM orders;
+             GRANT SELECT, REFERENCES ON {name} TO owner;
+             ALTER TABLE items ADD FOREIGN KEY (order_id) REFERENCES {name}"
+        ));
+    }
+    let swap = widen_until(&mut owner, "swap");
+    owner.run(&format!("BEGIN; {swap}"));
+    let allowed = "SELECT setting::int FROM pg_settings WHERE name = 'lock_timeout'";
+    assert!((1..=125).contains(&owner.one::<i32>(allowed)));
+}

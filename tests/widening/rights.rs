@@ -141,3 +141,23 @@ fn a_reference_from_a_closed_schema_is_named() {
     let revert = "SELECT snowflake_revert('orders', 'id')";
     assert_contains(owner.error(revert, "42501"), &[remedy]);
 }
+
+#[test]
+fn a_dependants_owner_must_be_able_to_name_what_it_uses() {
+    let (server, _owner) = shop("");
+    let mut superuser = server.connect_to(DATABASE);
+    superuser.run(
+        "CREATE SCHEMA shut; CREATE TABLE shut.orders (id serial PRIMARY KEY);
+         GRANT CREATE ON SCHEMA public TO app; GRANT ALL ON shut.orders TO owner, app;
+         CREATE TABLE items (order_id int REFERENCES shut.orders); ALTER TABLE items OWNER TO owner;
+         CREATE VIEW ids AS TABLE shut.orders; ALTER VIEW ids OWNER TO app",
+    );
+    let plan = "key_widening_plan('shut.orders', 'id')";
+    let remedies = ["SCHEMA shut TO owner", "SCHEMA shut TO app"];
+    assert_contains(
+        superuser.text(&format!("SELECT note FROM {plan}")),
+        &remedies,
+    );
+    superuser.run("GRANT USAGE ON SCHEMA shut TO owner, app");
+    widen(&mut superuser, plan);
+}
