@@ -12,7 +12,9 @@ use support::{Run, Server, Signal, Sql, TempDir, scratch_dir, signal};
 
 use crate::measure::interleave;
 
-const TURN: Duration = Duration::from_millis(100);
+/// A session looks up its worker ID twice a second, so after every pause. A shorter turn would
+/// spread that cost over fewer transactions than steady traffic does.
+const TURN: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Outcome {
@@ -58,9 +60,7 @@ impl Pgbench {
             logs,
         };
         // Each connection's first transactions load the library and fill its caches.
-        for _ in 0..3 {
-            pgbench.take_turn();
-        }
+        pgbench.take_turn();
         pgbench
     }
 

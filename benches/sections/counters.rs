@@ -10,7 +10,7 @@ use crate::setup::Setup;
 section!("counters", "Counters", run);
 
 const CLIENTS: usize = 8;
-const TURNS: usize = 45;
+const TURNS: usize = 18;
 
 /// The baseline first.
 const DRAWS: [(&str, &str); 3] = [

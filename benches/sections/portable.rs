@@ -105,7 +105,7 @@ fn calls(setup: Setup) -> Report {
 
 fn inserts(setup: Setup) -> Report {
     let keys = ["bigserial", "snowflake_next()", "segment_next('order')"];
-    let (server, turns) = (start(setup), setup.count(36));
+    let (server, turns) = (start(setup), setup.count(18));
     for (table, key) in keys.iter().enumerate() {
         let column = if table == 0 { "" } else { "bigint DEFAULT" };
         let create = format!("CREATE TABLE t{table} (id {column} {key} PRIMARY KEY, n int)");

@@ -21,7 +21,7 @@ section!("pgbench-select", "A bare SELECT, 64 clients", |setup| {
 
 fn run(setup: Setup, clients: usize, statement: fn(&Key) -> String) -> Report {
     let keys = [&FAMILIES[..], &[CONTROL]].concat();
-    let turns = setup.count(if clients == 1 { 50 } else { 200 });
+    let turns = setup.count(if clients == 1 { 30 } else { 80 });
     let server = setup.start(Server::builder().set("max_connections", "400"));
     let mut session = keys::prepare(&server);
     keys.iter().for_each(|key| key.create_table(&mut session));
