@@ -12,7 +12,7 @@ use pgrx::pg_sys::Oid;
 use super::invalidation::{self, catalog_version, xact_version};
 use super::page::Page;
 use super::sequence::Sequence;
-use super::{clock, lock, server};
+use super::{clock, lock, server, unguarded};
 
 #[derive(Clone, Copy)]
 pub struct CacheStamp {
@@ -56,19 +56,25 @@ impl CacheStamp {
         (self.catalog_version, self.mark) == (other.catalog_version, other.mark)
     }
 
-    /// Makes a stale stamp current if nothing has changed, and says whether it did. The sequence
-    /// is then locked as a lookup would leave it.
-    pub fn renew(&mut self) -> bool {
-        if self.is_current() || self.catalog_version != catalog_version() {
-            return false;
+    /// A current stamp in place of a stale one, if nothing has changed and a generator may run. The
+    /// sequence is then locked as a lookup would leave it.
+    ///
+    /// # Safety
+    /// It is [`unguarded`].
+    #[inline(always)]
+    pub unsafe fn renewed(self) -> Option<Self> {
+        let is_usable = || self.catalog_version == catalog_version();
+        let is_refused = server::is_read_only() || unguarded::IsInParallelMode();
+        if is_refused || self.is_current() || !is_usable() {
+            return None;
         }
-        lock::keep(self.sequence);
-        invalidation::catch_up();
-        let unchanged =
-            self.catalog_version == catalog_version() && self.page.read_again() == Some(self.mark);
-        if unchanged {
-            self.statement = statement();
-        }
-        unchanged
+        // SAFETY: the caller's promise.
+        let unchanged = unsafe {
+            lock::keep(self.sequence);
+            unguarded::AcceptInvalidationMessages();
+            is_usable() && self.page.read_again() == Some(self.mark)
+        };
+        let statement = statement();
+        unchanged.then_some(Self { statement, ..self })
     }
 }

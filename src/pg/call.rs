@@ -176,7 +176,8 @@ impl Signature {
 }
 
 /// Exports `$name` to SQL. `$quick` gives an `Option` and is tried first, outside pgrx's guard, so
-/// it must neither panic nor call what can raise an error. `$full` gives a `Result`.
+/// it must not panic, and must hold nothing to drop where PostgreSQL can raise an error.
+/// `$full` gives a `Result`.
 macro_rules! sql_function {
     ($name:ident($call:ident: $call_type:ty $(, $argument:ident: $kind:ty)*) -> $result:ty,
      $(quick: $quick:expr,)? full: $full:expr) => {

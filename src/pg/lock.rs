@@ -2,6 +2,8 @@
 
 use pgrx::pg_sys::{self, LOCKMODE, Oid};
 
+use super::unguarded;
+
 pub const ROW_EXCLUSIVE: LOCKMODE = pg_sys::RowExclusiveLock as LOCKMODE;
 pub const ACCESS_SHARE: LOCKMODE = pg_sys::AccessShareLock as LOCKMODE;
 
@@ -47,12 +49,16 @@ impl ObjectLock {
 }
 
 /// Takes AccessShareLock on a relation until the transaction ends, savepoints or not.
-pub fn keep(relation: Oid) {
+///
+/// # Safety
+/// It is [`unguarded`].
+#[inline(always)]
+pub unsafe fn keep(relation: Oid) {
     // SAFETY: any OID can be locked. On an error the abort sets the resource owner anew.
     unsafe {
         let owner = pg_sys::CurrentResourceOwner;
         pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
-        pg_sys::LockRelationOid(relation, ACCESS_SHARE);
+        unguarded::LockRelationOid(relation, ACCESS_SHARE);
         pg_sys::CurrentResourceOwner = owner;
     }
 }

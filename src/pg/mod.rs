@@ -21,6 +21,7 @@ pub mod shmem;
 mod standby;
 pub mod text;
 pub mod types;
+pub mod unguarded;
 
 pub fn init() {
     report::spare_backtraces();

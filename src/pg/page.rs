@@ -7,6 +7,7 @@ use pgrx::PgRelation;
 use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM};
 
 use super::compat::{self, Storage};
+use super::unguarded::{self, guard};
 
 /// The one row of a sequence, as `FormData_pg_sequence_data`.
 #[repr(C)]
@@ -36,7 +37,8 @@ impl Page {
             storage: compat::storage(sequence),
             buffer: Some(found.recent_buffer).filter(|&buffer| buffer != 0)?,
         };
-        Some((page, page.read_again()?))
+        // SAFETY: guarded.
+        Some((page, unsafe { guard(|| page.read_again()) }?))
     }
 
     /// Reads the page, from disk if need be. For a holder of RowExclusiveLock.
@@ -46,26 +48,39 @@ impl Page {
             // SAFETY: the relation is open, and its file stays while the lock is held.
             buffer: unsafe { pg_sys::ReadBuffer(sequence.as_ptr(), 0) },
         };
-        (page, page.read_and_unpin())
+        // SAFETY: guarded, and the buffer is pinned.
+        (page, unsafe { guard(|| page.read_and_unpin()) })
     }
 
     /// `None` if the page has left its buffer.
-    pub fn read_again(&self) -> Option<MarkValue> {
+    ///
+    /// # Safety
+    /// It is [`unguarded`].
+    #[inline(always)]
+    pub unsafe fn read_again(&self) -> Option<MarkValue> {
         // SAFETY: the buffer's number is valid, and it is pinned only if it holds this page.
-        unsafe { pg_sys::ReadRecentBuffer(self.storage.locator, MAIN_FORKNUM, 0, self.buffer) }
-            .then(|| self.read_and_unpin())
+        unsafe {
+            unguarded::ReadRecentBuffer(self.storage.locator, MAIN_FORKNUM, 0, self.buffer)
+                .then(|| self.read_and_unpin())
+        }
     }
 
-    fn read_and_unpin(&self) -> MarkValue {
-        // SAFETY: the buffer is pinned, and a sequence's page holds one tuple of this shape.
+    /// # Safety
+    /// It is [`unguarded`], and the buffer must be pinned.
+    #[inline(always)]
+    unsafe fn read_and_unpin(&self) -> MarkValue {
+        // SAFETY: a sequence's page holds one tuple of this shape.
         let (row, lsn) = unsafe {
-            pg_sys::LockBuffer(self.buffer, pg_sys::BUFFER_LOCK_SHARE as c_int);
-            let page = pg_sys::BufferGetPage(self.buffer);
-            let tuple = pg_sys::PageGetItem(page, pg_sys::PageGetItemId(page, 1))
+            unguarded::LockBuffer(self.buffer, pg_sys::BUFFER_LOCK_SHARE as c_int);
+            // This is `PageGetItem`, which pgrx has only with a guard.
+            let page = pg_sys::BufferGetPage(self.buffer).cast::<pg_sys::PageHeaderData>();
+            let first = (&raw const (*page).pd_linp).cast::<pg_sys::ItemIdData>();
+            let tuple = page
+                .byte_add((*first).lp_off() as usize)
                 .cast::<pg_sys::HeapTupleHeaderData>();
             let row = tuple.byte_add((*tuple).t_hoff.into()).cast::<Row>().read();
-            let lsn = pg_sys::BufferGetLSNAtomic(self.buffer);
-            pg_sys::UnlockReleaseBuffer(self.buffer);
+            let lsn = unguarded::BufferGetLSNAtomic(self.buffer);
+            unguarded::UnlockReleaseBuffer(self.buffer);
             (row, lsn)
         };
         MarkValue {

@@ -22,7 +22,7 @@ use pgrx::{IntoDatum, PgRelation};
 use super::lock::{self, ACCESS_SHARE, ObjectLock, ROW_EXCLUSIVE};
 use super::page::Page;
 use super::server::database;
-use super::{catalog, compat, invalidation, standby, text};
+use super::{catalog, compat, invalidation, standby, text, unguarded};
 
 pub struct Sequence {
     relation: ManuallyDrop<PgRelation>,
@@ -60,7 +60,8 @@ impl Sequence {
         }
         // Only a reader's lock: an aborted ALTER must let go of its own.
         if mode == ACCESS_SHARE {
-            lock::keep(oid);
+            // SAFETY: guarded.
+            unsafe { unguarded::guard(|| lock::keep(oid)) };
         }
         Self::open(oid).map(Some)
     }

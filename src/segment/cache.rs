@@ -13,6 +13,7 @@ use crate::pg::cache::CacheStamp;
 use crate::pg::call::Call;
 use crate::pg::local::Local;
 use crate::pg::types::Text;
+use crate::pg::unguarded::guard;
 use crate::pg::{catalog, server};
 
 /// A call site whose tag is a constant keeps a copy, which spares it the lookup.
@@ -61,7 +62,8 @@ pub fn next(call: &mut Call<Entry>, tag: &[u8]) -> Result<i64> {
 fn resume(tag: &[u8]) -> Option<(i64, Entry)> {
     let mut cache = CACHE.borrow_mut();
     let entry = cache.get_mut(tag)?;
-    entry.stamp.renew();
+    // SAFETY: guarded.
+    entry.stamp = unsafe { guard(|| entry.stamp.renewed()) }.unwrap_or(entry.stamp);
     Some((entry.draw()?, *entry))
 }
 

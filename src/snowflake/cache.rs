@@ -59,19 +59,24 @@ pub fn quick(shard: Option<i64>) -> Option<i64> {
     Some(id)
 }
 
-pub fn next(shard: Option<i64>) -> Result<i64> {
-    server::require_writable("snowflake_next")?;
-    if let Some(cache) = &mut *CACHE.borrow_mut()
-        && cache.stamp.renew()
-    {
+/// A statement's first call, if its range is still good.
+///
+/// # Safety
+/// It is [`unguarded`](crate::pg::unguarded).
+#[inline(never)]
+pub unsafe fn resume(shard: Option<i64>) -> Option<i64> {
+    let stale = CACHE.try_borrow().ok()?.as_ref()?.stamp;
+    // SAFETY: the caller's promise; the cache is not borrowed meanwhile.
+    let stamp = unsafe { stale.renewed() }?;
+    if let Some(cache) = &mut *CACHE.try_borrow_mut().ok()? {
         // A procedure's transaction begins later than its statement.
-        (cache.precise, cache.coarse) = (clock::now(), 0);
+        (cache.stamp, cache.precise, cache.coarse) = (stamp, clock::now(), 0);
     }
-    quick(shard).map_or_else(|| issue(shard), Ok)
+    quick(shard)
 }
 
-#[inline(never)]
-fn issue(shard: Option<i64>) -> Result<i64> {
+pub fn next(shard: Option<i64>) -> Result<i64> {
+    server::require_writable("snowflake_next")?;
     loop {
         let (database, stamp) = CacheStamp::around(CurrentDatabase::open)?;
         let rules = settings::rules()?;

@@ -9,10 +9,14 @@ use super::{cache, settings, slots};
 use crate::pg::call::{Call, sql_function};
 use crate::pg::{invalidation, report, server};
 
-sql_function!(snowflake_next(call: Call) -> i64, quick: cache::quick(None), full: cache::next(None));
+sql_function!(snowflake_next(call: Call) -> i64,
+    // SAFETY: `quick` has nothing to drop.
+    quick: cache::quick(None).or_else(|| unsafe { cache::resume(None) }),
+    full: cache::next(None));
 
 sql_function!(snowflake_next_for(call: Call, worker_id: i64) -> i64,
-    quick: cache::quick(Some(worker_id)),
+    // SAFETY: as above.
+    quick: cache::quick(Some(worker_id)).or_else(|| unsafe { cache::resume(Some(worker_id)) }),
     full: cache::next(Some(worker_id)));
 
 sql_function!(snowflake_last(call: Call) -> Option<i64>, full: Ok(slots::last_id()));

@@ -39,6 +39,7 @@ pub(super) fn position_after(last: u64, earliest: Tick, sequence_bits: u32) -> u
 
 impl Rules {
     /// `now` may lag, as a coarse clock does; `started` keeps an ID from predating its statement.
+    #[inline]
     pub fn moment(&self, now: Micros, started: Micros) -> Moment {
         if now < self.layout.epoch() {
             return Moment::default();

@@ -1,0 +1,27 @@
+//! PostgreSQL's functions without pgrx's guard, for the check with which every statement begins.
+//!
+//! With many sessions that check runs on cold CPU caches, where the guards are a third of its cost.
+//! An error here jumps over the Rust frames. So a caller must either have nothing to drop all the
+//! way back to PostgreSQL, or go through [`guard`].
+
+use std::ffi::c_int;
+
+pub use pgrx::pg_sys::ffi::pg_guard_ffi_boundary as guard;
+use pgrx::pg_sys::{BlockNumber, Buffer, ForkNumber, LOCKMODE, Oid, XLogRecPtr};
+
+use super::compat::FileLocator;
+
+unsafe extern "C-unwind" {
+    pub safe fn IsInParallelMode() -> bool;
+    pub fn AcceptInvalidationMessages();
+    pub fn LockRelationOid(relation: Oid, mode: LOCKMODE);
+    pub fn ReadRecentBuffer(
+        file: FileLocator,
+        fork: ForkNumber::Type,
+        block: BlockNumber,
+        buffer: Buffer,
+    ) -> bool;
+    pub fn LockBuffer(buffer: Buffer, mode: c_int);
+    pub fn BufferGetLSNAtomic(buffer: Buffer) -> XLogRecPtr;
+    pub fn UnlockReleaseBuffer(buffer: Buffer);
+}
