@@ -12,6 +12,7 @@ pub enum Code {
     BadArgument,
     Undefined,
     ReadOnly,
+    Parallel,
     /// Another server has the worker ID.
     Conflict,
     Forbidden,
@@ -29,6 +30,7 @@ impl Code {
             Code::BadArgument => "22023",
             Code::Undefined => "42704",
             Code::ReadOnly => "25006",
+            Code::Parallel => "25000",
             Code::Conflict => "55006",
             Code::Forbidden => "42501",
             Code::Unavailable => "53000",

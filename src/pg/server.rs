@@ -7,7 +7,7 @@ use pgrx::guc::GucContext::Suset;
 use pgrx::pg_sys::{self, Oid};
 
 use super::guc::Setting;
-use super::{clock, compat, process};
+use super::{clock, compat, process, unguarded};
 
 static MAX_WAIT: Setting<i32> = Setting::number(c"distid.max_wait", 5_000);
 
@@ -73,7 +73,12 @@ pub fn require_writable(function: &str) -> Result<()> {
         let message = format!("cannot execute {function}() in a read-only transaction");
         return Err(Code::ReadOnly.error(message, detail, hint));
     }
-    // SAFETY: only raises an error, where a wrapper was wrongly marked PARALLEL SAFE.
-    unsafe { pg_sys::PreventCommandIfParallelMode(c"a distid generator".as_ptr()) };
+    if unguarded::IsInParallelMode() {
+        return Err(Code::Parallel.error(
+            format!("cannot execute {function}() during a parallel operation"),
+            "It writes to disk, as nextval() does.",
+            "Mark the function that calls it PARALLEL UNSAFE.",
+        ));
+    }
     Ok(())
 }

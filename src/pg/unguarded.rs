@@ -1,8 +1,9 @@
-//! PostgreSQL's functions without pgrx's guard, for the check with which every statement begins.
+//! PostgreSQL's functions without pgrx's guard, for a statement's check of its cached range.
 //!
 //! With many sessions that check runs on cold CPU caches, where the guards are a third of its cost.
 //! An error here jumps over the Rust frames. So a caller must either have nothing to drop all the
-//! way back to PostgreSQL, or go through [`guard`].
+//! way back to PostgreSQL, or go through [`guard`] with a closure that owns nothing and cannot
+//! panic.
 
 use std::ffi::c_int;
 

@@ -10,7 +10,7 @@ use crate::pg::call::{Call, sql_function};
 use crate::pg::{invalidation, report, server};
 
 sql_function!(snowflake_next(call: Call) -> i64,
-    // SAFETY: `quick` has nothing to drop.
+    // SAFETY: the first attempt has ended its borrow, and the macro holds nothing.
     quick: cache::quick(None).or_else(|| unsafe { cache::resume(None) }),
     full: cache::next(None));
 

@@ -9,6 +9,8 @@ for_both_kinds!(
     next_transaction_sees_a_mark_that_was_moved,
     every_transaction_that_draws_locks_the_mark,
     draw_that_waited_for_a_rename_sees_it,
+    draw_stopped_in_that_wait_harms_no_later_call,
+    reserve_is_not_carried_into_a_parallel_plan,
     next_transaction_sees_a_renamed_schema,
     next_statement_sees_a_renamed_schema_though_it_takes_no_new_lock,
 );
@@ -63,6 +65,53 @@ fn draw_that_waited_for_a_rename_sees_it(kind: Kind) {
     let draw = Pending::waiting(&server, session, &kind.select(), "Lock");
     admin.run("COMMIT");
     draw.fails(not_found(kind));
+}
+
+fn draw_stopped_in_that_wait_harms_no_later_call(kind: Kind) {
+    let (server, mut session) = settled(kind);
+    let mut admin = server.connect();
+    let stop = |admin: &mut Client, session: Client, function: &str| {
+        admin.run(&format!(
+            "BEGIN; ALTER SEQUENCE {} RENAME TO elsewhere",
+            kind.mark()
+        ));
+        let draw = Pending::waiting(&server, session, &kind.select(), "Lock");
+        admin.run(&format!("SELECT {function}({})", draw.pid));
+        let (session, result) = draw.finish();
+        assert!(result.is_err(), "the stopped call gave an ID");
+        admin.run("ROLLBACK");
+        session
+    };
+
+    let mut last = kind.next(&mut session);
+    for (before, after) in [("", ""), ("BEGIN; SAVEPOINT draw", "ROLLBACK TO draw")] {
+        session.run(before);
+        session = stop(&mut admin, session, "pg_cancel_backend");
+        session.run(after);
+        kind.assert_resumes_above(&mut session, last);
+        last = kind.next(&mut session);
+    }
+    session.run("COMMIT");
+    stop(&mut admin, session, "pg_terminate_backend");
+    kind.assert_resumes_above(&mut admin, last);
+    assert!(!server.log().contains("WARNING"), "{}", server.log());
+}
+
+fn reserve_is_not_carried_into_a_parallel_plan(kind: Kind) {
+    let (server, mut session) = settled(kind);
+    let force = match server.version() {
+        15 => "force_parallel_mode",
+        _ => "debug_parallel_query",
+    };
+    // With no workers, the session itself runs the plan.
+    session.run(&format!(
+        "CREATE FUNCTION mislabelled() RETURNS bigint PARALLEL SAFE LANGUAGE plpgsql
+         AS $$ BEGIN RETURN {}; END $$;
+         SET max_parallel_workers = 0; SET {force} = on",
+        kind.call()
+    ));
+    kind.next(&mut session);
+    session.error("SELECT mislabelled()", "25000");
 }
 
 fn next_transaction_sees_a_renamed_schema(kind: Kind) {
