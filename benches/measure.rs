@@ -56,6 +56,16 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     percentile(values, 0.5)
 }
 
+/// The median of the rounds' ratios. A shared machine changes speed between rounds, so a ratio of
+/// two medians could compare a slow round with a fast one.
+pub fn ratio(ours: &[f64], baseline: &[f64]) -> f64 {
+    median(
+        ours.iter()
+            .zip(baseline)
+            .map(|(ours, theirs)| ours / theirs),
+    )
+}
+
 pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let values: Vec<_> = values.into_iter().collect();
     values.iter().sum::<f64>() / values.len() as f64
@@ -71,6 +81,11 @@ mod tests {
         let found = [0.0, 0.99, 0.999, 1.0].map(|share| percentile(values(), share));
         assert_eq!(found, [1.0, 990.0, 999.0, 1000.0]);
         assert_eq!(median([9.0, 1.0, 2.0]), 2.0);
+    }
+
+    #[test]
+    fn a_change_of_speed_within_one_round_leaves_the_ratio_alone() {
+        assert_eq!(ratio(&[1.0, 2.0, 2.0], &[4.0, 4.0, 8.0]), 0.25);
     }
 
     #[test]

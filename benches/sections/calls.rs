@@ -7,7 +7,7 @@ use support::{Client, Server, Sql};
 use crate::chart::{Bar, Panel};
 use crate::figures::{code, count, number};
 use crate::keys::{self, CORE_V4, Key, NEXTVAL, SEGMENT, SNOWFLAKE, UUID_V1, UUID_V4, UUID_V7};
-use crate::measure::{interleave, median, nanoseconds_a_row};
+use crate::measure::{interleave, median, nanoseconds_a_row, ratio};
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
@@ -131,8 +131,7 @@ fn run(setup: Setup) -> Report {
     let samples = interleave(&calls, ROUNDS, pause, |call| {
         nanoseconds_a_row(&mut session, call.sql, rows)
     });
-    let medians = samples.into_iter().map(median);
-    let timed = Timed(calls.into_iter().zip(medians).collect());
+    let timed = Timed(calls.into_iter().zip(samples).collect());
 
     let caption = format!("{} rows a query, median of {ROUNDS}.", count(rows));
     let header = ["Call", "ns a row", "Against", "Ratio"];
@@ -147,26 +146,29 @@ fn run(setup: Setup) -> Report {
     }
 }
 
-/// Each call with its median, in nanoseconds a row.
-struct Timed<'a>(Vec<(&'a Call, f64)>);
+/// Each call with its time in each round, in nanoseconds a row.
+struct Timed<'a>(Vec<(&'a Call, Vec<f64>)>);
 
 impl Timed<'_> {
-    fn find(&self, sql: &str) -> (&Call, f64) {
+    fn find(&self, sql: &str) -> &(&Call, Vec<f64>) {
         let found = self.0.iter().find(|(call, _)| call.sql == sql);
-        *found.expect("every baseline is among the calls")
+        found.expect("every baseline is among the calls")
+    }
+
+    fn median(&self, call: &Call) -> f64 {
+        median(self.find(call.sql).1.iter().copied())
     }
 
     /// One line of the table for each baseline, and one at least.
     fn lines(&self, call: &Call) -> Vec<[String; 4]> {
-        let (_, time) = self.find(call.sql);
+        let (_, times) = self.find(call.sql);
         let mut lines = vec![<[String; 4]>::default(); call.against.len().max(1)];
         lines[0][0] = call.label.clone();
-        lines[0][1] = number(time, 1);
+        lines[0][1] = number(self.median(call), 1);
         for ([_, _, against, shown], sql) in lines.iter_mut().zip(&call.against) {
-            let (baseline, baseline_time) = self.find(sql);
-            let ratio = time / baseline_time;
+            let (baseline, baseline_times) = self.find(sql);
             *against = baseline.label.clone();
-            *shown = number(ratio, 3);
+            *shown = number(ratio(times, baseline_times), 3);
         }
         lines
     }
@@ -174,7 +176,7 @@ impl Timed<'_> {
     fn bar(&self, call: &Call) -> Bar {
         Bar {
             label: call.label.replace('`', ""),
-            nanoseconds: self.find(call.sql).1,
+            nanoseconds: self.median(call),
             ours: call.ours,
         }
     }

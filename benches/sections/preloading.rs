@@ -6,7 +6,7 @@ use support::Server;
 
 use crate::figures::{code, count, number};
 use crate::keys::{self, FAMILIES};
-use crate::measure::{interleave, median, nanoseconds_a_row, seconds};
+use crate::measure::{interleave, median, nanoseconds_a_row, ratio, seconds};
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
@@ -27,12 +27,15 @@ fn run(setup: Setup) -> Report {
             let warm = nanoseconds_a_row(&mut sessions[place], key.call, rows);
             [warm, seconds(&mut servers[place].connect(), &key.select())]
         });
-        let typical = |place: usize, of: usize| median(samples[place].iter().map(|pair| pair[of]));
+        let times = |place: usize, of: usize| -> Vec<f64> {
+            samples[place].iter().map(|pair| pair[of]).collect()
+        };
+        let typical = |place, of| median(times(place, of));
         [
             code(key.call),
             number(typical(0, 0), 1),
             number(typical(1, 0), 1),
-            number(typical(1, 0) / typical(0, 0), 3),
+            number(ratio(&times(1, 0), &times(0, 0)), 3),
             number(typical(0, 1) * 1e6, 0),
             number(typical(1, 1) * 1e6, 0),
         ]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use support::Sql;
 
 use crate::figures::{count, number};
-use crate::measure::{from_series, interleave, median, seconds};
+use crate::measure::{from_series, interleave, median, ratio, seconds};
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
@@ -35,7 +35,7 @@ fn run(setup: Setup) -> Report {
             count(draws),
             number(open, 1),
             number(closed, 1),
-            number(closed / open, 3),
+            number(ratio(&samples[1], &samples[0]), 3),
         ]
     };
     let lines = [

@@ -6,7 +6,7 @@ use std::time::Duration;
 use support::{Client, Server, Sql};
 
 use crate::figures::{count, number};
-use crate::measure::{ROUNDS, from_series, interleave, median, nanoseconds_a_row};
+use crate::measure::{ROUNDS, from_series, interleave, median, nanoseconds_a_row, ratio};
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
@@ -47,12 +47,11 @@ fn run(setup: Setup) -> Report {
             nanoseconds_a_row(&mut server.session.borrow_mut(), &call(server.tags), rows)
         });
         let [few, many] = [0, 1].map(|place| median(samples[place].iter().copied()));
-        let ratio = many / few;
         [
             name.into(),
             number(few, 1),
             number(many, 1),
-            number(ratio, 3),
+            number(ratio(&samples[1], &samples[0]), 3),
         ]
     };
     Report::new(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use support::{Client, Run, Server, Sql};
 
 use crate::figures::{count, number};
-use crate::measure::{from_series, interleave, median, seconds};
+use crate::measure::{from_series, interleave, median, ratio, seconds};
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
@@ -60,7 +60,7 @@ fn queries(setup: Setup) -> Report {
             age.into(),
             number(by_hand, 3),
             number(rewritten, 3),
-            number(rewritten / by_hand, 2),
+            number(ratio(&samples[1], &samples[0]), 2),
             number(plain, 0),
         ]
     });
