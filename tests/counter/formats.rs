@@ -1,6 +1,6 @@
 //! Periods, and numbers as text.
 
-use support::{Edition, Sql, in_both_editions};
+use support::{Edition, Sql, create_caseless_collation, in_both_editions};
 
 in_both_editions!(
     periods_begin_in_the_counters_time_zone_whatever_the_sessions_is,
@@ -85,9 +85,9 @@ fn scopes_and_formats_stay_text(edition: Edition) {
 
 fn a_scope_may_come_from_a_column_that_ignores_case(edition: Edition) {
     let (_server, mut owner) = edition.start();
+    create_caseless_collation(&mut owner, "und");
     let drawn = owner.text(
-        "CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-         CREATE TABLE tenants (name text COLLATE caseless);
+        "CREATE TABLE tenants (name text COLLATE caseless);
          INSERT INTO tenants VALUES ('acme'), ('Acme');
          DO $$ BEGIN PERFORM counter_create('c', '{scope}-{0}'); END $$;
          SELECT counter_next_text('c', name) FROM tenants",

@@ -1,6 +1,6 @@
 //! Encoding and decoding.
 
-use support::{Edition, Server, Sql, assert_contains, in_both_editions};
+use support::{Edition, Server, Sql, assert_contains, create_caseless_collation, in_both_editions};
 
 use crate::{ONE, app, start};
 
@@ -85,9 +85,9 @@ fn an_unknown_prefix_is_an_error_even_with_missing_ok(edition: Edition) {
 
 fn arguments_may_vary_by_row_and_have_any_collation(edition: Edition) {
     let (_server, mut owner) = start(edition);
+    create_caseless_collation(&mut owner, "tr");
     owner.run(
-        "CREATE COLLATION caseless (provider = icu, locale = 'tr-u-ks-level2', deterministic = false);
-         CREATE TABLE kinds (prefix text COLLATE caseless);
+        "CREATE TABLE kinds (prefix text COLLATE caseless);
          INSERT INTO kinds VALUES ('i'), ('ord'), (repeat('z', 63));
          SELECT public_id_create(prefix) FROM kinds WHERE prefix <> 'ord'",
     );

@@ -26,7 +26,9 @@ pub use os::{Port, Run, scratch_dir, signal, unprivileged};
 pub use pending::Pending;
 pub use redis::Redis;
 pub use server::{Server, Stop};
-pub use sql::{Notices, PRIVATE_KB, Sql, assert_contains, assert_our_error};
+pub use sql::{
+    Notices, PRIVATE_KB, Sql, assert_contains, assert_our_error, create_caseless_collation,
+};
 
 pub use nix::sys::signal::Signal;
 pub use postgres::{self, Client, error::DbError};

@@ -88,6 +88,19 @@ impl Sql for Client {
     }
 }
 
+/// Creates the collation `caseless`, which ignores case. Only a server with ICU can have one, so on
+/// any other it is merely a collation that is not the default.
+pub fn create_caseless_collation(session: &mut Client, language: &str) {
+    let has_icu = "SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu')";
+    let definition = if session.one(has_icu) {
+        format!("(provider = icu, locale = '{language}-u-ks-level2', deterministic = false)")
+    } else {
+        eprintln!("This server has no ICU: the collation does not ignore case.");
+        r#"FROM "POSIX""#.into()
+    };
+    session.run(&format!("CREATE COLLATION caseless {definition}"));
+}
+
 /// As [`Sql::error`], for a result that the test already has.
 #[track_caller]
 pub fn assert_our_error<T: Debug>(result: Result<T, postgres::Error>, sqlstate: &str) -> DbError {
