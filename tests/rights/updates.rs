@@ -18,8 +18,8 @@ fn old_shop(creator: &str) -> (Server, Client, PrivateCopy) {
     let script = "distid--0.1.0.sql";
     let released = repository().join("sql/releases").join(script);
     fs::copy(released, copy.extension_dir().join(script)).unwrap();
-    // A lock table that a thousand tags overflow.
-    let small = (copy.server().set("max_locks_per_transaction", 10)).set("max_connections", 10);
+    // A lock table with room for the update's own locks, but not for two thousand tags.
+    let small = (copy.server().set("max_locks_per_transaction", 24)).set("max_connections", 10);
     let server = server_from(small.set("shared_buffers", "1MB"));
     let create = "CREATE EXTENSION distid VERSION '0.1.0'";
     server.connect_as("shop", creator).run(create);
