@@ -140,14 +140,16 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_sequence_blockers IS
     'Internal: why a key''s old sequence cannot be dropped';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_schema_blockers(rel regclass, actor name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_schema_blockers(
+    object oid, actor name, catalog regclass DEFAULT 'pg_catalog.pg_class') RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
-    SELECT '42501', format('Role %I needs %s, but may not use its schema.', actor, rel),
-           format('Have the schema''s owner run GRANT USAGE ON SCHEMA %s TO %I first.', relnamespace::regnamespace, actor)
-    FROM pg_class WHERE oid = rel AND relpersistence <> 't' AND NOT has_schema_privilege(actor, relnamespace, 'USAGE')
+    SELECT '42501', format('Role %I needs %s, but may not use its schema.', actor, identity),
+           format('Have the schema''s owner run GRANT USAGE ON SCHEMA %s TO %I first.', schema, actor)
+    FROM pg_identify_object(catalog, object, 0)
+    WHERE CASE WHEN schema !~ '^pg_temp' THEN NOT has_schema_privilege(actor, schema::regnamespace, 'USAGE') END
 $$;
-COMMENT ON FUNCTION distid_state.migration_schema_blockers IS 'Internal: why a role cannot name a relation';
+COMMENT ON FUNCTION distid_state.migration_schema_blockers IS 'Internal: why a role cannot name an object';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name) RETURNS
     TABLE (code text, problem text, remedy text)
@@ -171,6 +173,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel,
          distid_state.migration_schema_blockers(rel, pg_get_userbyid(relowner)) blocker
     WHERE is_narrow AND is_root
+    UNION
+    -- A foreign key is checked again by a query that names its other end, if the owner may read that.
+    SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel
+    JOIN pg_constraint ON rel = conrelid AND num = ANY (conkey) OR rel = confrelid AND num = ANY (confkey),
+         unnest(ARRAY[conrelid, confrelid]) other,
+         distid_state.migration_schema_blockers(other, pg_get_userbyid(relowner)) blocker
+    WHERE is_narrow AND contype = 'f' AND other <> rel AND has_any_column_privilege(relowner, other, 'SELECT')
     UNION
     -- One statement changes a whole hierarchy, so one owner's functions would run as the other.
     SELECT '42501', format('Table %s has another owner than its parent %s.', rel, inhparent::regclass),

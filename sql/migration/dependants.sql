@@ -144,9 +144,10 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT blocker.* FROM dependants
     LEFT JOIN pg_rewrite rule ON (catalog, ev_class, rulename) = ('pg_class'::regclass, object, '_RETURN')
     JOIN pg_depend ON (classid, objid) = (coalesce(rule.tableoid, catalog), coalesce(rule.oid, object))
-    JOIN pg_class named ON (named.tableoid, named.oid) = (refclassid, refobjid) AND relkind NOT IN ('i', 'I'),
-         distid_state.migration_schema_blockers(named.oid, pg_get_userbyid(creator)) blocker
+    LEFT JOIN pg_class named ON (named.tableoid, named.oid) = (refclassid, refobjid),
+         distid_state.migration_schema_blockers(refobjid, pg_get_userbyid(creator), refclassid) blocker
     WHERE creation IS NOT NULL AND creator IS NOT NULL
+      AND (relkind NOT IN ('i', 'I') OR refclassid = ANY ('{pg_proc, pg_operator, pg_type, pg_collation}'::regclass []))
 $$;
 COMMENT ON FUNCTION distid_state.migration_dependant_blockers IS
     'Internal: the dependants that a migration could not make again';

@@ -68,21 +68,24 @@ COMMENT ON FUNCTION distid_state.migration_as_owner IS
 CREATE OR REPLACE FUNCTION distid_state.migration_create(
     owner regrole, label text, statement text, conforming text DEFAULT 'on') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET check_function_bodies = off SET default_tablespace = '' SET xmloption = content
+SET check_function_bodies = off SET default_tablespace = ''
 SET escape_string_warning = off AS $$
 DECLARE
     own_conforming text := current_setting('standard_conforming_strings');
     own_nulls text := current_setting('array_nulls');
+    own_xml text := current_setting('xmloption');
 BEGIN
     -- These also change what users' functions compute, so only a definition that needs one gets it.
     PERFORM set_config('standard_conforming_strings', conforming, true) WHERE strpos(statement, chr(92)) > 0;
     PERFORM set_config('array_nulls', 'on', true) WHERE statement ~ 'NULL[,}]';
+    PERFORM set_config('xmloption', 'content', true) WHERE statement ~ '::xml';
     IF owner IS NULL THEN
         EXECUTE statement;
     ELSE
         PERFORM distid_state.migration_run_as(owner, statement);
     END IF;
-    PERFORM set_config('standard_conforming_strings', own_conforming, true), set_config('array_nulls', own_nulls, true);
+    PERFORM set_config('standard_conforming_strings', own_conforming, true), set_config('array_nulls', own_nulls, true),
+            set_config('xmloption', own_xml, true);
 EXCEPTION
     WHEN grouping_error OR insufficient_privilege THEN RAISE;
     WHEN syntax_error_or_access_rule_violation THEN

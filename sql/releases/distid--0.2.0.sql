@@ -1873,14 +1873,16 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_sequence_blockers IS
     'Internal: why a key''s old sequence cannot be dropped';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_schema_blockers(rel regclass, actor name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_schema_blockers(
+    object oid, actor name, catalog regclass DEFAULT 'pg_catalog.pg_class') RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
-    SELECT '42501', format('Role %I needs %s, but may not use its schema.', actor, rel),
-           format('Have the schema''s owner run GRANT USAGE ON SCHEMA %s TO %I first.', relnamespace::regnamespace, actor)
-    FROM pg_class WHERE oid = rel AND relpersistence <> 't' AND NOT has_schema_privilege(actor, relnamespace, 'USAGE')
+    SELECT '42501', format('Role %I needs %s, but may not use its schema.', actor, identity),
+           format('Have the schema''s owner run GRANT USAGE ON SCHEMA %s TO %I first.', schema, actor)
+    FROM pg_identify_object(catalog, object, 0)
+    WHERE CASE WHEN schema !~ '^pg_temp' THEN NOT has_schema_privilege(actor, schema::regnamespace, 'USAGE') END
 $$;
-COMMENT ON FUNCTION distid_state.migration_schema_blockers IS 'Internal: why a role cannot name a relation';
+COMMENT ON FUNCTION distid_state.migration_schema_blockers IS 'Internal: why a role cannot name an object';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name) RETURNS
     TABLE (code text, problem text, remedy text)
@@ -1904,6 +1906,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel,
          distid_state.migration_schema_blockers(rel, pg_get_userbyid(relowner)) blocker
     WHERE is_narrow AND is_root
+    UNION
+    -- A foreign key is checked again by a query that names its other end, if the owner may read that.
+    SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel
+    JOIN pg_constraint ON rel = conrelid AND num = ANY (conkey) OR rel = confrelid AND num = ANY (confkey),
+         unnest(ARRAY[conrelid, confrelid]) other,
+         distid_state.migration_schema_blockers(other, pg_get_userbyid(relowner)) blocker
+    WHERE is_narrow AND contype = 'f' AND other <> rel AND has_any_column_privilege(relowner, other, 'SELECT')
     UNION
     -- One statement changes a whole hierarchy, so one owner's functions would run as the other.
     SELECT '42501', format('Table %s has another owner than its parent %s.', rel, inhparent::regclass),
@@ -2287,9 +2296,10 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT blocker.* FROM dependants
     LEFT JOIN pg_rewrite rule ON (catalog, ev_class, rulename) = ('pg_class'::regclass, object, '_RETURN')
     JOIN pg_depend ON (classid, objid) = (coalesce(rule.tableoid, catalog), coalesce(rule.oid, object))
-    JOIN pg_class named ON (named.tableoid, named.oid) = (refclassid, refobjid) AND relkind NOT IN ('i', 'I'),
-         distid_state.migration_schema_blockers(named.oid, pg_get_userbyid(creator)) blocker
+    LEFT JOIN pg_class named ON (named.tableoid, named.oid) = (refclassid, refobjid),
+         distid_state.migration_schema_blockers(refobjid, pg_get_userbyid(creator), refclassid) blocker
     WHERE creation IS NOT NULL AND creator IS NOT NULL
+      AND (relkind NOT IN ('i', 'I') OR refclassid = ANY ('{pg_proc, pg_operator, pg_type, pg_collation}'::regclass []))
 $$;
 COMMENT ON FUNCTION distid_state.migration_dependant_blockers IS
     'Internal: the dependants that a migration could not make again';
@@ -4046,21 +4056,24 @@ COMMENT ON FUNCTION distid_state.migration_as_owner IS
 CREATE OR REPLACE FUNCTION distid_state.migration_create(
     owner regrole, label text, statement text, conforming text DEFAULT 'on') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET check_function_bodies = off SET default_tablespace = '' SET xmloption = content
+SET check_function_bodies = off SET default_tablespace = ''
 SET escape_string_warning = off AS $$
 DECLARE
     own_conforming text := current_setting('standard_conforming_strings');
     own_nulls text := current_setting('array_nulls');
+    own_xml text := current_setting('xmloption');
 BEGIN
     -- These also change what users' functions compute, so only a definition that needs one gets it.
     PERFORM set_config('standard_conforming_strings', conforming, true) WHERE strpos(statement, chr(92)) > 0;
     PERFORM set_config('array_nulls', 'on', true) WHERE statement ~ 'NULL[,}]';
+    PERFORM set_config('xmloption', 'content', true) WHERE statement ~ '::xml';
     IF owner IS NULL THEN
         EXECUTE statement;
     ELSE
         PERFORM distid_state.migration_run_as(owner, statement);
     END IF;
-    PERFORM set_config('standard_conforming_strings', own_conforming, true), set_config('array_nulls', own_nulls, true);
+    PERFORM set_config('standard_conforming_strings', own_conforming, true), set_config('array_nulls', own_nulls, true),
+            set_config('xmloption', own_xml, true);
 EXCEPTION
     WHEN grouping_error OR insufficient_privilege THEN RAISE;
     WHEN syntax_error_or_access_rule_violation THEN
@@ -4512,29 +4525,35 @@ COMMENT ON FUNCTION distid_state.widening_columns IS
     'Internal: the columns that a widening replaces, and their shadows';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_lock(
-    rels regclass [], max_lock interval, lock_mode text DEFAULT 'ACCESS EXCLUSIVE') RETURNS void
+    rels regclass [], max_lock interval, lock_mode text DEFAULT 'ACCESS EXCLUSIVE', OUT deadline timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM distid_state.migration_lock(rels, max_lock, lock_mode);
     -- The application waits from here on, so any further lock must come soon or fail the step. The
     -- tables that are still to lock share that time.
-    PERFORM distid_state.migration_wait_until(
-        clock_timestamp() + least(max_lock, current_setting('deadlock_timeout')::interval) / 2
-                            / greatest(cardinality(distid_state.migration_unlocked(rels)), 1));
+    deadline := clock_timestamp() + least(max_lock, current_setting('deadlock_timeout')::interval) / 2
+                                    / greatest(cardinality(distid_state.migration_unlocked(rels)), 1);
+    PERFORM distid_state.migration_wait_until(deadline);
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_lock IS
-    'Internal: takes the locks of one step of a widening';
+    'Internal: takes the locks of one step of a widening, and says until when it may wait for more';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_run(statements text [], rels regclass []) RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.widening_run(statements text [], rels regclass [], deadline timestamptz)
+RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unlocked regclass[] := distid_state.migration_unlocked(rels);
     statement text;
 BEGIN
     FOREACH statement IN ARRAY statements LOOP
-        -- Whoever holds such a table and waits for ours may be about to look for a deadlock.
-        PERFORM distid_state.migration_await_holders(unlocked, 'ACCESS EXCLUSIVE', '-infinity') WHERE unlocked <> '{}';
+        -- Whoever waits for our tables may hold one that we still need, and be about to look for a deadlock.
+        IF unlocked = '{}' THEN
+            PERFORM distid_state.migration_wait_until(deadline);
+        ELSE
+            -- A busy table needs a wait even after the deadline.
+            PERFORM distid_state.migration_await_holders(unlocked, 'ACCESS EXCLUSIVE', '-infinity');
+        END IF;
         EXECUTE statement;
     END LOOP;
 EXCEPTION WHEN deadlock_detected OR lock_not_available THEN
@@ -5166,19 +5185,20 @@ SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
     rels regclass[];
+    deadline timestamptz;
 BEGIN
     PERFORM distid_state.widening_check(tbl, col);
     IF NOT EXISTS (SELECT FROM distid_state.widening_additions(tbl, col)) THEN
         RETURN;
     END IF;
     rels := distid_state.migration_relations(tbl, col, online => true);
-    PERFORM distid_state.widening_lock(rels, max_lock);
-    PERFORM distid_state.widening_run(ARRAY(SELECT distid_state.widening_additions(tbl, col)), rels);
+    deadline := distid_state.widening_lock(rels, max_lock);
+    PERFORM distid_state.widening_run(ARRAY(SELECT distid_state.widening_additions(tbl, col)), rels, deadline);
 
     -- A rehearsal of the swap, so that what would stop it is found before any row is written.
     BEGIN
         PERFORM distid_state.widening_run(
-            ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => true)), rels);
+            ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => true)), rels, deadline);
         RAISE SQLSTATE 'DI000';
     -- A view that groups by a primary key ends it early, since that key has no index yet.
     EXCEPTION WHEN SQLSTATE 'DI000' OR grouping_error THEN NULL;
@@ -5398,12 +5418,13 @@ DECLARE
     is_locked boolean;
     statement text;
     rels regclass[];
+    deadline timestamptz;
 BEGIN
     -- Checked once to spare the application a stall in vain, and again because it waited.
     FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
         IF is_locked THEN
             rels := distid_state.migration_relations(tbl, col, online => true);
-            PERFORM distid_state.widening_lock(rels, max_lock);
+            deadline := distid_state.widening_lock(rels, max_lock);
         END IF;
         PERFORM distid_state.widening_check(tbl, col);
         IF NOT distid_state.widening_is_needed(tbl, col) THEN
@@ -5416,7 +5437,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM distid_state.widening_run(
-        ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => false)), rels);
+        ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => false)), rels, deadline);
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_swap IS

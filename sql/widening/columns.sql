@@ -41,29 +41,35 @@ COMMENT ON FUNCTION distid_state.widening_columns IS
     'Internal: the columns that a widening replaces, and their shadows';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_lock(
-    rels regclass [], max_lock interval, lock_mode text DEFAULT 'ACCESS EXCLUSIVE') RETURNS void
+    rels regclass [], max_lock interval, lock_mode text DEFAULT 'ACCESS EXCLUSIVE', OUT deadline timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM distid_state.migration_lock(rels, max_lock, lock_mode);
     -- The application waits from here on, so any further lock must come soon or fail the step. The
     -- tables that are still to lock share that time.
-    PERFORM distid_state.migration_wait_until(
-        clock_timestamp() + least(max_lock, current_setting('deadlock_timeout')::interval) / 2
-                            / greatest(cardinality(distid_state.migration_unlocked(rels)), 1));
+    deadline := clock_timestamp() + least(max_lock, current_setting('deadlock_timeout')::interval) / 2
+                                    / greatest(cardinality(distid_state.migration_unlocked(rels)), 1);
+    PERFORM distid_state.migration_wait_until(deadline);
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_lock IS
-    'Internal: takes the locks of one step of a widening';
+    'Internal: takes the locks of one step of a widening, and says until when it may wait for more';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_run(statements text [], rels regclass []) RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.widening_run(statements text [], rels regclass [], deadline timestamptz)
+RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unlocked regclass[] := distid_state.migration_unlocked(rels);
     statement text;
 BEGIN
     FOREACH statement IN ARRAY statements LOOP
-        -- Whoever holds such a table and waits for ours may be about to look for a deadlock.
-        PERFORM distid_state.migration_await_holders(unlocked, 'ACCESS EXCLUSIVE', '-infinity') WHERE unlocked <> '{}';
+        -- Whoever waits for our tables may hold one that we still need, and be about to look for a deadlock.
+        IF unlocked = '{}' THEN
+            PERFORM distid_state.migration_wait_until(deadline);
+        ELSE
+            -- A busy table needs a wait even after the deadline.
+            PERFORM distid_state.migration_await_holders(unlocked, 'ACCESS EXCLUSIVE', '-infinity');
+        END IF;
         EXECUTE statement;
     END LOOP;
 EXCEPTION WHEN deadlock_detected OR lock_not_available THEN

@@ -96,19 +96,20 @@ SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
     rels regclass[];
+    deadline timestamptz;
 BEGIN
     PERFORM distid_state.widening_check(tbl, col);
     IF NOT EXISTS (SELECT FROM distid_state.widening_additions(tbl, col)) THEN
         RETURN;
     END IF;
     rels := distid_state.migration_relations(tbl, col, online => true);
-    PERFORM distid_state.widening_lock(rels, max_lock);
-    PERFORM distid_state.widening_run(ARRAY(SELECT distid_state.widening_additions(tbl, col)), rels);
+    deadline := distid_state.widening_lock(rels, max_lock);
+    PERFORM distid_state.widening_run(ARRAY(SELECT distid_state.widening_additions(tbl, col)), rels, deadline);
 
     -- A rehearsal of the swap, so that what would stop it is found before any row is written.
     BEGIN
         PERFORM distid_state.widening_run(
-            ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => true)), rels);
+            ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => true)), rels, deadline);
         RAISE SQLSTATE 'DI000';
     -- A view that groups by a primary key ends it early, since that key has no index yet.
     EXCEPTION WHEN SQLSTATE 'DI000' OR grouping_error THEN NULL;

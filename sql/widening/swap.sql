@@ -176,12 +176,13 @@ DECLARE
     is_locked boolean;
     statement text;
     rels regclass[];
+    deadline timestamptz;
 BEGIN
     -- Checked once to spare the application a stall in vain, and again because it waited.
     FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
         IF is_locked THEN
             rels := distid_state.migration_relations(tbl, col, online => true);
-            PERFORM distid_state.widening_lock(rels, max_lock);
+            deadline := distid_state.widening_lock(rels, max_lock);
         END IF;
         PERFORM distid_state.widening_check(tbl, col);
         IF NOT distid_state.widening_is_needed(tbl, col) THEN
@@ -194,7 +195,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM distid_state.widening_run(
-        ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => false)), rels);
+        ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => false)), rels, deadline);
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_swap IS

@@ -201,17 +201,10 @@ fn a_table_of_another_owner_causes_no_deadlock() {
     assert_eq!(key_type(&mut owner), "bigint");
 }
 
-#[test]
-fn a_slow_swap_gives_way_to_a_writer_of_another_owners_table() {
-    let (server, mut owner) = shop(ORDERS);
+/// The error of a swap whose first statement ends just before `writer` would look for a deadlock.
+fn slow_swap_beside(server: &Server, writer: &str) -> postgres::Error {
+    let statement = widen_until(&mut connect(server), "swap");
     let mut other = server.connect_to(DATABASE);
-    other.run(
-        "CREATE TABLE theirs (id bigint PRIMARY KEY); INSERT INTO theirs SELECT id FROM orders;
-         GRANT SELECT, REFERENCES ON theirs TO owner;
-         ALTER TABLE items ADD FOREIGN KEY (order_id) REFERENCES theirs",
-    );
-    let statement = widen_until(&mut owner, "swap").replace("00:00:00.5", "1 min");
-    // The swap's first statement ends just before the writer looks for a deadlock.
     other.run(
         "CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
              IF current_setting('test.late', true) IS NULL THEN
@@ -222,11 +215,32 @@ fn a_slow_swap_gives_way_to_a_writer_of_another_owners_table() {
          CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('DROP TRIGGER') EXECUTE FUNCTION dawdle();
          ALTER ROLE owner SET deadlock_timeout = '2s'; SET deadlock_timeout = '2s'",
     );
-    let swap = Pending::waiting(&server, connect(&server), &statement, "Timeout");
-    other.run("INSERT INTO theirs VALUES (0); INSERT INTO orders DEFAULT VALUES");
-    let error = swap.finish().1.expect_err("the swap");
+    let statement = statement.replace("00:00:00.5", "1 min");
+    let swap = Pending::waiting(server, connect(server), &statement, "Timeout");
+    other.run(&format!("{writer}; INSERT INTO orders DEFAULT VALUES"));
+    swap.finish().1.expect_err("the swap")
+}
+
+#[test]
+fn a_slow_swap_gives_way_to_a_writer_of_another_owners_table() {
+    let (server, _owner) = shop(ORDERS);
+    server.connect_to(DATABASE).run(
+        "CREATE TABLE theirs (id bigint PRIMARY KEY); INSERT INTO theirs SELECT id FROM orders;
+         GRANT SELECT, REFERENCES ON theirs TO owner;
+         ALTER TABLE items ADD FOREIGN KEY (order_id) REFERENCES theirs",
+    );
+    let error = slow_swap_beside(&server, "INSERT INTO theirs VALUES (0)");
     let hint = error.as_db_error().and_then(|error| error.hint());
     assert_contains(hint.expect("a hint"), &["GRANT UPDATE ON public.theirs"]);
+}
+
+#[test]
+fn a_slow_swap_gives_way_to_whoever_locks_another_table_of_a_view() {
+    let (server, _owner) = shop(&format!(
+        "{ORDERS} CREATE TABLE rates (rate int); CREATE VIEW priced AS SELECT id, rate FROM orders, rates"
+    ));
+    let error = slow_swap_beside(&server, "TRUNCATE rates");
+    assert_eq!(error.code().map(|code| code.code()), Some("55P03"));
 }
 
 #[test]

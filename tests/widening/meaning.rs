@@ -169,3 +169,15 @@ fn functions_keep_the_applications_way_to_read_a_text() {
         owner.pg_error(&format!("INSERT INTO lists VALUES (1, '{list}')"), "23505");
     }
 }
+
+#[test]
+fn functions_keep_the_applications_way_to_read_xml() {
+    let (_server, mut owner) = shop(&format!(
+        "{ORDERS} SET xmloption = document;
+         CREATE FUNCTION is_xml(text) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+             AS 'BEGIN RETURN xml_is_well_formed($1); END';
+         ALTER TABLE items ADD is_xml boolean GENERATED ALWAYS AS (is_xml(order_id::text)) STORED"
+    ));
+    owner.run(MIGRATE);
+    assert_eq!(owner.text("SELECT bool_or(is_xml) FROM items"), "f");
+}

@@ -161,3 +161,32 @@ fn a_dependants_owner_must_be_able_to_name_what_it_uses() {
     superuser.run("GRANT USAGE ON SCHEMA shut TO owner, app");
     widen(&mut superuser, plan);
 }
+
+#[test]
+fn a_rewrite_names_each_schema_that_an_owner_needs() {
+    let (server, _owner) = shop("");
+    let mut superuser = server.connect_to(DATABASE);
+    superuser.run(
+        "CREATE SCHEMA parents; CREATE TABLE parents.orders (id serial PRIMARY KEY);
+         CREATE SCHEMA children; CREATE TABLE children.items (order_id int REFERENCES parents.orders);
+         ALTER TABLE parents.orders OWNER TO owner; ALTER TABLE children.items OWNER TO app;
+         GRANT ALL ON parents.orders, children.items TO owner, app;
+         CREATE SCHEMA routines; CREATE FUNCTION routines.one() RETURNS int RETURN 1;
+         CREATE SCHEMA types; CREATE DOMAIN types.label AS text;
+         CREATE VIEW ids AS SELECT id, routines.one(), 'a'::types.label FROM parents.orders;
+         ALTER VIEW ids OWNER TO owner;
+         GRANT USAGE ON SCHEMA parents TO owner; GRANT USAGE ON SCHEMA children TO app",
+    );
+    let needs = [
+        "parents TO app",
+        "children TO owner",
+        "routines TO owner",
+        "types TO owner",
+    ];
+    let plan = "SELECT note FROM snowflake_migration_plan('parents.orders', 'id')";
+    assert_contains(superuser.text(plan), &needs);
+    for need in needs {
+        superuser.run(&format!("GRANT USAGE ON SCHEMA {need}"));
+    }
+    superuser.run("SELECT snowflake_migrate('parents.orders', 'id')");
+}
