@@ -151,7 +151,7 @@ LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.migration_schema_blockers IS 'Internal: why a role cannot name an object';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name, online boolean) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col)),
@@ -174,12 +174,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
          distid_state.migration_schema_blockers(rel, pg_get_userbyid(relowner)) blocker
     WHERE is_narrow AND is_root
     UNION
-    -- A foreign key is checked again by a query that names its other end, if the owner may read that.
+    -- A rewrite checks a foreign key again by a query that names its other end, if the owner may read that.
     SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel
     JOIN pg_constraint ON rel = conrelid AND num = ANY (conkey) OR rel = confrelid AND num = ANY (confkey),
          unnest(ARRAY[conrelid, confrelid]) other,
          distid_state.migration_schema_blockers(other, pg_get_userbyid(relowner)) blocker
-    WHERE is_narrow AND contype = 'f' AND other <> rel AND has_any_column_privilege(relowner, other, 'SELECT')
+    WHERE NOT online AND is_narrow AND contype = 'f' AND convalidated AND conparentid = 0 AND other <> rel
+      AND has_table_privilege(relowner, other, 'SELECT')
+      AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = other)
     UNION
     -- One statement changes a whole hierarchy, so one owner's functions would run as the other.
     SELECT '42501', format('Table %s has another owner than its parent %s.', rel, inhparent::regclass),
@@ -211,7 +213,7 @@ BEGIN
     RETURN QUERY SELECT '55000', format('Column %s.%I is being widened online.', rel, att),
         'Run the rest of key_widening_plan first, or call key_widening_cancel.'
     FROM distid_state.widening_columns(tbl, col) WHERE is_root AND shadow_num IS NOT NULL ORDER BY 2;
-    RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col) ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col, online => false) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_widening_blockers(tbl, col) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_dependant_blockers(tbl, col, online => false) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_sequence_blockers(tbl, col) ORDER BY 2;

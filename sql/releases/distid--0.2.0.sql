@@ -1884,7 +1884,7 @@ LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.migration_schema_blockers IS 'Internal: why a role cannot name an object';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_rights_blockers(tbl regclass, col name, online boolean) RETURNS
     TABLE (code text, problem text, remedy text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM distid_state.migration_columns(tbl, col)),
@@ -1907,12 +1907,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
          distid_state.migration_schema_blockers(rel, pg_get_userbyid(relowner)) blocker
     WHERE is_narrow AND is_root
     UNION
-    -- A foreign key is checked again by a query that names its other end, if the owner may read that.
+    -- A rewrite checks a foreign key again by a query that names its other end, if the owner may read that.
     SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel
     JOIN pg_constraint ON rel = conrelid AND num = ANY (conkey) OR rel = confrelid AND num = ANY (confkey),
          unnest(ARRAY[conrelid, confrelid]) other,
          distid_state.migration_schema_blockers(other, pg_get_userbyid(relowner)) blocker
-    WHERE is_narrow AND contype = 'f' AND other <> rel AND has_any_column_privilege(relowner, other, 'SELECT')
+    WHERE NOT online AND is_narrow AND contype = 'f' AND convalidated AND conparentid = 0 AND other <> rel
+      AND has_table_privilege(relowner, other, 'SELECT')
+      AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = other)
     UNION
     -- One statement changes a whole hierarchy, so one owner's functions would run as the other.
     SELECT '42501', format('Table %s has another owner than its parent %s.', rel, inhparent::regclass),
@@ -1944,7 +1946,7 @@ BEGIN
     RETURN QUERY SELECT '55000', format('Column %s.%I is being widened online.', rel, att),
         'Run the rest of key_widening_plan first, or call key_widening_cancel.'
     FROM distid_state.widening_columns(tbl, col) WHERE is_root AND shadow_num IS NOT NULL ORDER BY 2;
-    RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col) ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col, online => false) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_widening_blockers(tbl, col) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_dependant_blockers(tbl, col, online => false) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_sequence_blockers(tbl, col) ORDER BY 2;
@@ -2299,7 +2301,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     LEFT JOIN pg_class named ON (named.tableoid, named.oid) = (refclassid, refobjid),
          distid_state.migration_schema_blockers(refobjid, pg_get_userbyid(creator), refclassid) blocker
     WHERE creation IS NOT NULL AND creator IS NOT NULL
-      AND (relkind NOT IN ('i', 'I') OR refclassid = ANY ('{pg_proc, pg_operator, pg_type, pg_collation}'::regclass []))
+      -- A definition also depends on what it does not name, such as the operators of an ORDER BY.
+      AND (relkind NOT IN ('i', 'I') OR refclassid = ANY ('{pg_proc, pg_operator, pg_type}'::regclass [])
+           AND strpos(creation, (pg_identify_object(refclassid, refobjid, 0)).schema || '.') > 0)
 $$;
 COMMENT ON FUNCTION distid_state.migration_dependant_blockers IS
     'Internal: the dependants that a migration could not make again';
@@ -4066,7 +4070,7 @@ BEGIN
     -- These also change what users' functions compute, so only a definition that needs one gets it.
     PERFORM set_config('standard_conforming_strings', conforming, true) WHERE strpos(statement, chr(92)) > 0;
     PERFORM set_config('array_nulls', 'on', true) WHERE statement ~ 'NULL[,}]';
-    PERFORM set_config('xmloption', 'content', true) WHERE statement ~ '::xml';
+    PERFORM set_config('xmloption', 'content', true) WHERE statement ~ '::xml|^CREATE (OR REPLACE |MATERIALIZED )?VIEW';
     IF owner IS NULL THEN
         EXECUTE statement;
     ELSE
@@ -4440,7 +4444,7 @@ BEGIN
         RETURN;
     END IF;
     RETURN QUERY SELECT * FROM distid_state.citus_blockers(tbl, col, 'widen');
-    RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col) ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col, online => true) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_widening_blockers(tbl, col) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_dependant_blockers(tbl, col, online => true) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.widening_online_blockers(tbl, col) ORDER BY 2;
@@ -4544,6 +4548,7 @@ RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unlocked regclass[] := distid_state.migration_unlocked(rels);
+    patience text := current_setting('lock_timeout');
     statement text;
 BEGIN
     FOREACH statement IN ARRAY statements LOOP
@@ -4556,6 +4561,7 @@ BEGIN
         END IF;
         EXECUTE statement;
     END LOOP;
+    PERFORM set_config('lock_timeout', patience, true);
 EXCEPTION WHEN deadlock_detected OR lock_not_available THEN
     PERFORM distid_state.migration_blame_unlocked(unlocked);
     RAISE;

@@ -148,7 +148,7 @@ BEGIN
         RETURN;
     END IF;
     RETURN QUERY SELECT * FROM distid_state.citus_blockers(tbl, col, 'widen');
-    RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col) ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.migration_rights_blockers(tbl, col, online => true) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_widening_blockers(tbl, col) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.migration_dependant_blockers(tbl, col, online => true) ORDER BY 2;
     RETURN QUERY SELECT * FROM distid_state.widening_online_blockers(tbl, col) ORDER BY 2;

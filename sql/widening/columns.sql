@@ -60,6 +60,7 @@ RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unlocked regclass[] := distid_state.migration_unlocked(rels);
+    patience text := current_setting('lock_timeout');
     statement text;
 BEGIN
     FOREACH statement IN ARRAY statements LOOP
@@ -72,6 +73,7 @@ BEGIN
         END IF;
         EXECUTE statement;
     END LOOP;
+    PERFORM set_config('lock_timeout', patience, true);
 EXCEPTION WHEN deadlock_detected OR lock_not_available THEN
     PERFORM distid_state.migration_blame_unlocked(unlocked);
     RAISE;

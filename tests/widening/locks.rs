@@ -258,3 +258,16 @@ fn tables_of_other_owners_share_the_time_that_a_swap_may_wait() {
     let allowed = "SELECT setting::int FROM pg_settings WHERE name = 'lock_timeout'";
     assert!((1..=125).contains(&owner.one::<i32>(allowed)));
 }
+
+#[test]
+fn a_swap_that_outlasts_its_deadline_leaves_a_wait_for_the_rest_of_its_transaction() {
+    let (server, mut owner) = shop(ORDERS);
+    let swap = widen_until(&mut owner, "swap");
+    server.connect_to(DATABASE).run(
+        "CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.3); END';
+         CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('DROP TRIGGER') EXECUTE FUNCTION dawdle()",
+    );
+    owner.run(&format!("BEGIN; {swap}"));
+    let allowed = "SELECT setting::int FROM pg_settings WHERE name = 'lock_timeout'";
+    assert!((2..=250).contains(&owner.one::<i32>(allowed)));
+}

@@ -176,7 +176,9 @@ fn functions_keep_the_applications_way_to_read_xml() {
         "{ORDERS} SET xmloption = document;
          CREATE FUNCTION is_xml(text) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
              AS 'BEGIN RETURN xml_is_well_formed($1); END';
-         ALTER TABLE items ADD is_xml boolean GENERATED ALWAYS AS (is_xml(order_id::text)) STORED"
+         ALTER TABLE items ADD is_xml boolean GENERATED ALWAYS AS (is_xml(order_id::text)) STORED;
+         CREATE TYPE pair AS (n int, body xml); SET xmloption = content;
+         CREATE VIEW pairs AS SELECT id, '(1,abc)'::pair FROM orders; SET xmloption = document"
     ));
     owner.run(MIGRATE);
     assert_eq!(owner.text("SELECT bool_or(is_xml) FROM items"), "f");

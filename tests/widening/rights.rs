@@ -190,3 +190,22 @@ fn a_rewrite_names_each_schema_that_an_owner_needs() {
     }
     superuser.run("SELECT snowflake_migrate('parents.orders', 'id')");
 }
+
+#[test]
+fn a_closed_schema_that_no_statement_names_blocks_nothing() {
+    let schema = "CREATE SCHEMA shut; CREATE DOMAIN shut.label AS text;
+         CREATE COLLATION shut.plain FROM \"C\";
+         CREATE TABLE orders (id serial PRIMARY KEY, label shut.label, memo text COLLATE shut.plain);
+         CREATE INDEX ON orders (id, memo);
+         CREATE RULE labelled AS ON DELETE TO orders DO UPDATE orders SET label = 'a' WHERE id = -old.id;
+         CREATE TABLE shut.items (order_id int); ALTER TABLE orders OWNER TO owner;
+         GRANT SELECT ON shut.items TO owner; ALTER TABLE shut.items ADD FOREIGN KEY (order_id) REFERENCES orders";
+    let (server, _owner) = shop("");
+    let mut superuser = server.connect_to(DATABASE);
+    superuser.run(&format!(
+        "BEGIN; {schema} NOT VALID; ALTER TABLE orders ADD twice bigint GENERATED ALWAYS AS (id * 2) STORED;
+         {MIGRATE}; ROLLBACK"
+    ));
+    superuser.run(schema);
+    widen(&mut superuser, PLAN);
+}
