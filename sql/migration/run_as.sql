@@ -78,7 +78,7 @@ BEGIN
     -- These also change what users' functions compute, so only a definition that needs one gets it.
     PERFORM set_config('standard_conforming_strings', conforming, true) WHERE strpos(statement, chr(92)) > 0;
     PERFORM set_config('array_nulls', 'on', true) WHERE statement ~ 'NULL[,}]';
-    PERFORM set_config('xmloption', 'content', true) WHERE statement ~ '::xml|^CREATE (OR REPLACE |MATERIALIZED )?VIEW';
+    PERFORM set_config('xmloption', 'content', true) WHERE statement ~ '::xml|^CREATE (MATERIALIZED )?VIEW';
     IF owner IS NULL THEN
         EXECUTE statement;
     ELSE

@@ -47,4 +47,5 @@ DROP FUNCTION distid_state.migration_keys_to_partitions(regclass, name);
 DROP FUNCTION distid_state.migration_try(regclass, text, name [], bigint, boolean);
 DROP FUNCTION distid_state.migration_expression_blockers(regclass, name, bigint);
 DROP FUNCTION distid_state.migration_likely_references(regclass, name);
+DROP FUNCTION distid_state.migration_rights_blockers(regclass, name);
 DROP FUNCTION distid_state.seize_tag(text, boolean);
