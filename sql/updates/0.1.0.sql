@@ -8,13 +8,16 @@ DO $$
 DECLARE
     own_timeout text := current_setting('lock_timeout');
     give_up_at timestamptz := clock_timestamp() + interval '3 s';
+    -- The other half of the lock table is for the rest of the update, and for other sessions.
+    room bigint := current_setting('max_locks_per_transaction')::bigint * current_setting('max_connections')::int / 2;
     tag regclass;
+    tags bigint;
 BEGIN
     LOOP
         BEGIN
             SET LOCAL lock_timeout = '100ms';
-            FOR tag IN
-                SELECT c.oid
+            FOR tag, tags IN
+                SELECT c.oid, count(*) OVER ()
                 FROM pg_class c
                 JOIN pg_namespace n ON n.oid = c.relnamespace
                 JOIN pg_roles r ON r.oid = c.relowner
@@ -23,6 +26,9 @@ BEGIN
                         SELECT FROM pg_depend d
                         WHERE (d.classid, d.objid, d.refclassid) = (c.tableoid, c.oid, c.tableoid))
             LOOP
+                IF tags > room THEN
+                    RAISE out_of_memory;
+                END IF;
                 EXECUTE format('ALTER SEQUENCE %s OWNER TO pg_database_owner', tag);
             END LOOP;
             PERFORM set_config('lock_timeout', own_timeout, true);
@@ -37,7 +43,7 @@ BEGIN
     END LOOP;
     RAISE WARNING USING
         MESSAGE = 'the tags were not handed over to the database''s owner',
-        DETAIL = 'A transaction is using one, or there are more than one transaction can lock. '
+        DETAIL = 'A transaction is using one, or there are too many to lock at once. '
             'They work as before, but only a superuser can restore them.',
         HINT = 'Later, run SELECT segment_grant(tag, ''pg_database_owner'') for each tag.';
 END

@@ -65,18 +65,20 @@ fn tag_in_use_does_not_hold_up_the_update_and_is_handed_over_later() {
 }
 
 #[test]
-fn more_tags_than_a_transaction_can_lock_do_not_stop_the_update() {
-    let (server, mut admin, _copy) = old_shop("postgres");
-    admin.run(
-        "DO $$ BEGIN FOR n IN 1..2000 LOOP
-             EXECUTE format('CREATE SEQUENCE distid_tags.%I MINVALUE -1 START 1', n);
-             IF n % 50 = 0 THEN COMMIT; END IF;
-         END LOOP; END $$",
-    );
-    let (mut updater, notices) = server.connect_with_notices("shop");
-    updater.run(UPDATE);
-    assert_contains(notices.take().last().unwrap(), &["not handed over"]);
-    assert_eq!(admin.text("SELECT segment_next('2000')"), "1");
+fn tags_that_would_crowd_the_lock_table_do_not_stop_the_update() {
+    for tags in [200, 2000] {
+        let (server, mut admin, _copy) = old_shop("postgres");
+        admin.run(&format!(
+            "DO $$ BEGIN FOR n IN 1..{tags} LOOP
+                 EXECUTE format('CREATE SEQUENCE distid_tags.%I MINVALUE -1 START 1', n);
+                 IF n % 50 = 0 THEN COMMIT; END IF;
+             END LOOP; END $$"
+        ));
+        let (mut updater, notices) = server.connect_with_notices("shop");
+        updater.run(UPDATE);
+        assert_contains(notices.take().last().unwrap(), &["not handed over"]);
+        assert_eq!(admin.text("SELECT segment_next('200')"), "1");
+    }
 }
 
 #[test]
