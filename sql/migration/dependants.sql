@@ -148,8 +148,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
          distid_state.migration_schema_blockers(refobjid, pg_get_userbyid(creator), refclassid) blocker
     WHERE creation IS NOT NULL AND creator IS NOT NULL
       -- A definition also depends on what it does not name, such as the operators of an ORDER BY.
-      AND (relkind NOT IN ('i', 'I') OR refclassid = ANY ('{pg_proc, pg_operator, pg_type}'::regclass [])
-           AND strpos(creation, (pg_identify_object(refclassid, refobjid, 0)).schema || '.') > 0)
+      AND (relkind NOT IN ('i', 'I') OR refclassid = ANY ('{pg_proc, pg_operator, pg_type, pg_collation}'::regclass [])
+           AND creation ~ (E'\\W' || regexp_replace((pg_identify_object(refclassid, refobjid, 0)).schema || '.',
+                                                  E'\\W', E'\\\\\\&', 'g')))
 $$;
 COMMENT ON FUNCTION distid_state.migration_dependant_blockers IS
     'Internal: the dependants that a migration could not make again';

@@ -1908,13 +1908,16 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE is_narrow AND is_root
     UNION
     -- A rewrite checks a foreign key again by a query that names its other end, if the owner may read that.
-    SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel
-    JOIN pg_constraint ON rel = conrelid AND num = ANY (conkey) OR rel = confrelid AND num = ANY (confkey),
-         unnest(ARRAY[conrelid, confrelid]) other,
-         distid_state.migration_schema_blockers(other, pg_get_userbyid(relowner)) blocker
-    WHERE NOT online AND is_narrow AND contype = 'f' AND convalidated AND conparentid = 0 AND other <> rel
-      AND has_table_privilege(relowner, other, 'SELECT')
-      AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = other)
+    -- It names each referencing partition, but no referenced one.
+    SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel JOIN pg_roles owner ON owner.oid = relowner
+    JOIN pg_constraint fk ON rel = conrelid AND num = ANY (conkey) OR rel = confrelid AND num = ANY (confkey),
+         LATERAL (VALUES (conrelid, conkey), (confrelid, confkey)) ends (id, nums)
+    JOIN pg_class other ON other.oid = id, distid_state.migration_schema_blockers(id, rolname) blocker
+    WHERE NOT online AND is_narrow AND contype = 'f' AND convalidated AND id <> rel
+      AND (id <> conrelid OR other.relkind <> 'p')
+      AND NOT EXISTS (SELECT FROM pg_constraint WHERE oid = fk.conparentid AND confrelid <> fk.confrelid)
+      AND (SELECT bool_and(has_column_privilege(rolname, id, n, 'SELECT')) FROM unnest(nums) n)
+      AND (NOT other.relrowsecurity OR rolbypassrls OR pg_has_role(rolname, other.relowner, 'USAGE'))
     UNION
     -- One statement changes a whole hierarchy, so one owner's functions would run as the other.
     SELECT '42501', format('Table %s has another owner than its parent %s.', rel, inhparent::regclass),
@@ -2302,8 +2305,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
          distid_state.migration_schema_blockers(refobjid, pg_get_userbyid(creator), refclassid) blocker
     WHERE creation IS NOT NULL AND creator IS NOT NULL
       -- A definition also depends on what it does not name, such as the operators of an ORDER BY.
-      AND (relkind NOT IN ('i', 'I') OR refclassid = ANY ('{pg_proc, pg_operator, pg_type}'::regclass [])
-           AND strpos(creation, (pg_identify_object(refclassid, refobjid, 0)).schema || '.') > 0)
+      AND (relkind NOT IN ('i', 'I') OR refclassid = ANY ('{pg_proc, pg_operator, pg_type, pg_collation}'::regclass [])
+           AND creation ~ (E'\\W' || regexp_replace((pg_identify_object(refclassid, refobjid, 0)).schema || '.',
+                                                  E'\\W', E'\\\\\\&', 'g')))
 $$;
 COMMENT ON FUNCTION distid_state.migration_dependant_blockers IS
     'Internal: the dependants that a migration could not make again';

@@ -193,9 +193,9 @@ fn a_rewrite_names_each_schema_that_an_owner_needs() {
 
 #[test]
 fn a_closed_schema_that_no_statement_names_blocks_nothing() {
-    let schema = "CREATE SCHEMA shut; CREATE DOMAIN shut.label AS text;
+    let schema = "CREATE SCHEMA shut; CREATE SCHEMA s; CREATE DOMAIN s.label AS text;
          CREATE COLLATION shut.plain FROM \"C\";
-         CREATE TABLE orders (id serial PRIMARY KEY, label shut.label, memo text COLLATE shut.plain);
+         CREATE TABLE orders (id serial PRIMARY KEY, label s.label, memo text COLLATE shut.plain);
          CREATE INDEX ON orders (id, memo);
          CREATE RULE labelled AS ON DELETE TO orders DO UPDATE orders SET label = 'a' WHERE id = -old.id;
          CREATE TABLE shut.items (order_id int); ALTER TABLE orders OWNER TO owner;
@@ -208,4 +208,34 @@ fn a_closed_schema_that_no_statement_names_blocks_nothing() {
     ));
     superuser.run(schema);
     widen(&mut superuser, PLAN);
+}
+
+#[test]
+fn a_closed_schema_is_named_however_a_statement_reaches_it() {
+    let items = "CREATE TABLE shut.items (order_id int REFERENCES orders)";
+    let ways = [
+        "CREATE COLLATION shut.plain FROM \"C\";
+         CREATE VIEW texts AS SELECT id, 'a' COLLATE shut.plain AS t FROM orders; ALTER VIEW texts OWNER TO owner",
+        &format!("{items}; GRANT SELECT (order_id) ON shut.items TO owner"),
+        &format!(
+            "{items}; GRANT SELECT ON shut.items TO owner;
+             ALTER TABLE shut.items ENABLE ROW LEVEL SECURITY; ALTER ROLE owner BYPASSRLS"
+        ),
+        "CREATE TABLE items (order_id int REFERENCES orders, day int) PARTITION BY HASH (day);
+         CREATE TABLE shut.items PARTITION OF items FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+         GRANT SELECT ON items, shut.items TO owner",
+    ];
+    let (server, _owner) = shop("");
+    let mut superuser = server.connect_to(DATABASE);
+    superuser.run(
+        "CREATE SCHEMA shut; CREATE TABLE orders (id serial PRIMARY KEY); ALTER TABLE orders OWNER TO owner",
+    );
+    for way in ways {
+        superuser.run(&format!("BEGIN; {way}"));
+        let notes = superuser.text("SELECT note FROM snowflake_migration_plan('orders', 'id')");
+        assert_contains(notes, &["GRANT USAGE ON SCHEMA shut TO owner"]);
+        superuser.run(&format!(
+            "GRANT USAGE ON SCHEMA shut TO owner; {MIGRATE}; ROLLBACK"
+        ));
+    }
 }
