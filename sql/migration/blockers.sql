@@ -174,13 +174,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
          distid_state.migration_schema_blockers(rel, pg_get_userbyid(relowner)) blocker
     WHERE is_narrow AND is_root
     UNION
-    -- A rewrite checks a foreign key again by a query that names its other end, if the owner may read that.
+    -- A rewrite checks a foreign key again by a query that names both ends, if the owner may read them.
     -- It names each referencing partition, but no referenced one.
     SELECT blocker.* FROM reached JOIN pg_class class ON class.oid = rel JOIN pg_roles owner ON owner.oid = relowner
     JOIN pg_constraint fk ON rel = conrelid AND num = ANY (conkey) OR rel = confrelid AND num = ANY (confkey),
          LATERAL (VALUES (conrelid, conkey), (confrelid, confkey)) ends (id, nums)
     JOIN pg_class other ON other.oid = id, distid_state.migration_schema_blockers(id, rolname) blocker
-    WHERE NOT online AND is_narrow AND contype = 'f' AND convalidated AND id <> rel
+    WHERE NOT online AND is_narrow AND contype = 'f' AND convalidated
       AND (id <> conrelid OR other.relkind <> 'p')
       AND NOT EXISTS (SELECT FROM pg_constraint WHERE oid = fk.conparentid AND confrelid <> fk.confrelid)
       AND (SELECT bool_and(has_column_privilege(rolname, id, n, 'SELECT')) FROM unnest(nums) n)

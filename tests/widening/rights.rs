@@ -213,6 +213,9 @@ fn a_closed_schema_that_no_statement_names_blocks_nothing() {
 #[test]
 fn a_closed_schema_is_named_however_a_statement_reaches_it() {
     let items = "CREATE TABLE shut.items (order_id int REFERENCES orders)";
+    let partitioned =
+        "CREATE TABLE items (order_id int REFERENCES orders, day int) PARTITION BY HASH (day);
+         CREATE TABLE shut.items PARTITION OF items FOR VALUES WITH (MODULUS 1, REMAINDER 0)";
     let ways = [
         "CREATE COLLATION shut.plain FROM \"C\";
          CREATE VIEW texts AS SELECT id, 'a' COLLATE shut.plain AS t FROM orders; ALTER VIEW texts OWNER TO owner",
@@ -221,9 +224,11 @@ fn a_closed_schema_is_named_however_a_statement_reaches_it() {
             "{items}; GRANT SELECT ON shut.items TO owner;
              ALTER TABLE shut.items ENABLE ROW LEVEL SECURITY; ALTER ROLE owner BYPASSRLS"
         ),
-        "CREATE TABLE items (order_id int REFERENCES orders, day int) PARTITION BY HASH (day);
-         CREATE TABLE shut.items PARTITION OF items FOR VALUES WITH (MODULUS 1, REMAINDER 0);
-         GRANT SELECT ON items, shut.items TO owner",
+        &format!("{partitioned}; GRANT SELECT ON items, shut.items TO owner"),
+        &format!(
+            "{partitioned}; ALTER TABLE items OWNER TO owner; ALTER TABLE shut.items OWNER TO owner;
+             ALTER TABLE orders OWNER TO app; GRANT SELECT, REFERENCES ON orders TO owner"
+        ),
     ];
     let (server, _owner) = shop("");
     let mut superuser = server.connect_to(DATABASE);
