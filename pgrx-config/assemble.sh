@@ -40,7 +40,7 @@ portable)
     [[ $schema =~ ^[a-z_][a-z0-9_]{0,62}$ ]] || die "cannot use \"$schema\" as the schema" \
         "Give a name of lower-case letters, digits and underscores."
     body=$(all_but extension)
-    printf '%s\n\n' "$(<editions/load_begin.sql)" "$body" "$(<editions/load_end.sql)" | sed "
+    printf '%s\n\n' "$(<editions/load_begin.sql)" "$(<updates/0.2.0.sql)" "$body" "$(<editions/load_end.sql)" | sed "
         s/@public_routines@/$(routines <<<"$body" | as_array)/
         s/@public_views@/$(views <<<"$body" | as_array)/
         s/@extschema@/$schema/g

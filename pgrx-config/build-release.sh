@@ -8,6 +8,7 @@ source "$(dirname "$0")/common.sh"
 use_postgres "$1"
 case $2 in
 0.1.0) commit=898aae8ce13ba239c90aa2db838268e3a7ee7e45 ;;
+0.2.0) commit=65e1c290093659db4eadab8c1e1a47e3ed1dee99 ;;
 *) die "the commit of release $2 is not known" "Add it to $0." ;;
 esac
 tree=$TARGET_DIR/releases/$2/source

@@ -22,9 +22,11 @@ mkdir -p "$extension"
 sed "s/@CARGO_VERSION@/$VERSION/" distid.control >"$extension/distid.control"
 script=$extension/distid--$VERSION.sql
 "$SCRIPTS/assemble.sh" extension >"$script"
-# The install script can run over an older schema, so an update is its own steps and then that.
-for steps in sql/updates/*.sql; do
-    cat "$steps" "$script" >"$extension/distid--$(basename "$steps" .sql)--$VERSION.sql"
+# The install script can run over an older schema. So an update is the steps of its own release and of
+# each later one, and then that script.
+mapfile -t steps < <(printf '%s\n' sql/updates/*.sql | sort --version-sort)
+for first in "${!steps[@]}"; do
+    cat "${steps[@]:first}" "$script" >"$extension/distid--$(basename "${steps[first]}" .sql)--$VERSION.sql"
 done
 # The portable edition counts as a version of its own, which only a superuser may name.
 echo 'trusted = false' >"$extension/distid--portable.control"

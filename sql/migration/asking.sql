@@ -27,7 +27,7 @@ BEGIN
         RAISE read_only_sql_transaction USING
             MESSAGE = format('only role %s can do that in a read-only transaction', owner);
     END IF;
-    PERFORM distid_state.migration_run_as(owner, format('SELECT distid_state.migration_answer(%L)', query));
+    PERFORM distid_state.run_as(owner, format('SELECT distid_state.migration_answer(%L)', query));
 EXCEPTION WHEN SQLSTATE 'DI001' THEN
     result := substring(SQLERRM FROM '^=(.*)');
 WHEN OTHERS OR assert_failure THEN

@@ -24,7 +24,7 @@ BEGIN
         WHERE depth < cardinality(acl)
     )
     SELECT CASE WHEN grantor <> owner AND pg_has_role(grantor, 'USAGE')
-                THEN format('SELECT distid_state.migration_run_as(%L, %L)', grantor::regrole, statement)
+                THEN format('SELECT distid_state.run_as(%L, %L)', grantor::regrole, statement)
                 ELSE statement END
     FROM (
         SELECT grantor, turn, min(ordinality) AS place,

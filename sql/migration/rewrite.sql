@@ -24,7 +24,7 @@ BEGIN
     IF NOT misreads AND printed @> ARRAY(SELECT own.printed FROM distid_state.migration_printed(rel) own) THEN
         RETURN false;
     END IF;
-    PERFORM distid_state.migration_run_as((SELECT relowner FROM pg_class WHERE oid = rel), statement, path);
+    PERFORM distid_state.run_as((SELECT relowner FROM pg_class WHERE oid = rel), statement, path);
     RETURN true;
 END
 $$;
@@ -49,10 +49,10 @@ BEGIN
     END IF;
     IF distid_state.migration_rewrite_exactly(rel, statement, path, printed, misreads) THEN
         -- An index on weight::text, say, must hold what the application's own settings compute.
-        PERFORM distid_state.migration_execute(format('REINDEX INDEX %s', built), path)
+        PERFORM distid_state.execute_under(format('REINDEX INDEX %s', built), path)
         FROM unnest(ARRAY(SELECT built FROM distid_state.migration_printed(rel))) built WHERE built IS NOT NULL;
     ELSE
-        PERFORM distid_state.migration_run_as((SELECT relowner FROM pg_class WHERE oid = rel), statement, path);
+        PERFORM distid_state.run_as((SELECT relowner FROM pg_class WHERE oid = rel), statement, path);
     END IF;
     PERFORM set_config('lock_timeout', patience, true);
 EXCEPTION WHEN deadlock_detected OR lock_not_available THEN

@@ -65,7 +65,7 @@ BEGIN
     FOR try IN 1..tries LOOP
         BEGIN
             -- ATTACH and DETACH evaluate the owner's checks and index expressions.
-            PERFORM distid_state.migration_run_as(
+            PERFORM distid_state.run_as(
                 (SELECT relowner FROM pg_class WHERE oid = tbl),
                 format('SELECT distid_state.partitions_try(%L, %L, %L, %L, %L)',
                        tbl::oid, span, ahead, CASE WHEN try <= tries_to_detach THEN retain END, path));

@@ -41,14 +41,14 @@ BEGIN
     LEFT JOIN pg_tablespace space ON space.oid = reltablespace
     WHERE class.oid = tbl;
     -- One command at a time, since Citus sends a command's whole text to its workers.
-    PERFORM distid_state.migration_execute(format(
+    PERFORM distid_state.execute_under(format(
         'CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED '
         'INCLUDING STORAGE INCLUDING COMPRESSION) %s %s',
         part, tbl, 'USING ' || parent.method, 'TABLESPACE ' || parent.tablespace), path);
     -- The comment is how a later call knows the partition as its own, also after a restore.
-    PERFORM distid_state.migration_execute(format('COMMENT ON TABLE %s IS %L', part,
+    PERFORM distid_state.execute_under(format('COMMENT ON TABLE %s IS %L', part,
         'Kept by snowflake_partitions: IDs before ' || to_char(ends AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS+00')), path);
-    PERFORM distid_state.migration_execute(format(
+    PERFORM distid_state.execute_under(format(
         'ALTER TABLE %s ATTACH PARTITION %s FOR VALUES FROM (%s) TO (%s)', tbl, part, lower(ids), upper(ids)), path);
     RETURN part;
 END
@@ -62,9 +62,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS
 DECLARE
     reason text;
 BEGIN
-    PERFORM distid_state.migration_execute(format('ALTER TABLE %s DETACH PARTITION %s', tbl, part), path);
+    PERFORM distid_state.execute_under(format('ALTER TABLE %s DETACH PARTITION %s', tbl, part), path);
     -- With another comment, it stays if somebody attaches it again.
-    PERFORM distid_state.migration_execute(format(
+    PERFORM distid_state.execute_under(format(
         'COMMENT ON TABLE %s IS %L', part, format('Detached from %s by snowflake_partitions', tbl)), path);
     RETURN true;
 EXCEPTION WHEN foreign_key_violation THEN

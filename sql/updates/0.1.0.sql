@@ -1,4 +1,4 @@
--- What an update from 0.1.0 runs first. The whole install script follows, and replaces the rest.
+-- What an update from 0.1.0 runs first. The steps of the later releases follow.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
 -- Tags go to the database's owner, who can then restore them. They work under either owner, so the
@@ -49,9 +49,4 @@ BEGIN
 END
 $$;
 
-DROP FUNCTION distid_state.migration_keys_to_partitions(regclass, name);
-DROP FUNCTION distid_state.migration_try(regclass, text, name [], bigint, boolean);
-DROP FUNCTION distid_state.migration_expression_blockers(regclass, name, bigint);
-DROP FUNCTION distid_state.migration_likely_references(regclass, name);
-DROP FUNCTION distid_state.migration_rights_blockers(regclass, name);
 DROP FUNCTION distid_state.seize_tag(text, boolean);

@@ -2,26 +2,26 @@
 -- calls the functions in its checks, planning a query those in its indexes, and even parsing a view
 -- can call those of a domain.
 
-CREATE OR REPLACE FUNCTION distid_state.migration_execute(statement text, path text) RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.execute_under(statement text, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM set_config('search_path', path, true);
     EXECUTE statement;
 END
 $$;
-COMMENT ON FUNCTION distid_state.migration_execute IS
+COMMENT ON FUNCTION distid_state.execute_under IS
     'Internal: runs a statement under a search_path, with the caller''s rights';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_execute_in_index(statement text, path text)
+CREATE OR REPLACE FUNCTION distid_state.execute_in_index(statement text, path text)
 RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM distid_state.migration_execute(statement, path);
+    PERFORM distid_state.execute_under(statement, path);
     RETURN true;
 END
 $$;
-COMMENT ON FUNCTION distid_state.migration_execute_in_index IS
-    'Internal: migration_execute, declared so that an index may call it';
+COMMENT ON FUNCTION distid_state.execute_in_index IS
+    'Internal: execute_under, declared so that an index may call it';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_is_trusted(owner regrole) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -33,32 +33,32 @@ $$;
 COMMENT ON FUNCTION distid_state.migration_is_trusted IS
     'Internal: whether a role already has all the rights of this session';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_run_as(
+CREATE OR REPLACE FUNCTION distid_state.run_as(
     owner regrole, statement text, path text DEFAULT 'pg_catalog, pg_temp') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF owner::text = quote_ident(current_user) AND distid_state.migration_is_trusted(owner) THEN
-        PERFORM distid_state.migration_execute(statement, path);
+        PERFORM distid_state.execute_under(statement, path);
         RETURN;
     END IF;
     -- Under SECURITY DEFINER, code could leave a deferred trigger or a setting behind for the
     -- caller. An index build is PostgreSQL's own sandbox: it runs as the table's owner, as a
     -- security-restricted operation. With one row, it runs the statement once.
     CREATE TEMP TABLE distid_run_as (statement text, path text) USING heap;
-    INSERT INTO pg_temp.distid_run_as VALUES (migration_run_as.statement, migration_run_as.path);
+    INSERT INTO pg_temp.distid_run_as VALUES (run_as.statement, run_as.path);
     EXECUTE format('ALTER TABLE pg_temp.distid_run_as OWNER TO %s', owner);
-    CREATE INDEX ON pg_temp.distid_run_as (distid_state.migration_execute_in_index(statement, path));
+    CREATE INDEX ON pg_temp.distid_run_as (distid_state.execute_in_index(statement, path));
     DROP TABLE pg_temp.distid_run_as;
 END
 $$;
-COMMENT ON FUNCTION distid_state.migration_run_as IS
+COMMENT ON FUNCTION distid_state.run_as IS
     'Internal: runs a statement with only the rights of a role that the caller is a member of';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_as_owner(rel regclass, statement text) RETURNS text
 LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     -- The functions of a table's checks may rely on the caller's search_path.
     SELECT CASE WHEN distid_state.migration_is_trusted(relowner) THEN statement ELSE format(
-        'SELECT distid_state.migration_run_as(%L, %L, pg_catalog.current_setting(''search_path''))',
+        'SELECT distid_state.run_as(%L, %L, pg_catalog.current_setting(''search_path''))',
         relowner::regrole, statement) END
     FROM pg_class WHERE oid = rel
 $$;
@@ -82,7 +82,7 @@ BEGIN
     IF owner IS NULL THEN
         EXECUTE statement;
     ELSE
-        PERFORM distid_state.migration_run_as(owner, statement);
+        PERFORM distid_state.run_as(owner, statement);
     END IF;
     PERFORM set_config('standard_conforming_strings', own_conforming, true), set_config('array_nulls', own_nulls, true),
             set_config('xmloption', own_xml, true);
