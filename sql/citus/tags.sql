@@ -74,7 +74,7 @@ BEGIN
             HINT = 'Call it on the primary, in a transaction that may write.';
     END IF;
     -- An older list of tags would drop new ones, and open closed ones.
-    PERFORM distid_state.migration_check_isolation('segment_distribute');
+    PERFORM distid_state.require_read_committed('segment_distribute');
     PERFORM pg_advisory_xact_lock(hashtext('distid segment_distribute'), 0);
     SELECT string_agg(format('%s:%s says: %s', nodename, nodeport, result), E'\n' ORDER BY nodename, nodeport)
     INTO failures

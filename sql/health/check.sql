@@ -60,16 +60,27 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.snowflake_key_findings IS 'Internal: the keys that are too narrow for their snowflakes';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_findings() RETURNS
+CREATE OR REPLACE FUNCTION distid_state.unfinished_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'warning', attrelid::regclass::text, 'An online widening of one of its columns is not finished.',
+    SELECT 'warning', rel::regclass::text, 'An online widening of one of its columns is not finished.',
            'Unless it is running now, run the rest of key_widening_plan, or call key_widening_cancel.'
-    FROM pg_description JOIN pg_attribute ON (attrelid, attnum) = (objoid, objsubid)
-    WHERE classoid = 'pg_class'::regclass AND attinhcount = 0 AND starts_with(description, 'distid: ')
-      AND (description = distid_state.widening_mark() OR distid_state.widening_saved(attrelid, attname) IS NOT NULL)
+    FROM (
+        SELECT coalesce(pg_partition_root(tgrelid), tgrelid) FROM pg_trigger WHERE tgname = 'distid_widening' AND tgconstraint = 0
+        UNION
+        SELECT conrelid FROM pg_constraint con JOIN pg_description ON (classoid, objoid) = (con.tableoid, con.oid)
+        WHERE starts_with(description, distid_state.validation_mark()) AND conparentid = 0
+        UNION
+        SELECT view FROM distid_state.widening_parked() WHERE view IS NOT NULL
+    ) unfinished (rel)
+    UNION ALL
+    SELECT 'warning', log.oid::regclass::text, 'This is left of the widening of a table that was dropped, beside a copy of its rows.',
+           format('Run %s.', removal)
+    FROM pg_class log, distid_state.widening_parts(substring(relname FROM '^distid_[0-9]+_'), relowner, true)
+    WHERE relname ~ '^distid_[0-9]+_log$' AND NOT EXISTS (SELECT FROM pg_class WHERE oid::text = substring(log.relname FROM '[0-9]+'))
+      AND NOT EXISTS (SELECT FROM pg_trigger JOIN pg_proc proc ON proc.oid = tgfoid WHERE proname = replace(log.relname, '_log', '_capture'))
 $$;
-COMMENT ON FUNCTION distid_state.widening_findings IS 'Internal: the tables that are halfway through a widening';
+COMMENT ON FUNCTION distid_state.unfinished_findings IS 'Internal: the tables that are halfway through a widening';
 
 CREATE OR REPLACE FUNCTION distid_state.default_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
@@ -180,7 +191,7 @@ BEGIN
     -- A part that fails must not hide what the others find.
     FOREACH part IN ARRAY ARRAY[
         'snowflake_findings', 'server_problems', 'layout_findings', 'key_findings', 'snowflake_key_findings',
-        'widening_findings', 'default_findings', 'tag_findings', 'partition_findings', 'citus_findings']
+        'unfinished_findings', 'default_findings', 'tag_findings', 'partition_findings', 'citus_findings']
     LOOP
         BEGIN
             EXECUTE format('SELECT jsonb_agg(found) FROM distid_state.%I() found', part) INTO more;

@@ -1,77 +1,9 @@
--- Which generator feeds which column, and how much room is left. Only catalogs and sequences are read.
-
-CREATE OR REPLACE FUNCTION distid_state.fed_columns() RETURNS TABLE (
-    rel regclass,
-    att name,
-    kind text,       -- 'sequence', 'tag' or 'snowflake'
-    seq regclass,    -- NULL for snowflakes, and for a tag that does not exist
-    argument text,   -- the tag, or a worker ID if the call names one
-    is_bare boolean  -- the column gets the generator's number as it is
-)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET standard_conforming_strings = on AS $$
-    WITH columns AS NOT MATERIALIZED (
-        SELECT attrelid AS rel, attname AS att, attnum AS num, atttypid, atthasdef, relnamespace AS home
-        FROM pg_attribute JOIN pg_class class ON class.oid = attrelid
-        WHERE relkind IN ('r', 'p', 'f') AND relpersistence <> 't' AND attnum > 0 AND NOT attisdropped
-          AND attgenerated = '' AND relnamespace <> 'pg_catalog'::regnamespace
-    ),
-    -- Given no table, pg_get_expr takes no lock.
-    sources (rel, att, home, class, object, source) AS MATERIALIZED (
-        SELECT rel, att, home, def.tableoid, def.oid, pg_get_expr(adbin, 0)
-        FROM columns JOIN pg_attrdef def ON (adrelid, adnum) = (rel, num)
-        UNION ALL
-        SELECT rel, att, home, type.tableoid, type.oid, pg_get_expr(typdefaultbin, 0)
-        FROM columns JOIN pg_type type ON type.oid = atttypid WHERE typdefaultbin IS NOT NULL AND NOT atthasdef
-        UNION ALL
-        SELECT rel, att, home, NULL, NULL, statement
-        FROM columns JOIN distid_state.insert_triggers() USING (rel), distid_state.assignments(source, att) statement
-        WHERE source ~* 'nextval|segment_next|snowflake_next'
-    ),
-    calls (rel, att, kind, seq, argument, source) AS (
-        SELECT rel, att, 'sequence', seqrelid, NULL, source
-        FROM sources JOIN pg_depend ON (classid, objid, refclassid) = (class, object, 'pg_class'::regclass)
-        JOIN pg_sequence ON seqrelid = refobjid
-        WHERE strpos(source, 'nextval(') > 0
-        UNION ALL
-        SELECT rel, att, 'sequence', seq, NULL, source
-        FROM sources, distid_state.sequences_in(source, home) seq
-        WHERE source ~* 'nextval' AND (class IS NULL OR strpos(source, 'nextval((') > 0)
-        UNION ALL
-        SELECT rel, att, 'tag', tags.oid, tag, source
-        FROM sources CROSS JOIN regexp_matches(
-            source, E'\\msegment_next\\s*\\((?:tag => )?\\(?''((?:[^'']|'''')*)''(?:::[a-z ]+\\)?)*\\)', 'gi') found
-        CROSS JOIN replace(found[1], '''''', '''') tag
-        LEFT JOIN pg_class tags ON relname = tag::name AND relname::text = tag AND relkind = 'S'
-            AND relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace)
-        UNION ALL
-        SELECT rel, att, 'snowflake', NULL, found[1], source
-        FROM sources, regexp_matches(source, E'\\msnowflake_next\\s*\\((?:(?:worker_id => )?[('']*([0-9]+))?', 'gi') found
-    ),
-    feeds (rel, att, kind, seq, argument, is_bare) AS (
-        -- Without its strings and its assignment, such a source has no operator and one call.
-        SELECT rel, att, kind, seq, argument, rest !~ E'[-+*/%<>|&#^]' AND rest !~ E'\\w\\s*\\(.*\\w\\s*\\('
-        FROM calls, regexp_replace(source, E'''[^'']*''|"[^"]*"|=>|\\mselect\\M', '', 'gi') rest
-        UNION
-        -- An identity, or an owned sequence that the application calls itself.
-        SELECT rel, att, 'sequence', seqrelid, NULL, true
-        FROM columns JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
-        JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
-        WHERE (rel, att) NOT IN (SELECT rel, att FROM calls)
-    )
-    SELECT rel::regclass, att, kind, seq::regclass, argument, is_bare FROM (
-        TABLE feeds
-        -- A partition or child is listed only where it differs from its parent.
-        EXCEPT
-        SELECT inhrelid, att, kind, seq, argument, is_bare FROM feeds JOIN pg_inherits ON inhparent = rel
-    ) roots
-$$;
-COMMENT ON FUNCTION distid_state.fed_columns IS
-    'Internal: the columns whose default, identity or trigger draws from a sequence, a tag or snowflakes';
+-- How much room each key has left. Only catalogs and sequences are read.
 
 CREATE OR REPLACE FUNCTION distid_state.column_links() RETURNS
     TABLE (from_rel regclass, from_att name, to_rel regclass, to_att name)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT target_rel, target_att, rel, att FROM distid_state.migration_foreign_keys()
+    SELECT target_rel, target_att, rel, att FROM distid_state.foreign_keys()
     UNION ALL
     SELECT inhparent, attname, inhrelid, attname
     FROM pg_inherits JOIN pg_attribute ON attrelid = inhrelid AND attinhcount > 0
@@ -102,7 +34,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT type.oid AS type, room
         FROM pg_type type JOIN (
             VALUES ('int2'::regtype, 32767), ('int4', 2147483647), ('int8', 9223372036854775807)
-        ) integers (base, room) ON base = CASE typtype WHEN 'd' THEN distid_state.migration_base_type(type.oid)
+        ) integers (base, room) ON base = CASE typtype WHEN 'd' THEN distid_state.base_type(type.oid)
                                                        ELSE type.oid END
     ),
     limits AS (

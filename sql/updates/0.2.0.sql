@@ -31,3 +31,5 @@ BEGIN
     END LOOP;
 END
 $$;
+
+DROP FUNCTION IF EXISTS @extschema@.key_widening_plan(regclass, name, interval, int);

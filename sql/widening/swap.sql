@@ -1,202 +1,230 @@
--- The swap: in one short transaction, each shadow takes the place of its column. Nothing here may
--- read a table's rows. What must do so is left to finish.sql.
+-- The swap. A snapshot that is older than a replay sees the copy without it, so a REPEATABLE READ transaction
+-- that outlives the swap would find old rows or none. Therefore, after a last replay, each writer mirrors its changes
+-- into the copy in its own transaction. Once all older snapshots have ended, any snapshot sees the same rows in both.
 
-CREATE OR REPLACE FUNCTION distid_state.widening_identity(rel regclass, att name, seq regclass)
-RETURNS SETOF text
+CREATE OR REPLACE FUNCTION distid_state.widening_settle(job distid_state.job) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    -- An identity cannot move to another column, so its sequence is made again under its name.
-    RETURN QUERY
-    SELECT concat(
-        format('ALTER TABLE %s ALTER COLUMN %I ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s START %s '
-               'INCREMENT %s CACHE %s', rel, att, CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END,
-               seq, seqstart, seqincrement, seqcache),
-        ' MINVALUE ' || coalesce(nullif(seqmin, -type_max - 1), -9223372036854775808),
-        ' MAXVALUE ' || nullif(seqmax, type_max), CASE WHEN seqcycle THEN ' CYCLE' END,
-        CASE WHEN seqmax = type_max THEN ' MAXVALUE 9223372036854775807' END, ')')
-    FROM pg_sequence, pg_attribute,
-         LATERAL (SELECT CASE seqtypid WHEN 'int2'::regtype THEN 32767 ELSE 2147483647 END) limits (type_max)
-    WHERE seqrelid = seq AND (attrelid, attname) = (rel, att);
-    RETURN QUERY
-    SELECT format('ALTER SEQUENCE %s SET %s', seq, CASE relpersistence WHEN 'u' THEN 'UNLOGGED' ELSE 'LOGGED' END)
-    FROM pg_class WHERE oid = seq AND relpersistence <> 't';
-    RETURN QUERY EXECUTE format('SELECT format($1, $2, last_value, is_called) FROM %s', seq)
-        USING 'SELECT setval(%L, %s, %L)', seq;
-    RETURN QUERY SELECT distid_state.migration_properties('pg_class'::regclass, seq, 0);
-END
-$$;
-COMMENT ON FUNCTION distid_state.widening_identity IS
-    'Internal: the statements that give a swapped column its identity back, at the same position';
-
-CREATE OR REPLACE FUNCTION distid_state.widening_sequences(tbl regclass, col name) RETURNS SETOF regclass
-LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
-    SELECT seq FROM distid_state.migration_sequences(tbl, col) JOIN pg_sequence ON seqrelid = seq
-    WHERE identity_of IS NULL AND seqtypid <> 'int8'::regtype
-$$;
-COMMENT ON FUNCTION distid_state.widening_sequences IS
-    'Internal: the narrow sequences that feed a key';
-
-CREATE OR REPLACE FUNCTION distid_state.widening_not_nulls(rel regclass, att name) RETURNS SETOF text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF current_setting('server_version_num')::int < 180000 THEN
-        RETURN QUERY SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET NOT NULL', rel, att)
-        FROM pg_attribute WHERE (attrelid, attname) = (rel, att) AND attnotnull;
-        RETURN;
-    END IF;
-    -- From 18 on it is a constraint with a name, which a child may just inherit.
-    RETURN QUERY
-    WITH named AS (
-        SELECT con.* FROM pg_constraint con JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1])
-        WHERE contype = 'n' AND attname = att
-          AND conrelid IN (SELECT rel UNION SELECT inhparent FROM pg_inherits WHERE inhrelid = rel)
-    )
-    SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s', rel, conname, pg_get_constraintdef(oid))
-    FROM named
-    WHERE conrelid = rel AND (conislocal OR conname NOT IN (SELECT conname FROM named WHERE conrelid <> rel));
-END
-$$;
-COMMENT ON FUNCTION distid_state.widening_not_nulls IS
-    'Internal: the statement that makes a swapped column NOT NULL, if the old one was';
-
-CREATE OR REPLACE FUNCTION distid_state.widening_column_statements(tbl regclass, col name, rehearsal boolean)
-RETURNS TABLE (place int [], statement text)
-LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH columns AS (SELECT * FROM distid_state.widening_columns(tbl, col)),
-    owned AS (
-        SELECT columns.*, objid::regclass AS seq, deptype = 'i' AS is_identity FROM columns
-        JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
-        JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
-    )
-    SELECT ARRAY[1], format('ALTER SEQUENCE %s OWNED BY %s.%I', seq, rel, shadow) FROM owned WHERE NOT is_identity
-    UNION ALL
-    SELECT ARRAY[1], format('ALTER SEQUENCE %s AS bigint', seq) FROM distid_state.widening_sequences(tbl, col) seq
-    UNION ALL
-    SELECT ARRAY[2, level], distid_state.migration_as_owner(rel, format('ALTER TABLE %s DROP COLUMN %I', rel, att))
-    FROM columns WHERE is_local
-    UNION ALL
-    SELECT ARRAY[3], format('ALTER TABLE %s RENAME COLUMN %I TO %I', rel, shadow, att) FROM columns WHERE is_root
-    UNION ALL
-    SELECT ARRAY[4, -level], distid_state.migration_as_owner(rel, statement)
-    FROM columns, distid_state.widening_not_nulls(rel, att) statement WHERE NOT rehearsal
-    UNION ALL
-    SELECT ARRAY[5], distid_state.migration_properties(con.tableoid, con.oid, 0)
-    FROM columns JOIN pg_constraint con ON (conrelid, contype, conkey[1]) = (rel, 'n', num) WHERE NOT rehearsal
-    UNION ALL
-    SELECT ARRAY[5], format('ALTER TABLE %s DROP CONSTRAINT %I', rel, check_name)
-    FROM distid_state.widening_checks(tbl, col) WHERE is_not_null
-    UNION ALL
-    SELECT ARRAY[6, ordinality::int], statement
-    FROM owned, distid_state.widening_identity(rel, att, seq) WITH ORDINALITY statements (statement)
-    WHERE is_identity AND NOT rehearsal
-    UNION ALL
-    SELECT ARRAY[7], distid_state.migration_creation(
-        relowner, format('the default of %s.%I', columns.rel, att), creation)
-    FROM columns JOIN pg_class class ON class.oid = rel
-    JOIN pg_attrdef def ON (adrelid, adnum) = (rel, num),
-    distid_state.migration_definition(def.tableoid, def.oid, 0)
-    UNION ALL
-    SELECT ARRAY[7], format('COMMENT ON COLUMN %s.%I IS NULL', rel, att) FROM columns
-    UNION ALL
-    SELECT ARRAY[8, ordinality::int], statement FROM columns,
-        distid_state.migration_properties('pg_class'::regclass, rel, num) WITH ORDINALITY statements (statement)
-$$;
-COMMENT ON FUNCTION distid_state.widening_column_statements IS
-    'Internal: the statements that put the shadows in the place of their columns';
-
-CREATE OR REPLACE FUNCTION distid_state.widening_swap_statements(tbl regclass, col name, rehearsal boolean)
-RETURNS TABLE (statement text)
-LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH replacements AS (SELECT * FROM distid_state.widening_indexes(tbl, col)),
-    dependants AS (
-        SELECT dependant.*, con,
-               contype, convalidated, replacement, original,
-               contype = 'f' AND distid_state.widening_is_postponed(con) AS is_postponed,
-               -- A rehearsal has no replacements, and so no keys.
-               rehearsal AND (kind = 'index' AND relkind <> 'm' OR contype <> 'c') AS is_skipped
-        FROM distid_state.migration_dependants(tbl, col, online => true) dependant
-        LEFT JOIN pg_class class ON class.oid = rel
-        LEFT JOIN pg_constraint con ON (con.tableoid, con.oid) = (catalog, object)
-        LEFT JOIN replacements
-            ON original = CASE WHEN kind = 'index' THEN object WHEN contype <> 'f' THEN conindid END
-    ),
-    remade AS (SELECT * FROM dependants WHERE is_skipped IS NOT TRUE AND is_postponed IS NOT TRUE)
-    SELECT statement FROM (
-        SELECT ARRAY[1, ordinality::int], statement
-        FROM distid_state.widening_trigger_removals(tbl, col) WITH ORDINALITY statements (statement)
-        UNION ALL
-        -- Replacements whose index has been dropped since.
-        SELECT DISTINCT ARRAY[1], format('DROP INDEX %s', objid::regclass)
-        FROM distid_state.widening_columns(tbl, col)
-        JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, shadow_num)
-        JOIN pg_index ON (classid, objid) = ('pg_class'::regclass, indexrelid)
-        WHERE objid::regclass::text NOT IN (SELECT replacement FROM replacements)
-        UNION ALL
-        SELECT ARRAY[2, removal_place], removal FROM dependants
-        UNION ALL
-        SELECT 3 || place, statement FROM distid_state.widening_column_statements(tbl, col, rehearsal)
-        UNION ALL
-        SELECT ARRAY[4, place], CASE
-            WHEN replacement IS NULL THEN distid_state.migration_creation(creator, label, creation || CASE
-                WHEN convalidated AND (contype IN ('c', 'n') OR contype = 'f' AND relkind = 'r')
-                THEN ' NOT VALID' ELSE '' END)
-            WHEN kind = 'index'
-            THEN format('ALTER INDEX %s RENAME TO %I', replacement, (parse_ident(original::text))[2])
-            ELSE format('ALTER TABLE ONLY %s ADD CONSTRAINT %I %s USING INDEX %I%s', rel, (con).conname,
-                        CASE contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END,
-                        (parse_ident(replacement))[2], distid_state.migration_deferral(con)) END
-        FROM remade LEFT JOIN pg_class class ON class.oid = rel WHERE creation IS NOT NULL
-        UNION ALL
-        SELECT ARRAY[4, place, ordinality::int], statement
-        FROM remade, distid_state.migration_properties(catalog, object, part) WITH ORDINALITY statements (statement)
-        UNION ALL
-        -- In place of an index, a rehearsal parses its expressions.
-        SELECT ARRAY[4, 0], distid_state.migration_creation(owner, label, format('SELECT %s FROM ONLY %s LIMIT 0',
-                   concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)), rel))
-        FROM dependants JOIN pg_index ON indexrelid = object
-        WHERE is_skipped AND kind = 'index' AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
-        UNION ALL
-        SELECT ARRAY[6], distid_state.migration_recompilations(ARRAY(
-            SELECT rel FROM dependants UNION SELECT rel FROM distid_state.widening_columns(tbl, col)))
-        WHERE NOT rehearsal
-        UNION ALL
-        SELECT ARRAY[7], distid_state.widening_saving(tbl, col) WHERE NOT rehearsal
-    ) statements (place, statement)
-    WHERE statement IS NOT NULL
-    ORDER BY place, statement
-$$;
-COMMENT ON FUNCTION distid_state.widening_swap_statements IS
-    'Internal: the statements of the swap, or those of them that work before the shadows are filled';
-
-CREATE OR REPLACE FUNCTION distid_state.widening_swap(tbl regclass, col name, max_lock interval) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning
-SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
-SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
-    is_locked boolean;
-    statement text;
-    rels regclass[];
-    deadline timestamptz;
+    top regclass;
 BEGIN
-    -- Checked once to spare the application a stall in vain, and again because it waited.
-    FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
-        IF is_locked THEN
-            rels := distid_state.migration_relations(tbl, col, online => true);
-            deadline := distid_state.widening_lock(rels, max_lock);
+    job.attempts := job.attempts + 1;
+    job.awaited := NULL;
+    job.deadline := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    FOREACH top IN ARRAY job.tops LOOP
+        PERFORM distid_state.widening_hold(job, top), distid_state.widening_set_phase(top, 'swap');
+    END LOOP;
+    PERFORM distid_state.take_locks(ARRAY(SELECT distid_state.widening_name(tbl, 'log')::regclass FROM unnest(job.tops) tbl), job.max_lock, 'EXCLUSIVE');
+    BEGIN
+        PERFORM distid_state.wait_until(clock_timestamp() + distid_state.widening_patience(job));
+        job.has_more := (distid_state.widening_replay_all(job, 1e18::bigint, greatest(1000, 2 * job.backlog) * job.attempts)).is_whole;
+    EXCEPTION WHEN lock_not_available OR syntax_error_or_access_rule_violation OR integrity_constraint_violation THEN
+        job.has_more := false;
+    END;
+    job.is_stale := NOT job.has_more;
+    PERFORM distid_state.widening_gauge(tbl, 'mirrors', pg_current_xact_id()::text::bigint)
+    FROM unnest(job.tops) tbl WHERE job.has_more AND distid_state.widening_gauge(tbl, 'mirrors') = 0;
+    RETURN job;
+END
+$$;
+COMMENT ON FUNCTION distid_state.widening_settle IS 'Internal: empties the log while writers wait, and starts the mirror';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_patience(job distid_state.job) RETURNS interval
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    -- Whoever waits for us looks for a deadlock after deadlock_timeout, and would be its victim. We give up first.
+    SELECT least(job.max_lock / 2, current_setting('deadlock_timeout')::interval / 4)
+$$;
+COMMENT ON FUNCTION distid_state.widening_patience IS 'Internal: how long a step may wait for more locks while it holds some';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_await(job distid_state.job) RETURNS distid_state.job
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    pids int[];
+BEGIN
+    -- A snapshot is known by its transaction and its xmin. One that is taken anew may have the same, which costs only time.
+    SELECT array_agg(snapshot), array_agg(pid) INTO job.awaited, pids FROM (
+        SELECT pid, concat(virtualxid, ' ', backend_xmin) AS snapshot
+        FROM pg_stat_get_activity(NULL) JOIN pg_locks USING (pid)
+        WHERE datid = (SELECT oid FROM pg_database WHERE datname = current_database()) AND pid <> pg_backend_pid()
+          AND usesysid IS NOT NULL AND backend_xmin IS NOT NULL AND locktype = 'virtualxid' AND mode = 'ExclusiveLock'
+          AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+    ) present WHERE job.awaited IS NULL OR snapshot = ANY (job.awaited);
+    job.has_more := pids IS NOT NULL;
+    IF job.has_more THEN
+        PERFORM distid_state.widening_hold(job, top) FROM unnest(job.tops) top;
+        IF clock_timestamp() > job.deadline THEN
+            PERFORM distid_state.widening_refuse('55P03',
+                format('Processes %s have kept snapshots that are older than the copy for all of lock_timeout.', pids),
+                'Run it again when their transactions have ended, or raise lock_timeout.');
         END IF;
-        PERFORM distid_state.widening_check(tbl, col);
-        IF NOT distid_state.widening_is_needed(tbl, col) THEN
-            RETURN;
+        job := distid_state.widening_report(job, format('waiting for the transactions of processes %s to end', pids));
+        PERFORM pg_sleep(0.01);
+    END IF;
+    RETURN job;
+END
+$$;
+COMMENT ON FUNCTION distid_state.widening_await IS 'Internal: waits a moment if a snapshot from before the last replay is left';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_watched(job distid_state.job) RETURNS oid []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH tables AS (SELECT top, distid_state.tree(top) AS rel FROM unnest(job.tops) top),
+    objects (id) AS (
+        SELECT rel::oid FROM tables
+        UNION
+        SELECT to_regclass(qualified) FROM tables, distid_state.copy_name(top, rel)
+        UNION
+        SELECT seq FROM tables, distid_state.owned_sequences(rel)
+        UNION
+        SELECT object FROM distid_state.dependency_walk(ARRAY(SELECT rel FROM tables), ARRAY(SELECT 0 FROM tables), true)
+        UNION
+        SELECT unnest(ARRAY[to_regclass(prefix || 'log')::oid, to_regproc(prefix || 'capture')::oid])
+        FROM unnest(job.tops) top, distid_state.widening_name(top, '') prefix
+    )
+    SELECT ARRAY(TABLE objects UNION SELECT reltype FROM objects JOIN pg_class ON oid = id WHERE reltype <> 0)
+$$;
+COMMENT ON FUNCTION distid_state.widening_watched IS 'Internal: the objects that must not change between the last review and the lock';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_exchange(job distid_state.job) RETURNS distid_state.job
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    watched oid[] := distid_state.widening_watched(job);
+    stamp text := distid_state.catalog_stamp(watched);
+    change distid_state.change := distid_state.widening_change(job);
+    durability text := current_setting('synchronous_commit');
+    actions distid_state.action[];
+    is_locked boolean := false;
+BEGIN
+    job.attempts := job.attempts + job.in_place::int;
+    IF job.in_place AND (SELECT sum(pg_total_relation_size(rel)) FROM unnest(job.tops) top, distid_state.tree(top) rel JOIN pg_class ON oid = rel
+                         WHERE relpersistence <> 't') > 4 * distid_state.widening_small() THEN
+        PERFORM distid_state.widening_out_of_order(format('%s has grown too large to be altered under a lock.', array_to_string(job.tops, ', ')));
+    END IF;
+    BEGIN
+        IF EXISTS (SELECT FROM distid_state.widening_filled_views(change)) OR EXISTS (
+            SELECT FROM unnest(change.tops) top WHERE distid_state.widening_pending(job, distid_state.widening_recipe(change, top)) <> '{}')
+        THEN
+            RETURN job;
         END IF;
-        SELECT steps.statement INTO statement
-        FROM distid_state.widening_early_steps(tbl, col, max_lock, 10000) steps;
-        IF FOUND THEN
-            PERFORM distid_state.widening_out_of_order(tbl, col, format('This is still to do: %s', statement));
+        -- Working these out takes weak locks, with which we must not wait for strong ones.
+        actions := ARRAY(
+            SELECT (owner, removal, NULL)::distid_state.action FROM unnest(change.tops) top, distid_state.widening_remains(top, copies => false)
+        ) || distid_state.change_actions(change, '{}');
+        job.afterwards := ARRAY(SELECT distid_state.analyzing(change));
+        RAISE SQLSTATE 'DI000';
+    EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
+    END;
+    BEGIN
+        PERFORM distid_state.take_locks(ARRAY(
+            SELECT rel FROM unnest(change.locked || ARRAY(SELECT unnest(locked) FROM unnest(change.tops) top, distid_state.widening_remains(top)))
+            WITH ORDINALITY listed (rel, place) GROUP BY rel ORDER BY min(place)), job.max_lock);
+        is_locked := true;
+        IF distid_state.catalog_stamp(watched) <> stamp THEN
+            RAISE SQLSTATE 'DI000';
+        END IF;
+        -- What could not be mirrored calls for another wait. If that keeps happening, it is replayed here.
+        IF NOT job.in_place AND NOT (distid_state.widening_replay_all(
+            job, 1e18::bigint, CASE WHEN job.attempts < 10 THEN 0 ELSE 100 * job.attempts END)).is_whole THEN
+            RAISE SQLSTATE 'DI000';
+        END IF;
+        PERFORM set_config('synchronous_commit', durability, true);
+        PERFORM distid_state.perform(actions, job.path, clock_timestamp() + distid_state.widening_patience(job));
+        job.is_needed := false;
+    EXCEPTION
+        WHEN SQLSTATE 'DI000' THEN NULL;
+        WHEN lock_not_available OR deadlock_detected THEN
+            IF NOT is_locked OR job.attempts >= 10 THEN
+                PERFORM distid_state.blame_unlockable(distid_state.unlockable(change.locked)) WHERE is_locked;
+                RAISE;
+            END IF;
+    END;
+    RETURN job;
+END
+$$;
+COMMENT ON FUNCTION distid_state.widening_exchange IS 'Internal: one try to put the copies in the places of their tables';
+
+CREATE OR REPLACE PROCEDURE distid_state.widening_swap(
+    columns text [], after text DEFAULT NULL, rehearse text [] DEFAULT '{}', in_place boolean DEFAULT false,
+    max_lock interval DEFAULT '500ms', batch int DEFAULT 10000, max_lag_mb int DEFAULT 1024, pause interval DEFAULT '0')
+LANGUAGE plpgsql AS $$
+DECLARE
+    job distid_state.job := distid_state.widening_job(
+        columns, after, in_place, true, max_lock, batch, max_lag_mb, pause, pg_catalog.current_setting('search_path'));
+BEGIN
+    CALL distid_state.widening_rehearse(job, rehearse);
+    WHILE job.is_needed LOOP
+        IF NOT job.in_place THEN
+            CALL distid_state.widening_build(job);
+        END IF;
+        WHILE distid_state.widening_park(job) LOOP
+            COMMIT;
+        END LOOP;
+        COMMIT;
+        IF NOT job.in_place THEN
+            job := distid_state.widening_settle(job);
+            COMMIT;
+            WHILE job.has_more LOOP
+                job := distid_state.widening_await(job);
+                COMMIT;
+            END LOOP;
+        END IF;
+        IF NOT job.is_stale THEN
+            job := distid_state.widening_exchange(job);
+            COMMIT;
         END IF;
     END LOOP;
-    PERFORM distid_state.widening_run(
-        ARRAY(SELECT distid_state.widening_swap_statements(tbl, col, rehearsal => false)), rels, deadline);
+    PERFORM distid_state.perform(job.afterwards, job.path);
 END
 $$;
-COMMENT ON FUNCTION distid_state.widening_swap IS
-    'Internal: the step of a widening that makes the shadows the real columns';
+COMMENT ON PROCEDURE distid_state.widening_swap IS 'Internal: a step of key_widening_plan, in which columns become bigint';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_try(job distid_state.job, unit text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    change distid_state.change := distid_state.widening_unit(distid_state.widening_columns(unit::text[]));
+    actions distid_state.action[];
+BEGIN
+    IF change.columns = '{}' OR EXISTS (SELECT FROM unnest(change.tops) top, distid_state.widening_remains(top)) THEN
+        RETURN;
+    END IF;
+    PERFORM distid_state.refuse(format('cannot widen %s', array_to_string(unit::text[], ', ')), distid_state.change_blockers(change));
+    -- The copies are empty here, so no foreign key could hold. Nor can one fail for the new type.
+    change.dependants := ARRAY(
+        SELECT CASE WHEN contype = 'f' THEN (catalog, 0, 1, '', label, rel, owner, true, false, removal, removal_place, NULL, place)::distid_state.dependant
+                    ELSE dependant END
+        FROM unnest(change.dependants) dependant LEFT JOIN pg_constraint con ON (con.tableoid, con.oid) = (catalog, object));
+    FOR try IN 1..10 LOOP
+        BEGIN
+            PERFORM distid_state.perform(distid_state.copying(change, has_rows => false), job.path);
+            IF change.tops = '{}' OR EXISTS (SELECT FROM unnest(change.dependants) WHERE creation IS NOT NULL) THEN
+                BEGIN
+                    actions := distid_state.change_actions(change, '{}');
+                    RAISE SQLSTATE 'DI000';
+                EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
+                END;
+                PERFORM distid_state.take_locks(change.locked, job.max_lock);
+                BEGIN
+                    PERFORM distid_state.perform(actions, job.path, clock_timestamp() + distid_state.widening_patience(job));
+                EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+                    RAISE SQLSTATE 'DI002';
+                END;
+            END IF;
+            RAISE SQLSTATE 'DI000';
+        EXCEPTION WHEN SQLSTATE 'DI000' THEN RETURN; WHEN SQLSTATE 'DI002' THEN NULL;
+        END;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.widening_try IS 'Internal: swaps in empty copies and rolls back, to raise any error that the real swap would';
+
+CREATE OR REPLACE PROCEDURE distid_state.widening_rehearse(job distid_state.job, units text [])
+LANGUAGE plpgsql AS $$
+DECLARE
+    unit pg_catalog.text;
+BEGIN
+    COMMIT;
+    FOREACH unit IN ARRAY coalesce(units, '{}') LOOP
+        PERFORM distid_state.widening_try(job, unit);
+        COMMIT;
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE distid_state.widening_rehearse IS 'Internal: tries all swaps of a plan before anything changes';

@@ -1,0 +1,70 @@
+-- Would inserts work after a migration? These checks try the IDs that would come next against the
+-- server, the existing keys, the partitions and the constraints. They draw no ID.
+
+CREATE OR REPLACE FUNCTION distid_state.server_blockers() RETURNS SETOF distid_state.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    -- A plan may be read in a read-only transaction.
+    SELECT code, problem || ' So every insert would fail.', remedy
+    FROM distid_state.snowflake_problem() WHERE code <> '25006'
+$$;
+COMMENT ON FUNCTION distid_state.server_blockers IS
+    'Internal: why this server could make no snowflake';
+
+CREATE OR REPLACE FUNCTION distid_state.row_blockers(key distid_state.survey, next_id bigint) RETURNS SETOF distid_state.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    top record;
+BEGIN
+    -- No int can reach the IDs. And a key that already takes snowflakes may run ahead of the clock.
+    IF (SELECT is_done OR is_narrow AND next_id > 2147483647
+        FROM unnest(key.columns) WHERE rel = key.tbl AND is_key) THEN
+        RETURN;
+    END IF;
+    top := distid_state.highest_key(key.tbl, key.col);
+    -- A read-only plan goes without. The migration itself cannot be read-only.
+    RETURN QUERY SELECT top.code, top.problem, top.remedy WHERE top.code <> '25006';
+    RETURN QUERY SELECT '55000',
+        format('Column %s.%I holds %s, but the next snowflakes start at %s, so they could '
+               'repeat a key.', key.tbl, key.col, top.highest, next_id),
+        'Set distid.layout to the layout that made those keys, or to one with an earlier epoch, '
+        'or use a segment tag that starts above them.'
+    WHERE top.highest >= next_id;
+END
+$$;
+COMMENT ON FUNCTION distid_state.row_blockers IS
+    'Internal: whether an existing key lies above the IDs that would come next';
+
+CREATE OR REPLACE FUNCTION distid_state.insert_blockers(key distid_state.survey, read_rows boolean)
+RETURNS SETOF distid_state.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    next_id bigint;
+BEGIN
+    RETURN QUERY
+        SELECT * FROM distid_state.sequence_findings(key) finding WHERE finding.code IS NOT NULL
+        UNION
+        SELECT * FROM distid_state.trigger_findings(key) finding WHERE finding.code IS NOT NULL
+        ORDER BY 2;
+
+    RETURN QUERY SELECT * FROM distid_state.server_blockers();
+    IF FOUND THEN
+        RETURN;
+    END IF;
+
+    next_id := @extschema@.snowflake_at(clock_timestamp());
+    RETURN QUERY SELECT '23514',
+        format('No partition of %s takes snowflake IDs such as %s in %I.', rel, next_id, att),
+        format('Add a partition to %s that does. For ranges, snowflake_partitions makes them.', rel)
+    FROM unnest(key.columns)
+    WHERE is_root AND NOT is_narrow AND NOT distid_state.has_partition(rel, att, next_id)
+    ORDER BY 2;
+    RETURN QUERY
+        SELECT * FROM distid_state.trial_findings(key, next_id) finding
+        WHERE finding.code IS NOT NULL ORDER BY 2;
+    IF read_rows THEN
+        RETURN QUERY SELECT * FROM distid_state.row_blockers(key, next_id);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.insert_blockers IS
+    'Internal: why inserts would fail, or repeat a key, after a migration';

@@ -1,0 +1,111 @@
+-- What a migration cannot be sure of, and leaves to a person.
+
+CREATE OR REPLACE FUNCTION distid_state.last_old_key(key distid_state.survey) RETURNS bigint
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+    SELECT CASE WHEN code IS NULL THEN highest ELSE (
+        SELECT max(last_id) FROM unnest(key.sequences) seq, distid_state.sequence_position(seq)
+    ) END
+    FROM distid_state.highest_key(key.tbl, key.col)
+$$;
+COMMENT ON FUNCTION distid_state.last_old_key IS
+    'Internal: a key''s highest value, or its sequence''s if the table cannot be read just now';
+
+CREATE OR REPLACE FUNCTION distid_state.id_warnings(key distid_state.survey) RETURNS
+    TABLE (problem text, remedy text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    next_id bigint;
+    highest bigint;
+    first_day bigint;
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM unnest(key.columns)
+        WHERE rel = key.tbl AND is_key AND NOT is_done
+          AND (is_narrow OR distid_state.base_type(declared) = 'int8'::regtype)
+    ) OR EXISTS (SELECT FROM distid_state.server_blockers()) THEN
+        RETURN;
+    END IF;
+    next_id := @extschema@.snowflake_at(clock_timestamp());
+    RETURN QUERY
+        SELECT trial.problem, trial.remedy FROM distid_state.trial_findings(key, next_id) trial
+        WHERE code IS NULL
+        UNION ALL
+        SELECT format('No partition of %s takes snowflake IDs such as %s in %I.', route.rel, next_id, att),
+               'If it still gets new rows, add one. For ranges, snowflake_partitions makes them.'
+        FROM unnest(key.columns) root, distid_state.key_routes(root.rel, att, next_id) route
+        WHERE is_root AND is_dead_end AND distid_state.has_partition(root.rel, att, next_id)
+        UNION ALL
+        SELECT format('Table %s is partitioned by %s, so a snowflake may find no partition.',
+                      rel, pg_get_partkeydef(rel)),
+               format('Check that one takes IDs such as %s.', next_id)
+        FROM unnest(key.columns) JOIN pg_partitioned_table ON partrelid = rel
+        WHERE partstrat <> 'h' AND partdefid = 0
+          AND (num = ANY ((partattrs::int2[])[1:]) OR partexprs::text ~ format(':varattno %s ', num));
+
+    highest := distid_state.last_old_key(key);
+    first_day := @extschema@.snowflake_at(@extschema@.snowflake_time(0::bigint) + interval '24 hours');
+    RETURN QUERY SELECT
+        format('The old keys of %s, up to %s so far, hold no time: they decode to about %s. So a test '
+               'such as %I < snowflake_at(...) matches all of them, however new their rows are.',
+               key.tbl, highest, @extschema@.snowflake_time(0::bigint)::date, key.col),
+        format('Where rows are chosen or deleted by age, add AND %I > %s, or use a timestamp column.',
+               key.col, highest)
+    WHERE highest < next_id AND highest < first_day;
+    -- After a revert, or an import, the old keys may well be snowflakes.
+    RETURN QUERY SELECT
+        format('The old keys of %s go up to %s, which decodes to %s. Any that came from a sequence do not '
+               'hold their rows'' time.', key.tbl, highest, @extschema@.snowflake_time(highest)::date),
+        format('If any did, then where rows are chosen or deleted by age, add AND %I > %s, or use a timestamp column.',
+               key.col, highest)
+    WHERE highest < next_id AND highest >= first_day;
+END
+$$;
+COMMENT ON FUNCTION distid_state.id_warnings IS
+    'Internal: what may go wrong where snowflakes meet a key''s expressions, partitions and old values';
+
+CREATE OR REPLACE FUNCTION distid_state.migration_warnings(key distid_state.survey) RETURNS
+    TABLE (problem text, remedy text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH reached AS (SELECT * FROM unnest(key.columns))
+    SELECT * FROM distid_state.narrow_uses(key)
+    UNION
+    SELECT * FROM distid_state.id_warnings(key)
+    UNION
+    SELECT problem, remedy FROM distid_state.sequence_findings(key) WHERE code IS NULL
+    UNION
+    -- Once the default is in place there is nothing left to block, but the trigger still wins.
+    SELECT problem, remedy FROM distid_state.trigger_findings(key)
+    WHERE code IS NULL OR (SELECT bool_and(is_done) FROM reached WHERE is_key)
+    UNION
+    SELECT format('Column %s is widened, but keeps numbering itself.', label),
+           'A reference should take its values from the key: drop its default or identity.'
+    FROM reached
+    WHERE is_root AND is_narrow AND NOT is_key AND EXISTS (
+        SELECT FROM distid_state.column_sequences(rel, att))
+    UNION
+    SELECT format('Column %s is no longer GENERATED ALWAYS, so an INSERT may supply its own key.',
+                  label),
+           'To forbid that, grant INSERT on the other columns only.'
+    FROM reached JOIN pg_attribute ON (attrelid, attnum) = (rel, num)
+    WHERE is_key AND is_root AND attidentity = 'a'
+    UNION
+    SELECT format('Column %s is widened here, but not on the subscribers of publication %I.',
+                  label, pubname),
+           'Widen it on every subscriber first, or replication stops at the first snowflake.'
+    FROM reached
+    JOIN pg_publication_tables ON format('%I.%I', schemaname, tablename) = ANY (
+        ARRAY(SELECT distid_state.family(rel)::text))
+    WHERE is_root AND is_narrow
+    UNION
+    SELECT 'Citus''s workers make snowflakes too, and this plan cannot see their settings.',
+           'First call distid_check() on each node, with run_command_on_all_nodes().'
+    FROM reached JOIN distid_state.citus_tables() USING (rel) WHERE is_key AND NOT is_done
+    UNION
+    SELECT 'distid.worker_id is set for this session or role, and others may have none.',
+           'Set it for the server or the database.'
+    FROM pg_settings
+    WHERE name = 'distid.worker_id' AND source IN ('session', 'client', 'user', 'database user')
+    ORDER BY 1
+$$;
+COMMENT ON FUNCTION distid_state.migration_warnings IS
+    'Internal: what to look at beside a migration';
