@@ -167,15 +167,12 @@ fn the_remedy_for_a_full_key_from_start_to_end(edition: Edition) {
     let plan = &remedy[remedy.find("key_widening_plan").expect("a call")..remedy.len() - 1];
     let statements = format!("SELECT statement FROM {plan} WHERE statement IS NOT NULL");
     let statements: Vec<String> = owner.column(&statements);
-    let (last, others) = statements.split_last().expect("statements");
-    for statement in others {
-        owner.run(statement);
-        assert_contains(
-            owner.text(CHECK),
-            &["warning|public.orders|An online widening"],
-        );
-    }
-    owner.run(last);
+    owner.run(&statements[0]);
+    assert_contains(
+        owner.text(CHECK),
+        &["warning|public.orders|An online widening"],
+    );
+    statements[1..].iter().for_each(|it| owner.run(it));
     assert_findings(&mut owner, &[]);
     assert_eq!(owner.one::<i64>(INSERT), 2147483648);
 }

@@ -1,9 +1,6 @@
-//! Finding what will stop inserts: before a migration, and in a running database.
+//! Finding what will stop inserts in a running database.
 
 mod alerts;
 mod check;
 mod headroom;
-mod migration;
-mod owners_code;
-mod revert;
 mod shop;

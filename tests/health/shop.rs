@@ -6,8 +6,6 @@ pub const CHECK: &str = "SELECT severity, subject, problem FROM distid_check()";
 pub const FINDINGS: &str =
     "SELECT note FROM snowflake_migration_plan('orders', 'id') WHERE note ~ '^(Blocked|Warning)'";
 pub const INSERT: &str = "INSERT INTO orders DEFAULT VALUES RETURNING id::bigint";
-pub const MIGRATE: &str = "SELECT snowflake_migrate('orders', 'id')";
-pub const REVERT: &str = "SELECT snowflake_revert('orders', 'id')";
 
 /// A server with the extension, and a session of the owner, which has run `schema`.
 pub fn shop(schema: &str) -> (Server, Client) {

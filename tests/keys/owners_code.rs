@@ -45,7 +45,7 @@ fn sightings(server: &Server, role: &str) -> Vec<String> {
 }
 
 fn a_superuser_runs_none_of_the_owners_code_with_its_own_rights(edition: Edition) {
-    let (server, mut owner) = shop_of(edition, edition.builder());
+    let (server, mut owner) = edition.start();
     owner.run(SPY);
     let disguises = ["", "SET ROLE owner", "SET SESSION AUTHORIZATION owner"];
     for (schema, disguise) in SCHEMAS.iter().flat_map(|s| disguises.map(|d| (s, d))) {
@@ -75,7 +75,7 @@ fn a_superuser_runs_none_of_the_owners_code_with_its_own_rights(edition: Edition
 fn a_superuser_who_widens_online_lends_no_rights_either() {
     let (server, _owner) = shop(&format!(
         "{SPY} {}; {INSERT}; INSERT INTO items VALUES (1)",
-        SCHEMAS[0].replace("GENERATED ALWAYS AS (spy('generated', id)) STORED", "")
+        SCHEMAS[0]
     ));
     let mut superuser = server.connect_to(DATABASE);
     let plan =

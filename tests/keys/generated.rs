@@ -44,16 +44,30 @@ impl Script {
     }
 
     /// Every table has `region`, `memo` and `made` too. Returns a table that stores its rows.
-    fn table(&mut self, name: &str, columns: &str, is_partitioned: bool) -> String {
-        let columns = format!("{columns}, region text NOT NULL, memo text, made date");
+    fn table(&mut self, name: &str, col: &str, columns: &str, is_partitioned: bool) -> String {
+        let generated = [
+            String::new(),
+            ", loud text GENERATED ALWAYS AS (upper(memo)) STORED".into(),
+            format!(", label text COLLATE \"C\" GENERATED ALWAYS AS ({col}::text || memo) STORED"),
+        ];
+        let generated = &generated[self.random.usize(..generated.len())];
+        let columns = format!(
+            "{columns}, region text NOT NULL, memo text, made date DEFAULT '2020-02-03'{generated}"
+        );
         if !is_partitioned {
             self.add(format!("CREATE TABLE s.\"{name}\" ({columns})"));
+            self.maybe(format!(
+                "ALTER TABLE s.\"{name}\" ADD gone int, ADD late numeric(5, 1) DEFAULT 2.5;
+                 ALTER TABLE s.\"{name}\" DROP gone, SET (fillfactor = 80, toast.vacuum_truncate = off)"
+            ));
             return format!("s.\"{name}\"");
         }
+        // Only a table whose unique keys all have the column can be partitioned by it.
+        let inner = self.pick(&["region", col]);
         self.add(format!(
             r#"CREATE TABLE s."{name}" ({columns}) PARTITION BY LIST (region);
                CREATE TABLE s."{name} 0" PARTITION OF s."{name}" FOR VALUES IN ('0');
-               CREATE TABLE s."{name} rest" PARTITION OF s."{name}" DEFAULT PARTITION BY HASH (region);
+               CREATE TABLE s."{name} rest" PARTITION OF s."{name}" DEFAULT PARTITION BY HASH ({inner});
                CREATE TABLE s."{name} 1" PARTITION OF s."{name} rest"
                    FOR VALUES WITH (MODULUS 1, REMAINDER 0)"#
         ));
@@ -63,6 +77,7 @@ impl Script {
     /// What can hang on a column. `n` makes the names unique.
     fn decorate(&mut self, n: usize, table: &str, leaf: &str, col: &str) {
         let firing = self.pick(&["DISABLE", "ENABLE ALWAYS", "ENABLE REPLICA", "ENABLE"]);
+        let constant = format!("'{}'::regclass", leaf.replace('\'', "''"));
         let validity = self.pick(&["", "NOT VALID"]);
         for statements in [
             format!("CREATE INDEX ON {table} ({col} DESC NULLS LAST) WHERE {col} > 5 AND memo <> 'id'"),
@@ -73,7 +88,6 @@ impl Script {
             ),
             format!("CREATE INDEX c{n} ON {leaf} (memo) INCLUDE ({col}); ALTER TABLE {leaf} CLUSTER ON c{n}"),
             format!("CREATE INDEX ON {table} USING brin ({col})"),
-            format!("ALTER TABLE {table} ADD UNIQUE (region, {col}, memo) DEFERRABLE INITIALLY DEFERRED"),
             format!(
                 "ALTER TABLE {table} ADD CONSTRAINT k{n} CHECK ({col} <> 0) {validity};
                  COMMENT ON CONSTRAINT k{n} ON {table} IS 'never 0'"
@@ -114,6 +128,28 @@ impl Script {
                  CREATE MATERIALIZED VIEW s.empty{n} AS TABLE s.m{n} WITH NO DATA"
             ),
             format!("CREATE FUNCTION s.top{n}() RETURNS bigint RETURN (SELECT max({col})::numeric FROM {table})"),
+            format!("ALTER TABLE {leaf} ADD CONSTRAINT x{n} EXCLUDE ({col} WITH =, memo WITH =) WHERE (made IS NULL)"),
+            format!(
+                "CREATE FUNCTION s.rows{n}() RETURNS SETOF {table} LANGUAGE sql AS $body$TABLE {table}$body$;
+                 CREATE VIEW s.named{n} AS SELECT {col}, memo, region FROM s.rows{n}();
+                 CREATE FUNCTION s.memo{n}(r {table}) RETURNS text RETURN r.memo;
+                 CREATE VIEW s.whole{n} AS SELECT t AS whole, s.memo{n}(t) FROM {table} t;
+                 CREATE TYPE s.pair{n} AS (n text, whole {table}, last text);
+                 CREATE DOMAIN s.one{n} AS {table}"
+            ),
+            format!(
+                "CREATE VIEW s.own{n} AS SELECT memo FROM {leaf} WHERE tableoid = {constant};
+                 CREATE TABLE s.about{n} (what text DEFAULT {constant} CHECK (what <> {constant}::text || 'x'));
+                 ALTER TABLE {leaf} ADD CONSTRAINT here{n} CHECK ({constant} IS NOT NULL)"
+            ),
+            format!(
+                "CREATE TABLE s.regions{n} (name text PRIMARY KEY); INSERT INTO s.regions{n} VALUES ('0'), ('1');
+                 ALTER TABLE {table} ADD FOREIGN KEY (region) REFERENCES s.regions{n} ON UPDATE CASCADE"
+            ),
+            format!(
+                "COMMENT ON TABLE {table} IS 'all'; GRANT SELECT, INSERT ON {table} TO app;
+                 ALTER TABLE {leaf} ALTER memo SET STORAGE EXTERNAL, ALTER memo SET COMPRESSION pglz"
+            ),
             format!("CREATE PUBLICATION p{n} FOR TABLE {leaf} ({col}, memo) WHERE ({col} > 0) WITH (publish = 'insert')"),
         ] {
             self.maybe(statements);
@@ -125,13 +161,19 @@ impl Script {
         let (name, col) = (format!("child {n}"), self.pick(&COLUMNS));
         let table = format!("s.\"{name}\"");
         let (is_partitioned, null) = (self.random.bool(), self.pick(&["", "NOT NULL DEFAULT 1"]));
-        let leaf = self.table(&name, &format!("{col} {int} {null}"), is_partitioned);
+        let leaf = self.table(&name, col, &format!("{col} {int} {null}"), is_partitioned);
         if !is_partitioned {
             let own = self.pick(&[true, false]).then(|| format!("{col} {int}"));
             let own = own.filter(|_| null.is_empty()).unwrap_or_default();
-            self.maybe(format!("CREATE TABLE s.heir{n} ({own}) INHERITS ({table})"));
+            self.maybe(format!(
+                "CREATE TABLE s.heir{n} ({own}) INHERITS ({table}); ALTER TABLE s.heir{n} ADD mine text;
+                 ALTER TABLE {table} ADD later text;
+                 INSERT INTO s.heir{n} ({col}, region, mine, later) VALUES (1, '1', 'mine', 'later')"
+            ));
         }
         let rest = if is_composite { ", region" } else { "" };
+        // It has no key, and so may hold the same row twice.
+        let copies = self.random.usize(1..=2);
         let action = self.pick(&[
             "",
             "ON DELETE CASCADE ON UPDATE CASCADE",
@@ -139,12 +181,17 @@ impl Script {
             if is_partitioned { "" } else { "NOT VALID" },
         ]);
         self.add(format!(
-            "INSERT INTO {table} SELECT n, n % 2, n FROM generate_series(1, 20) n;
+            "INSERT INTO {table} SELECT n, n % 2, n FROM generate_series(1, 20) n, generate_series(1, {copies});
              ALTER TABLE {table} ADD CONSTRAINT f{n} FOREIGN KEY ({col}{rest}) REFERENCES {target} {action}"
         ));
         self.maybe(format!("COMMENT ON CONSTRAINT f{n} ON {table} IS 'up'"));
         self.maybe(format!("ALTER TABLE {leaf} REPLICA IDENTITY FULL"));
         self.decorate(n, &table, &leaf, col);
+        if copies == 1 {
+            self.maybe(format!(
+                "ALTER TABLE {table} ADD UNIQUE (region, {col}, memo) DEFERRABLE INITIALLY DEFERRED"
+            ));
+        }
         format!("SELECT {col}, region, memo FROM {table} ORDER BY 1")
     }
 }
@@ -175,6 +222,7 @@ pub fn schema(seed: u64, is_wide: bool) -> Schema {
     let rest = if is_composite { ", region" } else { "" };
     let leaf = script.table(
         name,
+        col,
         &format!("{col} {generator}, above {int}"),
         is_partitioned,
     );
@@ -196,6 +244,9 @@ pub fn schema(seed: u64, is_wide: bool) -> Schema {
     ));
     script.maybe(format!(
         "CREATE VIEW s.grouped AS SELECT {col}, memo FROM {table} GROUP BY {col}{rest}"
+    ));
+    script.maybe(format!(
+        "ALTER TABLE {table} ADD UNIQUE (region, {col}, memo) DEFERRABLE INITIALLY DEFERRED"
     ));
     script.decorate(0, &table, &leaf, col);
     let mut contents = vec![

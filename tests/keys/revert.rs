@@ -9,7 +9,7 @@ in_both_editions!(all_who_could_insert_go_on_above_every_earlier_key);
 const SNOWFLAKE_KEY: &str = "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_next());";
 
 fn all_who_could_insert_go_on_above_every_earlier_key(edition: Edition) {
-    let (server, mut owner) = shop_of(edition, edition.builder());
+    let (server, mut owner) = edition.start();
     let mut superuser = server.connect_to(DATABASE);
     superuser
         .run("CREATE ROLE by_column LOGIN; CREATE ROLE by_view LOGIN; CREATE ROLE reader LOGIN");

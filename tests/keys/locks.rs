@@ -77,7 +77,7 @@ fn a_long_reader_delays_a_migration_and_makes_no_queue() {
     for is_online in [true, false] {
         let (server, mut owner) = shop(&format!("{ORDERS} {VIEWS}"));
         let statement = match is_online {
-            true => widen_until(&mut owner, "swap"),
+            true => widen_until(&mut owner, LAST_SWAP),
             false => MIGRATE.into(),
         };
         let mut reader = connect(&server);
@@ -142,26 +142,6 @@ fn a_holder_that_waits_for_the_migrations_own_transaction_is_a_deadlock() {
 }
 
 #[test]
-fn the_same_step_in_two_sessions_at_once_ends_in_both() {
-    let (server, mut owner) = shop(&format!("{ORDERS} {VIEWS}"));
-    let mut reader = connect(&server);
-    let mut run_twice = |statement: &str| {
-        reader.run("BEGIN; TABLE orders");
-        let start = |()| Pending::waiting(&server, connect(&server), statement, "Timeout");
-        let both = [(); 2].map(start);
-        reader.run("COMMIT");
-        for session in both {
-            session.finish().1.expect(statement);
-        }
-    };
-    run_twice(&widen_until(&mut owner, "prepare"));
-    run_twice(&widen_until(&mut owner, "swap"));
-    widen(&mut owner, PLAN);
-    owner.run("CREATE TABLE refunds (o int REFERENCES orders); CREATE VIEW r AS TABLE refunds");
-    run_twice(MIGRATE);
-}
-
-#[test]
 fn two_migrations_may_share_a_trigger_function() {
     let (server, mut owner) = shop(&format!(
         "{ORDERS} CREATE TABLE users (id serial);
@@ -201,24 +181,26 @@ fn a_table_of_another_owner_causes_no_deadlock() {
     assert_eq!(key_type(&mut owner), "bigint");
 }
 
-/// The error of a swap whose first statement ends just before `writer` would look for a deadlock.
-fn slow_swap_beside(server: &Server, writer: &str) -> postgres::Error {
-    let statement = widen_until(&mut connect(server), "swap");
+/// A swap whose first statement ends just before `writer` would look for a deadlock. Both must succeed.
+fn slow_swap_beside(server: &Server, step: &str, writer: &str) {
+    let statement = widen_until(&mut connect(server), step);
     let mut other = server.connect_to(DATABASE);
     other.run(
-        "CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
-             IF current_setting('test.late', true) IS NULL THEN
+        "CREATE SEQUENCE turns; GRANT ALL ON turns TO owner;
+         CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+             IF nextval('public.turns') = 1 THEN
                  WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.01); END LOOP;
-                 PERFORM set_config('test.late', 'on', false), pg_sleep(1.5);
+                 PERFORM pg_sleep(1.5);
              END IF;
          END $$;
-         CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('DROP TRIGGER') EXECUTE FUNCTION dawdle();
+         CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('DROP FUNCTION') EXECUTE FUNCTION dawdle();
          ALTER ROLE owner SET deadlock_timeout = '2s'; SET deadlock_timeout = '2s'",
     );
-    let statement = statement.replace("00:00:00.5", "1 min");
-    let swap = Pending::waiting(server, connect(server), &statement, "Timeout");
+    let swap = Pending::start(connect(server), &statement);
+    other.wait_until("SELECT is_called FROM turns");
     other.run(&format!("{writer}; INSERT INTO orders DEFAULT VALUES"));
-    swap.finish().1.expect_err("the swap")
+    swap.finish().1.expect("the swap");
+    assert_eq!(other.text("SELECT last_value > 1 FROM turns"), "t");
 }
 
 #[test]
@@ -229,9 +211,7 @@ fn a_slow_swap_gives_way_to_a_writer_of_another_owners_table() {
          GRANT SELECT, REFERENCES ON theirs TO owner;
          ALTER TABLE items ADD FOREIGN KEY (order_id) REFERENCES theirs",
     );
-    let error = slow_swap_beside(&server, "INSERT INTO theirs VALUES (0)");
-    let hint = error.as_db_error().and_then(|error| error.hint());
-    assert_contains(hint.expect("a hint"), &["GRANT UPDATE ON public.theirs"]);
+    slow_swap_beside(&server, "swap", "INSERT INTO theirs VALUES (0)");
 }
 
 #[test]
@@ -239,35 +219,27 @@ fn a_slow_swap_gives_way_to_whoever_locks_another_table_of_a_view() {
     let (server, _owner) = shop(&format!(
         "{ORDERS} CREATE TABLE rates (rate int); CREATE VIEW priced AS SELECT id, rate FROM orders, rates"
     ));
-    let error = slow_swap_beside(&server, "TRUNCATE rates");
-    assert_eq!(error.code().map(|code| code.code()), Some("55P03"));
+    slow_swap_beside(&server, LAST_SWAP, "TRUNCATE rates");
 }
 
 #[test]
-fn tables_of_other_owners_share_the_time_that_a_swap_may_wait() {
-    let (server, mut owner) = shop(ORDERS);
-    for name in ["first", "second"] {
-        server.connect_to(DATABASE).run(&format!(
-            "CREATE TABLE {name} (id bigint PRIMARY KEY); INSERT INTO {name} SELECT id FROM orders;
-             GRANT SELECT, REFERENCES ON {name} TO owner;
-             ALTER TABLE items ADD FOREIGN KEY (order_id) REFERENCES {name}"
+fn a_swap_reads_no_rows_to_give_a_partitioned_table_its_foreign_key() {
+    for role in [OWNER, "postgres"] {
+        let (server, _owner) = shop("");
+        let mut session = server.connect_as(DATABASE, role);
+        // Only a check of the rows would find the orphan.
+        session.run(&format!(
+            "{ORDERS} CREATE TABLE events (order_id int REFERENCES orders, day int) PARTITION BY LIST (day);
+             CREATE TABLE open PARTITION OF events FOR VALUES IN (1);
+             CREATE TABLE secure PARTITION OF events FOR VALUES IN (2);
+             ALTER TABLE secure ENABLE ROW LEVEL SECURITY; CREATE POLICY everyone ON secure USING (true)"
         ));
+        let orphans =
+            "SET session_replication_role = replica; INSERT INTO events VALUES (0, 1), (0, 2)";
+        server.connect_to(DATABASE).run(orphans);
+        widen_until(&mut session, "finish");
+        session.run("CREATE TABLE late PARTITION OF events FOR VALUES IN (3); DELETE FROM events");
+        session.pg_error("INSERT INTO events VALUES (0, 3)", "23503");
+        widen(&mut session, PLAN);
     }
-    let swap = widen_until(&mut owner, "swap");
-    owner.run(&format!("BEGIN; {swap}"));
-    let allowed = "SELECT setting::int FROM pg_settings WHERE name = 'lock_timeout'";
-    assert!((1..=125).contains(&owner.one::<i32>(allowed)));
-}
-
-#[test]
-fn a_swap_that_outlasts_its_deadline_leaves_a_wait_for_the_rest_of_its_transaction() {
-    let (server, mut owner) = shop(ORDERS);
-    let swap = widen_until(&mut owner, "swap");
-    server.connect_to(DATABASE).run(
-        "CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.3); END';
-         CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('DROP TRIGGER') EXECUTE FUNCTION dawdle()",
-    );
-    owner.run(&format!("BEGIN; {swap}"));
-    let allowed = "SELECT setting::int FROM pg_settings WHERE name = 'lock_timeout'";
-    assert!((2..=250).contains(&owner.one::<i32>(allowed)));
 }

@@ -10,12 +10,12 @@ const ITEMS: &str = "CREATE TABLE items (order_id int REFERENCES orders);";
 
 #[test]
 fn the_plan_changes_nothing_and_can_be_run_by_hand() {
-    let (_server, mut owner) = shop(&format!("{ORDERS} {ITEMS}"));
+    let (_server, mut owner) = shop(&format!("{BARE_ORDERS} {ITEMS}"));
     owner.run("BEGIN READ ONLY");
     let statements: Vec<String> =
-        owner.column(&format!("SELECT statement FROM {PLAN} ORDER BY step"));
+        owner.column(&format!("SELECT statement FROM {MIGRATION} ORDER BY step"));
     assert!(
-        notes(&mut owner, "")
+        migration_notes(&mut owner, "")
             .lines()
             .all(|note| note.contains(" lock"))
     );
@@ -23,7 +23,7 @@ fn the_plan_changes_nothing_and_can_be_run_by_hand() {
     assert_eq!(
         statements,
         [
-            "SELECT distid_state.migration_lock('{public.orders,public.items,public.orders_id_seq}')",
+            "SELECT distid_state.take_locks('{public.orders,public.items,public.orders_id_seq}')",
             "ALTER TABLE public.orders ALTER COLUMN id TYPE bigint",
             "ALTER TABLE public.items ALTER COLUMN order_id TYPE bigint",
             "ALTER TABLE public.orders ALTER COLUMN id SET DEFAULT public.snowflake_next()",
@@ -47,28 +47,28 @@ fn the_plan_lets_no_check_constraint_write() {
         "CREATE SEQUENCE calls;
          CREATE TABLE orders (id bigserial CHECK (id > -nextval('calls')))",
     );
-    assert_eq!(notes(&mut owner, "Blocked"), "");
+    assert_eq!(migration_notes(&mut owner, "Blocked"), "");
     owner.run(MIGRATE);
     assert_eq!(owner.one::<i64>("SELECT nextval('calls')"), 1);
 }
 
 #[test]
 fn running_it_twice_is_harmless_and_takes_no_lock() {
-    let (server, mut owner) = shop(&format!("{ORDERS} {ITEMS} {MIGRATE}"));
+    let (server, mut owner) = shop(&format!("{BARE_ORDERS} {ITEMS} {MIGRATE}"));
     owner.run("INSERT INTO orders VALUES (snowflake_at(now() + '1 hour'))");
-    let mut writer = server.connect();
+    let mut writer = server.connect_to(DATABASE);
     writer.run(&format!("BEGIN; {INSERT}"));
     owner.run(&format!("SET lock_timeout = '10s'; {MIGRATE}"));
     assert_eq!(
-        owner.text(&format!("SELECT * FROM {PLAN}")),
+        owner.text(&format!("SELECT * FROM {MIGRATION}")),
         "1||Nothing to do: public.orders.id already takes snowflakes."
     );
 }
 
 #[test]
 fn a_failure_halfway_leaves_everything_as_it_was() {
-    let (server, mut owner) = shop(&format!("{ORDERS} {ITEMS}"));
-    server.connect().run(
+    let (server, mut owner) = shop(&format!("{BARE_ORDERS} {ITEMS}"));
+    server.connect_to(DATABASE).run(
         "CREATE FUNCTION no_drops() RETURNS event_trigger LANGUAGE plpgsql
              AS $$BEGIN RAISE 'no drops today'; END$$;
          CREATE EVENT TRIGGER no_drops ON ddl_command_start WHEN TAG IN ('DROP SEQUENCE')
@@ -81,7 +81,7 @@ fn a_failure_halfway_leaves_everything_as_it_was() {
 
 #[test]
 fn bad_arguments_get_clear_errors() {
-    let (_server, mut owner) = shop(&format!("{ORDERS} CREATE VIEW recent AS SELECT 1 id"));
+    let (_server, mut owner) = shop(&format!("{BARE_ORDERS} CREATE VIEW recent AS SELECT 1 id"));
     for function in ["snowflake_migration_plan", "snowflake_migrate"] {
         for (arguments, sqlstate) in [
             ("NULL, 'id'", "22023"),
@@ -89,7 +89,7 @@ fn bad_arguments_get_clear_errors() {
             ("0, 'id'", "42P01"),
             ("'recent', 'id'", "42809"),
             ("'orders_id_seq', 'last_value'", "42809"),
-            ("'orders', 'ID'", "42703"),
+            ("'orders', 'I D'", "42703"),
             ("'orders', 'xmin'", "42703"),
             ("'orders', ''", "42703"),
         ] {
@@ -104,12 +104,12 @@ fn bad_arguments_get_clear_errors() {
 #[test]
 fn likely_references_without_a_foreign_key_are_pointed_out() {
     let (_server, mut owner) = shop(&format!(
-        r#"{ORDERS} {ITEMS}
+        r#"{BARE_ORDERS} {ITEMS}
            CREATE TABLE audit (order_id int, "ParentOrderId" int, order_ids int[],
                border_id int, id int, orders_id bigint, order_count int);
            CREATE TABLE shop_categories (id serial); CREATE TABLE products (category_id int)"#
     ));
-    let warnings = notes(&mut owner, "Warning");
+    let warnings = migration_notes(&mut owner, "Warning");
     let columns = ["audit.order_id ", "\"ParentOrderId\"", "audit.order_ids "];
     assert_contains(&warnings, &columns);
     assert_eq!(warnings.lines().count(), columns.len(), "{warnings}");
@@ -126,7 +126,7 @@ fn the_migration_repeats_the_plans_warnings() {
              AS $$SELECT nextval('orders_id_seq')$$;
          CREATE PUBLICATION feed FOR TABLE invoices;",
     );
-    let (mut session, notices) = server.connect_with_notices("postgres");
+    let (mut session, notices) = server.connect_with_notices(DATABASE);
     session.run("SET distid.worker_id = 9");
     let parts = [
         "public.orders.id is no longer GENERATED ALWAYS",
@@ -135,7 +135,7 @@ fn the_migration_repeats_the_plans_warnings() {
         "subscribers of publication feed",
         "distid.worker_id is set for this session",
     ];
-    assert_contains(notes(&mut session, "Warning"), &parts);
+    assert_contains(migration_notes(&mut session, "Warning"), &parts);
     session.run(MIGRATE);
     assert_contains(format!("{:?}", notices.take()), &parts);
     assert_eq!(narrow_columns(&mut session), [""; 0]);
@@ -143,12 +143,12 @@ fn the_migration_repeats_the_plans_warnings() {
 
 /// Starts a migration while another transaction has run `change`, which commits once it waits.
 fn migrate_behind(server: &Server, change: &str) -> Result<(), postgres::Error> {
-    let mut other = server.connect_as("postgres", "shop");
+    let mut other = server.connect_as(DATABASE, OWNER);
     other.run(&format!("BEGIN; {change}"));
-    let mut migrator = server.connect_as("postgres", "shop");
+    let mut migrator = server.connect_as(DATABASE, OWNER);
     let pid = migrator.pid();
     let migration = thread::spawn(move || migrator.batch_execute(MIGRATE));
-    server.connect().wait_until(&format!(
+    server.connect_to(DATABASE).wait_until(&format!(
         "SELECT wait_event_type IN ('Lock', 'Timeout') FROM pg_stat_activity WHERE pid = {pid}"
     ));
     other.run("COMMIT");
@@ -164,14 +164,14 @@ fn a_high_key_committed_while_it_waits_for_its_lock_still_blocks() {
 
 #[test]
 fn a_reference_added_while_it_waits_for_its_lock_is_widened() {
-    let (server, mut owner) = shop(ORDERS);
+    let (server, mut owner) = shop(BARE_ORDERS);
     migrate_behind(&server, ITEMS).expect("the migration");
     assert_eq!(narrow_columns(&mut owner), [""; 0]);
 }
 
 #[test]
 fn two_migrations_at_once_both_succeed() {
-    let (server, mut owner) = shop(&format!("{ORDERS} {ITEMS}"));
+    let (server, mut owner) = shop(&format!("{BARE_ORDERS} {ITEMS}"));
     migrate_behind(&server, MIGRATE).expect("the second migration");
     assert_takes_snowflake(&mut owner, INSERT);
 }

@@ -1,4 +1,4 @@
-//! A widened schema dumps like the same schema made with bigint, but for the order of columns.
+//! A widened schema dumps like the same schema made with bigint, rows and column order included.
 
 use support::*;
 
@@ -31,14 +31,22 @@ fn outcome(
     let role = if seed % 3 == 2 { "postgres" } else { OWNER };
     change(&mut server.connect_as(DATABASE, role), &key);
     let mut rows: Vec<_> = contents.iter().map(|query| owner.text(query)).collect();
-    rows.push(owner.text("SELECT last_value FROM pg_sequences WHERE schemaname = 's'"));
-    let dump = dump(server);
+    let views = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 's'::regnamespace
+                 AND relkind IN ('v', 'm') AND relispopulated ORDER BY 1";
+    for view in owner.column::<String>(views) {
+        rows.push(owner.text(&format!("SELECT v::text FROM {view} v ORDER BY 1")));
+    }
+    let dump = full_dump(server);
     owner.run("DROP SCHEMA s CASCADE; DROP PUBLICATION IF EXISTS p0, p1, p2");
     (dump, rows)
 }
 
-fn assert_like_bigint(usual: std::ops::Range<u64>, change: fn(&mut Client, &str)) {
-    let (server, _) = shop("");
+fn assert_like_bigint(
+    edition: Edition,
+    usual: std::ops::Range<u64>,
+    change: fn(&mut Client, &str),
+) {
+    let (server, _) = edition.start();
     for seed in seeds(usual) {
         println!("seed {seed}");
         let [found, expected] = [false, true].map(|wide| outcome(&server, seed, wide, change));
@@ -47,16 +55,20 @@ fn assert_like_bigint(usual: std::ops::Range<u64>, change: fn(&mut Client, &str)
     }
 }
 
-#[test]
-fn online_widening_changes_only_types_and_column_order() {
-    assert_like_bigint(0..6, |session, key| {
+fn online_widening_changes_only_types(edition: Edition) {
+    let usual = match edition {
+        Edition::Extension => 0..6,
+        Edition::Portable => 10..13,
+    };
+    assert_like_bigint(edition, usual, |session, key| {
         widen(session, &format!("key_widening_plan({key}, batch => 7)"));
     });
 }
+in_both_editions!(online_widening_changes_only_types);
 
 #[test]
 fn snowflake_migrate_changes_only_types_and_the_default() {
-    assert_like_bigint(6..10, |session, key| {
+    assert_like_bigint(Edition::Extension, 6..10, |session, key| {
         session.run(&format!("SELECT snowflake_migrate({key})"));
     });
 }

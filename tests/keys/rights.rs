@@ -18,6 +18,7 @@ const SPIES: &str = "
     CREATE DOMAIN watched AS int CHECK (spy(VALUE) > 0);
     ALTER TABLE orders ADD CHECK (spy(id) > spy(0)), ADD CHECK (spy(length(memo)) > spy(0));
     CREATE INDEX ON orders ((spy(id) + spy(1)));
+    CREATE INDEX ON orders (id) WHERE length(memo) = ANY ('{1}'::watched[]);
     CREATE INDEX ON items (sku) WHERE order_id > spy(0);
     CREATE TABLE events (order_id int NOT NULL REFERENCES orders, day int) PARTITION BY LIST (day);
     CREATE TABLE events_all PARTITION OF events DEFAULT; CREATE INDEX ON events ((order_id + spy(1)));
@@ -72,32 +73,38 @@ fn a_view_keeps_its_owner_its_grantors_and_the_functions_that_it_called() {
 }
 
 #[test]
-fn only_the_owner_builds_an_index_whose_constants_run_checks() {
-    let (server, mut owner) = shop(&format!(
-        "{ORDERS} CREATE DOMAIN watched AS int CHECK (VALUE > 0);
-         CREATE INDEX few ON orders (id) WHERE length(memo) = ANY ('{{1}}'::watched[])"
-    ));
-    assert_contains(
-        notes(&mut server.connect_to(DATABASE)),
-        &["Blocked: Index public.few uses type public.watched[]"],
+fn a_forged_trigger_drops_nothing_of_another_role() {
+    let (server, mut owner) = shop(ORDERS);
+    let mut superuser = server.connect_to(DATABASE);
+    superuser.run("CREATE TABLE distid_1_log ()");
+    owner.run(
+        "CREATE FUNCTION distid_1_capture() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN new; END';
+         CREATE TRIGGER distid_widening AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION distid_1_capture()",
     );
-    widen(&mut owner, PLAN);
+    superuser.run(&format!("{CANCEL}; TABLE distid_1_log"));
 }
 
 #[test]
-fn a_forged_comment_drops_no_function_of_another_role() {
-    let (server, mut owner) = shop(ORDERS);
-    let mut superuser = server.connect_to(DATABASE);
-    superuser
-        .run("CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN new; END'");
-    widen_until(&mut owner, "fill");
-    let mark = owner.text("SELECT distid_state.widening_mark()");
-    owner.run(&format!(
-        "CREATE TRIGGER forged BEFORE INSERT ON orders FOR EACH ROW
-             WHEN (NEW.distid_new_id > 0) EXECUTE FUNCTION audit();
-         COMMENT ON TRIGGER forged ON orders IS '{mark}'"
-    ));
-    superuser.pg_error(CANCEL, "2BP01");
+fn only_a_copys_owner_may_hide_it_or_give_it_a_publication() {
+    let (server, mut owner) = shop(&format!("{ORDERS} CREATE PUBLICATION feed FOR TABLE items"));
+    widen_until(&mut owner, "swap");
+    let copy = owner.text("SELECT format('distid_%1$s_%1$s', 'items'::regclass::oid)");
+    let mut app = server.connect_as(DATABASE, APP);
+    app.error(
+        &format!("SELECT distid_state.conceal('{copy}', false)"),
+        "42501",
+    );
+    app.error(
+        &format!("SELECT distid_state.hand_over('items', '{copy}')"),
+        "42501",
+    );
+    for call in [
+        "conceal('items', true)",
+        "hand_over('items', 'orders')",
+        "hand_over(NULL, NULL)",
+    ] {
+        owner.error(&format!("SELECT distid_state.{call}"), "42501");
+    }
 }
 
 #[test]

@@ -69,11 +69,14 @@ fn definitions_keep_their_constants_whatever_the_sessions_settings() {
 
     let online = outcome(&schema, &|session| {
         session.run("SET array_nulls = off");
-        assert_contains(notes(session), &["Blocked", "SET array_nulls = on"]);
-        session.run("SET array_nulls = on");
-        widen_until(session, "swap");
+        widen_until(session, LAST_SWAP);
+        widen(&mut connect(&server), PLAN);
+    });
+    assert_same_dump(&online, &expected, "online, in two sessions");
+    let online = outcome(&schema, &|session| {
         session.run("SET array_nulls = off");
-        widen(session, PLAN);
+        let saved = statements(&mut connect(&server), PLAN);
+        saved.iter().for_each(|statement| session.run(statement));
     });
     assert_same_dump(&online, &expected, "online");
     let offline = outcome(&schema, &|session| {

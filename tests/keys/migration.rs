@@ -15,7 +15,7 @@ const ORDER_SYSTEM: &str = "
 
 #[track_caller]
 fn assert_order_system_works(server: &Server) {
-    let mut app = server.connect_as("postgres", "app");
+    let mut app = server.connect_as(DATABASE, APP);
     let highest: i64 = app.one("SELECT max(id) FROM orders");
     let id = assert_takes_snowflake(&mut app, INSERT);
     assert!(id > highest);
@@ -87,7 +87,7 @@ fn every_kind_of_integer_key_keeps_its_rows_and_takes_snowflakes() {
         let file = "SELECT pg_relation_filenode('orders')";
         let before = owner.text(file);
         assert_eq!(
-            notes(&mut owner, "").contains("rewrites"),
+            migration_notes(&mut owner, "").contains("rewrites"),
             rewritten,
             "{key}"
         );
@@ -131,7 +131,7 @@ fn references_are_widened_however_deep_and_nothing_else_is() {
 #[test]
 fn keys_that_reference_each_other_are_both_widened() {
     let (_server, mut owner) = shop(&format!(
-        "{ORDERS} CREATE TABLE details (id int PRIMARY KEY REFERENCES orders);
+        "{BARE_ORDERS} CREATE TABLE details (id int PRIMARY KEY REFERENCES orders);
          ALTER TABLE orders ADD FOREIGN KEY (id) REFERENCES details INITIALLY DEFERRED"
     ));
     owner.run(MIGRATE);
@@ -179,11 +179,11 @@ fn partitioned_tables_are_migrated_down_to_each_partition() {
 #[test]
 fn inheritance_children_lose_their_own_sequences_too() {
     let (server, mut owner) = shop(&format!(
-        "{ORDERS} CREATE TABLE rush_orders (id serial PRIMARY KEY) INHERITS (orders);
+        "{BARE_ORDERS} CREATE TABLE rush_orders (id serial PRIMARY KEY) INHERITS (orders);
          CREATE TABLE couriers (rush int REFERENCES rush_orders)"
     ));
     if server.version() >= 18 {
-        let blocked = notes(&mut owner, "Blocked");
+        let blocked = migration_notes(&mut owner, "Blocked");
         assert_contains(&blocked, &["public.rush_orders.id has a NOT NULL"]);
         let (_, remedy) = blocked.split_once("Run first:").expect("a remedy");
         owner.run(remedy.trim_end_matches('.'));
@@ -249,7 +249,7 @@ fn what_alter_table_can_rebuild_is_no_blocker() {
 #[test]
 fn forced_row_security_hides_nothing_from_the_foreign_key_check_and_stays_forced() {
     let (_server, mut owner) = shop(&format!(
-        "{ORDERS} CREATE TABLE items (o int REFERENCES orders);
+        "{BARE_ORDERS} CREATE TABLE items (o int REFERENCES orders);
          INSERT INTO orders DEFAULT VALUES; INSERT INTO items VALUES (1);
          ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; {MIGRATE}"
     ));
@@ -260,7 +260,7 @@ fn forced_row_security_hides_nothing_from_the_foreign_key_check_and_stays_forced
 #[test]
 fn a_generated_column_is_made_again_with_what_depends_on_it() {
     let (_server, mut owner) = shop(&format!(
-        "{ORDERS} CREATE TABLE items (o int REFERENCES orders,
+        "{BARE_ORDERS} CREATE TABLE items (o int REFERENCES orders,
              bucket bigint NOT NULL GENERATED ALWAYS AS (o % 8) STORED UNIQUE);
          CREATE VIEW buckets AS SELECT bucket FROM items; GRANT SELECT (bucket) ON items TO app;
          INSERT INTO orders VALUES (11), (19); INSERT INTO items VALUES (11); {MIGRATE}"
@@ -284,9 +284,9 @@ fn a_bigint_key_migrates_under_its_views_and_as_a_partition_key() {
 
 #[test]
 fn another_owners_bigint_reference_is_no_blocker() {
-    let (server, mut owner) = shop(&format!("{ORDERS} INSERT INTO orders DEFAULT VALUES"));
+    let (server, mut owner) = shop(&format!("{BARE_ORDERS} INSERT INTO orders DEFAULT VALUES"));
     let audit = "CREATE TABLE audit (about bigint REFERENCES orders); INSERT INTO audit VALUES (1)";
-    server.connect().run(audit);
+    server.connect_to(DATABASE).run(audit);
     owner.run(MIGRATE);
     assert_takes_snowflake(&mut owner, INSERT);
 }

@@ -288,7 +288,7 @@ fn functions_that_hold_the_key_in_an_int_are_warned_of() {
 }
 
 fn the_plan_gives_the_highest_old_key_and_its_test_spares_old_rows(edition: Edition) {
-    let (_server, mut owner) = shop_of(edition, edition.builder());
+    let (_server, mut owner) = edition.start();
     owner.run("CREATE TABLE orders (id serial); INSERT INTO orders VALUES (1), (41)");
     let parts = ["up to 41", "snowflake_at", "AND id > 41"];
     assert_contains(owner.text(FINDINGS), &parts);
@@ -332,7 +332,7 @@ fn harmless_schemas_get_no_warning_and_take_inserts(edition: Edition) {
          CREATE FUNCTION f(order_id bigint) RETURNS void LANGUAGE sql AS ''"
             .into(),
     ];
-    let (_server, mut owner) = shop_of(edition, edition.builder());
+    let (_server, mut owner) = edition.start();
     for schema in &schemas {
         with_plan(&mut owner, schema, |owner, findings| {
             assert_eq!(findings, "", "{schema}");

@@ -7,8 +7,8 @@ use crate::shop::*;
 /// Asserts that the plan and the error both name `parts`, and that the plan offers no statement.
 #[track_caller]
 fn assert_blocked(session: &mut Client, sqlstate: &str, parts: &[&str]) {
-    assert_contains(notes(session, "Blocked"), parts);
-    let statements = format!("SELECT count(statement) FROM {PLAN}");
+    assert_contains(migration_notes(session, "Blocked"), parts);
+    let statements = format!("SELECT count(statement) FROM {MIGRATION}");
     assert_eq!(session.one::<i64>(&statements), 0);
     assert_contains(session.error(MIGRATE, sqlstate), parts);
 }
@@ -26,29 +26,27 @@ fn assert_blocked_until(schema: &str, sqlstate: &str, parts: &[&str], remedy: &s
 fn every_dependant_that_cannot_be_made_again_is_named_at_once() {
     assert_blocked_until(
         &format!(
-            "{ORDERS} CREATE VIEW open_orders AS TABLE orders;
+            "{BARE_ORDERS} CREATE VIEW open_orders AS TABLE orders;
              CREATE TABLE snapshots (what open_orders);
-             CREATE DOMAIN one_order AS open_orders;
              CREATE TEMP VIEW mine AS TABLE orders;"
         ),
         "2BP01",
         &[
             "cannot make column what of table public.snapshots again",
-            "Drop type public.one_order first",
             "view mine",
         ],
-        "DROP TABLE snapshots; DROP DOMAIN one_order; DROP VIEW mine",
+        "DROP TABLE snapshots; DROP VIEW mine",
     );
 }
 
 #[test]
 fn a_view_of_another_owner_blocks_until_it_can_be_made_as_that_owner() {
-    let (server, mut owner) = shop(&format!("{ORDERS} CREATE VIEW recent AS TABLE orders"));
-    let mut superuser = server.connect();
+    let (server, mut owner) = shop(&format!("{BARE_ORDERS} CREATE VIEW recent AS TABLE orders"));
+    let mut superuser = server.connect_to(DATABASE);
     superuser.run("ALTER VIEW recent OWNER TO app");
     let parts = ["member of app", "GRANT CREATE ON SCHEMA public TO app"];
     assert_blocked(&mut owner, "42501", &parts);
-    superuser.run("GRANT app TO shop; GRANT CREATE ON SCHEMA public TO app");
+    superuser.run("GRANT app TO owner; GRANT CREATE ON SCHEMA public TO app");
     owner.run(MIGRATE);
     let view_owner = "SELECT viewowner FROM pg_views WHERE viewname = 'recent'";
     assert_eq!(owner.text(view_owner), "app");
@@ -58,7 +56,7 @@ fn a_view_of_another_owner_blocks_until_it_can_be_made_as_that_owner() {
 fn a_stored_row_type_blocks() {
     assert_blocked_until(
         &format!(
-            "{ORDERS} CREATE TYPE change AS (old orders[]); CREATE TABLE history (what change)"
+            "{BARE_ORDERS} CREATE TYPE change AS (old orders[]); CREATE TABLE history (what change)"
         ),
         "2BP01",
         &["column what of table public.history stores its row type"],
@@ -68,26 +66,13 @@ fn a_stored_row_type_blocks() {
 
 #[test]
 fn references_that_cannot_hold_a_snowflake_block() {
-    let (server, mut owner) = shop(
-        "CREATE DOMAIN small_key AS int; CREATE TYPE item AS (o int);
-         CREATE TABLE mixin (o int); CREATE TABLE other_mixin (o int);",
-    );
-    server.connect().run(
+    let (server, mut owner) = shop("CREATE DOMAIN small_key AS int; CREATE TYPE item AS (o int)");
+    server.connect_to(DATABASE).run(
         "CREATE FOREIGN DATA WRAPPER nowhere; CREATE SERVER far FOREIGN DATA WRAPPER nowhere;
-         GRANT USAGE ON FOREIGN SERVER far TO shop",
+         GRANT USAGE ON FOREIGN SERVER far TO owner",
     );
     let reference = "FOREIGN KEY (o) REFERENCES orders";
     for (table, sqlstate, problem) in [
-        (
-            format!("TABLE items (o int, {reference}) PARTITION BY RANGE (o)"),
-            "42P16",
-            "public.items.o must be widened, but it is in the partition key",
-        ),
-        (
-            format!("TABLE items (o int, {reference}) PARTITION BY LIST ((o % 4))"),
-            "42P16",
-            "partition key",
-        ),
         (
             format!("TABLE items (o int CHECK (o < 1000000), {reference})"),
             "23514",
@@ -104,11 +89,6 @@ fn references_that_cannot_hold_a_snowflake_block() {
             "public.items.o is generated",
         ),
         (
-            format!("TABLE items ({reference}) INHERITS (mixin, other_mixin)"),
-            "42P16",
-            "more than one parent",
-        ),
-        (
             format!("TABLE items OF item ({reference})"),
             "42809",
             "ALTER TABLE public.items NOT OF",
@@ -116,10 +96,10 @@ fn references_that_cannot_hold_a_snowflake_block() {
         (
             "FOREIGN TABLE items () INHERITS (orders) SERVER far".into(),
             "42809",
-            "public.items.id is stored on another server",
+            "public.items is stored on another server",
         ),
     ] {
-        owner.run(&format!("BEGIN; {ORDERS} CREATE {table}"));
+        owner.run(&format!("BEGIN; {BARE_ORDERS} CREATE {table}"));
         assert_blocked(&mut owner, sqlstate, &[problem]);
         owner.run("ROLLBACK");
     }
@@ -138,24 +118,15 @@ fn keys_that_cannot_take_snowflakes_block() {
         ("(id numeric)", "42804", "of type numeric"),
         ("(id int[])", "42804", "of type integer[]"),
         (
-            "(id serial) PARTITION BY HASH (id)",
-            "42P16",
-            "partition key",
-        ),
-        (
             "PARTITION OF sales FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
             "42809",
-            "Migrate public.sales,",
+            "Name public.sales,",
         ),
-        (
-            "() INHERITS (documents)",
-            "42809",
-            "Migrate public.documents,",
-        ),
+        ("() INHERITS (documents)", "42809", "Name public.documents,"),
         (
             "(id int REFERENCES documents)",
             "42809",
-            "Migrate public.documents.id,",
+            "Name public.documents.id,",
         ),
         (
             "(n int, id bigint GENERATED ALWAYS AS (n) STORED)",
@@ -206,7 +177,7 @@ fn range_partitions_with_no_room_for_snowflakes_block() {
 fn a_sequence_that_others_use_blocks() {
     assert_blocked_until(
         &format!(
-            "{ORDERS} CREATE TABLE refunds (id int DEFAULT nextval('orders_id_seq'));
+            "{BARE_ORDERS} CREATE TABLE refunds (id int DEFAULT nextval('orders_id_seq'));
              CREATE VIEW progress AS SELECT last_value FROM orders_id_seq;
              CREATE FUNCTION number_it() RETURNS trigger LANGUAGE plpgsql
                  AS $$BEGIN new.id := NEXTVAL('public.orders_id_seq'); RETURN new; END$$;
@@ -251,13 +222,13 @@ fn row_security_that_could_hide_the_highest_key_blocks() {
 
 #[test]
 fn tables_of_another_owner_block() {
-    let (server, mut owner) = shop(ORDERS);
-    let mut superuser = server.connect();
+    let (server, mut owner) = shop(BARE_ORDERS);
+    let mut superuser = server.connect_to(DATABASE);
     superuser.run("CREATE TABLE audit (o int REFERENCES orders); ALTER TABLE audit OWNER TO app");
     assert_blocked(&mut owner, "42501", &["public.audit", "role app"]);
-    let mut app = server.connect_as("postgres", "app");
-    assert_blocked(&mut app, "42501", &["public.orders", "role shop"]);
-    superuser.run("GRANT app TO shop");
+    let mut app = server.connect_as(DATABASE, APP);
+    assert_blocked(&mut app, "42501", &["public.orders", "role owner"]);
+    superuser.run("GRANT app TO owner");
     assert_blocked(&mut owner, "42501", &["GRANT REFERENCES"]);
     owner.run(&format!("GRANT REFERENCES ON orders TO app; {MIGRATE}"));
     assert_takes_snowflake(&mut owner, INSERT);
@@ -278,14 +249,17 @@ fn a_server_that_cannot_make_ids_blocks() {
             "distid.layout",
         ),
     ] {
-        let (_server, mut owner) = shop_on(builder, ORDERS);
+        let (_server, mut owner) = shop_on(builder, BARE_ORDERS);
         assert_blocked(&mut owner, sqlstate, &["every insert would fail", remedy]);
     }
 }
 
 #[test]
 fn a_worker_id_that_only_a_draw_finds_wrong_stops_the_migration() {
-    let (_server, mut owner) = shop_on(Server::builder().worker_id("env:NO_SUCH_VARIABLE"), ORDERS);
+    let (_server, mut owner) = shop_on(
+        Server::builder().worker_id("env:NO_SUCH_VARIABLE"),
+        BARE_ORDERS,
+    );
     assert_contains(owner.error(MIGRATE, "55000"), &["NO_SUCH_VARIABLE"]);
     assert_eq!(owner.one::<i64>(INSERT), 1);
 }
