@@ -45,15 +45,15 @@ CREATE OR REPLACE FUNCTION distid_state.part_creation(catalog oid, object oid, t
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    CASE catalog::regclass::text
-    WHEN 'pg_class' THEN RETURN (
+    CASE catalog
+    WHEN 'pg_class'::regclass THEN RETURN (
         SELECT concat(preamble, format(head, coalesce(new_name, relname), target),
                       substr(pg_get_indexdef(object), length(format(
                           head, relname, concat(CASE relkind WHEN 'I' THEN 'ONLY ' END, indrelid::regclass))) + 1))
         FROM pg_index JOIN pg_class class ON class.oid = indexrelid, distid_state.storage_of(object),
              concat('CREATE ', CASE WHEN indisunique THEN 'UNIQUE ' END, 'INDEX %I ON %s') head
         WHERE indexrelid = object);
-    WHEN 'pg_constraint' THEN RETURN (
+    WHEN 'pg_constraint'::regclass THEN RETURN (
         SELECT format('%sALTER TABLE %s ADD CONSTRAINT %I %s',
                       CASE WHEN contype IN ('p', 'u', 'x') THEN preamble END, target, coalesce(new_name, conname),
                       CASE WHEN contype IN ('p', 'u')
@@ -173,16 +173,16 @@ COMMENT ON FUNCTION distid_state.publishing IS 'Internal: the statement that pub
 CREATE OR REPLACE FUNCTION distid_state.parsed(catalog oid, object oid) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    CASE catalog::regclass::text
-    WHEN 'pg_class' THEN RETURN concat(
+    CASE catalog
+    WHEN 'pg_class'::regclass THEN RETURN concat(
         (SELECT ev_action FROM pg_rewrite WHERE (ev_class, rulename) = (object, '_RETURN')),
         (SELECT concat(indexprs, indpred) FROM pg_index WHERE indexrelid = object));
-    WHEN 'pg_rewrite' THEN RETURN (SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE oid = object);
-    WHEN 'pg_policy' THEN RETURN (SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE oid = object);
-    WHEN 'pg_trigger' THEN RETURN (SELECT tgqual FROM pg_trigger WHERE oid = object);
-    WHEN 'pg_constraint' THEN RETURN (SELECT conbin FROM pg_constraint WHERE oid = object);
-    WHEN 'pg_proc' THEN RETURN (SELECT prosqlbody FROM pg_proc WHERE oid = object);
-    WHEN 'pg_attrdef' THEN RETURN (SELECT adbin FROM pg_attrdef WHERE oid = object);
+    WHEN 'pg_rewrite'::regclass THEN RETURN (SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE oid = object);
+    WHEN 'pg_policy'::regclass THEN RETURN (SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE oid = object);
+    WHEN 'pg_trigger'::regclass THEN RETURN (SELECT tgqual FROM pg_trigger WHERE oid = object);
+    WHEN 'pg_constraint'::regclass THEN RETURN (SELECT conbin FROM pg_constraint WHERE oid = object);
+    WHEN 'pg_proc'::regclass THEN RETURN (SELECT prosqlbody FROM pg_proc WHERE oid = object);
+    WHEN 'pg_attrdef'::regclass THEN RETURN (SELECT adbin FROM pg_attrdef WHERE oid = object);
     ELSE RETURN NULL;
     END CASE;
 END
@@ -195,7 +195,7 @@ BEGIN
     -- sum() of an int is a bigint, but of a bigint it is numeric, which divides otherwise.
     RETURN concat(
         regexp_count(distid_state.parsed(catalog, object), ':(agg|win|opresult|funcresult)type (1700|700|701) '),
-        (SELECT string_agg(' ' || atttypid::regtype, '' ORDER BY attnum) FROM pg_attribute
+        (SELECT string_agg(' ' || typname, '' ORDER BY attnum) FROM pg_attribute JOIN pg_type ON oid = atttypid
          WHERE (catalog, attrelid) = ('pg_class'::regclass, object) AND attnum > 0
            AND atttypid <> ALL ('{int2, int4, int8, int2[], int4[], int8[]}'::regtype[])));
 END

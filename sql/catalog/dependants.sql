@@ -28,7 +28,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
         FROM walk, LATERAL (
             -- A view stands for its rule, and a generated column for its expression.
             SELECT CASE WHEN coalesce(ev_class, attrelid) IS NULL THEN classid ELSE 'pg_class'::regclass END,
-                   coalesce(ev_class, attrelid, objid), coalesce(attnum, objsubid)
+                   coalesce(ev_class, attrelid, objid), CASE WHEN relkind IN ('v', 'm') THEN 0 ELSE coalesce(attnum, objsubid) END
             FROM pg_depend
             LEFT JOIN pg_class class ON (class.tableoid, class.oid) = (classid, objid)
             LEFT JOIN pg_rewrite rule ON (rule.tableoid, rule.oid, rulename) = (classid, objid, '_RETURN')

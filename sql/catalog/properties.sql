@@ -98,8 +98,8 @@ CREATE OR REPLACE FUNCTION distid_state.properties(catalog oid, object oid, owne
 RETURNS TABLE (actor regrole, statement text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    CASE catalog::regclass::text
-    WHEN 'pg_class' THEN
+    CASE catalog
+    WHEN 'pg_class'::regclass THEN
         RETURN QUERY SELECT * FROM distid_state.relation_grants(object, object::regclass::text);
         RETURN QUERY
         SELECT owner, distid_state.column_settings(object, object::regclass::text)
@@ -117,19 +117,19 @@ BEGIN
         FROM pg_index JOIN pg_class class ON class.oid = indexrelid,
         LATERAL (VALUES ('CLUSTER ON', indisclustered), ('REPLICA IDENTITY USING INDEX', indisreplident)) actions (action, is_set)
         WHERE indexrelid = object AND is_set;
-    WHEN 'pg_proc' THEN
+    WHEN 'pg_proc'::regclass THEN
         RETURN QUERY SELECT given.* FROM pg_proc, distid_state.privileges('ROUTINE ' || oid::regprocedure, 'f', proowner, proacl) given
         WHERE oid = object;
-    WHEN 'pg_type' THEN
+    WHEN 'pg_type'::regclass THEN
         RETURN QUERY SELECT given.* FROM pg_type, distid_state.privileges('TYPE ' || oid::regtype, 'T', typowner, typacl) given
         WHERE oid = object;
-    WHEN 'pg_trigger' THEN
+    WHEN 'pg_trigger'::regclass THEN
         RETURN QUERY SELECT owner, distid_state.firing(tgrelid, 'TRIGGER', tgname, tgenabled)
         FROM pg_trigger WHERE oid = object AND (tgenabled <> 'O' OR tgparentid <> 0);
-    WHEN 'pg_rewrite' THEN
+    WHEN 'pg_rewrite'::regclass THEN
         RETURN QUERY SELECT owner, distid_state.firing(ev_class, 'RULE', rulename, ev_enabled)
         FROM pg_rewrite WHERE oid = object AND ev_enabled <> 'O';
-    WHEN 'pg_statistic_ext' THEN
+    WHEN 'pg_statistic_ext'::regclass THEN
         RETURN QUERY SELECT NULL::regrole, format('ALTER %s %s', distid_state.object_name(catalog, object, 0), action)
         FROM pg_statistic_ext, unnest(ARRAY['SET STATISTICS ' || nullif(stxstattarget, -1),
                                             'OWNER TO ' || nullif(stxowner, owner)::regrole]) action

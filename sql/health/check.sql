@@ -74,11 +74,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         SELECT view FROM distid_state.widening_parked() WHERE view IS NOT NULL
     ) unfinished (rel)
     UNION ALL
-    SELECT 'warning', log.oid::regclass::text, 'This is left of the widening of a table that was dropped, beside a copy of its rows.',
-           format('Run %s.', removal)
-    FROM pg_class log, distid_state.widening_parts(substring(relname FROM '^distid_[0-9]+_'), relowner, true)
-    WHERE relname ~ '^distid_[0-9]+_log$' AND NOT EXISTS (SELECT FROM pg_class WHERE oid::text = substring(log.relname FROM '[0-9]+'))
-      AND NOT EXISTS (SELECT FROM pg_trigger JOIN pg_proc proc ON proc.oid = tgfoid WHERE proname = replace(log.relname, '_log', '_capture'))
+    SELECT 'warning', subject::text, 'This is a part of an online widening whose table is swapped or dropped.',
+           format('Run the rest of key_widening_plan. If there is none, run %s.', removal)
+    FROM distid_state.widening_orphans()
 $$;
 COMMENT ON FUNCTION distid_state.unfinished_findings IS 'Internal: the tables that are halfway through a widening';
 

@@ -27,30 +27,35 @@ COMMENT ON FUNCTION distid_state.column_definitions IS 'Internal: the columns of
 CREATE OR REPLACE FUNCTION distid_state.inheriting(columns distid_state.key_column [], top regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- Only ADD COLUMN on a parent can put an inherited column after a child's own. So the tables start empty, and
-    -- each column is added after the one before it in its table. Of those that follow the same one, a child's go first.
-    WITH RECURSIVE tables AS MATERIALIZED (
-        SELECT rel, row_number() OVER (
-            ORDER BY distid_state.tree_level(rel) DESC, (SELECT min(inhseqno) FROM pg_inherits WHERE inhparent = rel), rel) AS turn
-        FROM distid_state.tree(top) rel
-    ),
-    defined AS MATERIALIZED (
+    -- the columns are added in an order that suits them all.
+    WITH RECURSIVE defined AS MATERIALIZED (
         SELECT *, lag(att) OVER (PARTITION BY rel ORDER BY num) AS previous
-        FROM distid_state.column_definitions(columns, ARRAY(SELECT rel FROM tables)) JOIN tables USING (rel)
+        FROM distid_state.column_definitions(columns, ARRAY(SELECT distid_state.tree(top)))
     ),
-    -- A column's moment is that of the column before it, and a turn more. An inherited one has its parent's.
-    links (rel, att, from_rel, from_att, more) AS MATERIALIZED (
-        SELECT rel, att, rel, previous, ARRAY[turn] FROM defined WHERE is_local
-        UNION ALL
-        SELECT rel, att, inhparent, att, '{}' FROM defined JOIN pg_inherits ON inhrelid = rel WHERE NOT is_local
+    parents AS MATERIALIZED (
+        SELECT child.rel, att, child.is_local, parent.rel AS parent, row_number() OVER (PARTITION BY child.rel, att ORDER BY inhseqno) AS turn
+        FROM defined child JOIN defined parent USING (att) JOIN pg_inherits ON (inhrelid, inhparent) = (child.rel, parent.rel)
     ),
-    moments (rel, att, moment) AS (
-        SELECT rel, att, more FROM links WHERE from_att IS NULL
+    -- The table whose ADD COLUMN brings the column.
+    origins (rel, att, origin) AS (
+        SELECT rel, att, rel FROM defined WHERE is_local
         UNION
-        SELECT links.rel, links.att, moment || more FROM moments JOIN links ON (from_rel, from_att) = (moments.rel, moments.att)
+        SELECT parents.rel, att, origin FROM origins JOIN parents USING (att) WHERE parent = origins.rel AND turn = 1 AND NOT is_local
+    ),
+    orders (first_rel, first_att, next_rel, next_att) AS MATERIALIZED (
+        SELECT first.origin, first.att, next.origin, next.att
+        FROM (SELECT rel, previous, rel, att FROM defined UNION ALL SELECT rel, att, parent, att FROM parents) pairs (a, b, c, d)
+        JOIN origins first ON (first.rel, first.att) = (a, b) JOIN origins next ON (next.rel, next.att) = (c, d)
+        WHERE (first.origin, first.att) <> (next.origin, next.att) GROUP BY 1, 2, 3, 4
+    ),
+    depths (rel, att, depth) AS (
+        SELECT rel, att, 0 FROM defined WHERE is_local
+        UNION
+        SELECT next_rel, next_att, depth + 1 FROM depths JOIN orders ON (first_rel, first_att) = (rel, att) WHERE depth < 3200
     )
-    SELECT string_agg(format('ALTER TABLE %s ADD COLUMN %I %s%s', qualified, att, declared, generation), '; ' ORDER BY moment)
-    FROM (SELECT rel, att, min(moment) AS moment FROM moments GROUP BY rel, att) first
-    JOIN defined USING (rel, att), distid_state.copy_name(top, rel) WHERE is_local
+    SELECT string_agg(format('ALTER TABLE %s ADD COLUMN %I %s%s', qualified, att, declared, generation), '; ' ORDER BY depth, rel)
+    FROM (SELECT rel, att, max(depth) AS depth FROM depths GROUP BY rel, att) deepest
+    JOIN defined USING (rel, att), distid_state.copy_name(top, rel)
 $$;
 COMMENT ON FUNCTION distid_state.inheriting IS 'Internal: the statements that give the copy of an inheritance tree its columns';
 

@@ -37,7 +37,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             SELECT FROM pg_trigger WHERE (catalog, tgfoid) = ('pg_proc'::regclass, object)
               AND tgenabled <> 'D' AND tgtype & 4 <> 0 AND tgrelid IN (SELECT rel FROM keys))) triggers (is_fired),
         concat(CASE WHEN is_fired THEN 'trigger ' END, distid_state.object_label(catalog, object, part)) who
-        WHERE (object, part) NOT IN (TABLE keys)
+        WHERE (object, part) NOT IN (TABLE keys) AND (is_sure OR catalog IN ('pg_proc'::regclass, 'pg_trigger'::regclass))
           AND object NOT IN (SELECT oid FROM pg_attrdef JOIN keys ON (adrelid, adnum) = (rel, num))
         GROUP BY seq, who
     )

@@ -37,7 +37,7 @@ BEGIN
     PERFORM distid_state.widening_gauge(top, 'rows_done', distid_state.widening_gauge(top, 'rows_done') + copied);
     -- The share of the table that is copied, in millionths.
     PERFORM distid_state.widening_gauge(top, 'reply', CASE WHEN next_place = last_place THEN 1000000
-        ELSE floor(999999 * (next_place::text::point)[0] / (last_place::text::point)[0]) END::bigint);
+        ELSE floor(999999 * ((next_place::text::point)[0] + (next_place::text::point)[1] / 2048) / (last_place::text::point)[0]) END::bigint);
     PERFORM distid_state.widening_record(top, source, 'rows', statement, NULL) WHERE next_place = last_place;
 END
 $$;

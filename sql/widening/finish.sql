@@ -27,7 +27,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET inte
     ) || ARRAY(
         -- The innermost was parked last.
         SELECT format('SELECT distid_state.widening_unpark(%L, %L, pg_catalog.current_setting(''search_path''))', holder, max_lock)
-        FROM distid_state.widening_parked() GROUP BY holder ORDER BY holder::oid DESC)
+        FROM distid_state.widening_parked() GROUP BY holder ORDER BY holder::oid DESC
+    ) || ARRAY(SELECT distid_state.action_text(owner, removal) FROM distid_state.widening_orphans() WHERE pg_has_role(owner, 'USAGE'))
 $$;
 COMMENT ON FUNCTION distid_state.widening_leftovers IS 'Internal: the statements for what the swaps have put off';
 

@@ -41,9 +41,8 @@ BEGIN
             FROM distid_state.widening_phases() phases, distid_state.widening_gauge(tbl, 'rows_done') done
             WHERE code = (SELECT distid_state.widening_gauge(tbl, 'phase'));
             RETURN NEXT;
-            RAISE SQLSTATE 'DI000';  -- Gives back the locks on the gauges, which would hold up the swap.
-        -- It may also have been swapped or cancelled just now.
-        EXCEPTION WHEN SQLSTATE 'DI000' OR no_data_found OR internal_error OR undefined_table OR lock_not_available THEN NULL;
+        -- It was swapped or cancelled just now.
+        EXCEPTION WHEN no_data_found OR internal_error OR undefined_table OR lock_not_available THEN NULL;
         END;
     END LOOP;
 END

@@ -129,15 +129,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.widening_scaffold IS 'Internal: the statements that make all this, for rows that some columns identify';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_parts(prefix text, owner oid, copies boolean) RETURNS TABLE (locked regclass [], removal text)
+CREATE OR REPLACE FUNCTION distid_state.widening_parts(prefix text, owner oid, is_swap boolean) RETURNS TABLE (locked regclass [], removal text)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- Whoever has read a gauge holds a lock on it until the transaction ends. So the swap leaves them to the last step.
     SELECT ARRAY(SELECT tgrelid::regclass FROM pg_trigger WHERE oid = ANY (triggers) AND tgconstraint = 0) || relations,
            concat_ws('; ', 'DROP FUNCTION ' || functions || ' CASCADE', 'DROP TABLE ' || tables, 'DROP SEQUENCE ' || gauges)
     FROM (
-        SELECT array_agg(oid::regclass) FILTER (WHERE relkind <> 'S'), string_agg(oid::regclass::text, ', ') FILTER (WHERE relkind <> 'S'),
+        SELECT array_agg(oid::regclass ORDER BY relkind = 'S', oid),
+               string_agg(oid::regclass::text, ', ') FILTER (WHERE relkind <> 'S' AND NOT (is_swap AND relname ~ '[0-9]$')),
                string_agg(oid::regclass::text, ', ') FILTER (WHERE relkind = 'S')
-        FROM pg_class WHERE relname > prefix::name AND relname < (prefix || '~')::name AND relowner = owner AND relkind IN ('r', 'p', 'S')
-          AND (copies OR relname !~ '[0-9]$')
+        FROM pg_class WHERE relname > prefix::name AND relname < (prefix || '~')::name AND relowner = owner
+          AND (relkind IN ('r', 'p') OR relkind = 'S' AND NOT is_swap)
     ) classes (relations, tables, gauges), (
         SELECT string_agg(DISTINCT proc.oid::regprocedure::text, ', '), array_agg(objid)
         FROM pg_proc proc LEFT JOIN pg_depend ON (refclassid, refobjid) = (proc.tableoid, proc.oid)
@@ -145,9 +147,20 @@ LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off A
     ) routines (functions, triggers)
     WHERE coalesce(functions, tables, gauges) IS NOT NULL
 $$;
-COMMENT ON FUNCTION distid_state.widening_parts IS 'Internal: how to drop the parts of a widening, with its copies or without';
+COMMENT ON FUNCTION distid_state.widening_parts IS 'Internal: how to drop the parts of a widening, or those that its swap drops';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_remains(top oid, copies boolean DEFAULT true)
+CREATE OR REPLACE FUNCTION distid_state.widening_orphans() RETURNS TABLE (subject regclass, owner regrole, removal text)
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT gauge.oid, relowner, removal
+    FROM pg_class gauge, substring(relname FROM '^distid_[0-9]+_') prefix, distid_state.widening_parts(prefix, relowner, false)
+    WHERE relname ~ '^distid_[0-9]+_phase$' AND relkind = 'S'
+      AND NOT EXISTS (SELECT FROM pg_class WHERE oid = (substring(prefix FROM '[0-9]{1,10}')::bigint % 4294967296)::oid)
+      AND NOT EXISTS (SELECT FROM pg_proc proc JOIN pg_depend ON (refclassid, refobjid) = (proc.tableoid, proc.oid)
+                      WHERE proname = (prefix || 'capture')::name)
+$$;
+COMMENT ON FUNCTION distid_state.widening_orphans IS 'Internal: what is left of the widenings whose tables are swapped or dropped';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_remains(top oid, is_swap boolean DEFAULT false)
 RETURNS TABLE (owner regrole, locked regclass [], removal text)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- After a restore the names hold another OID, which the triggers' function tells.
@@ -156,7 +169,7 @@ LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off A
         UNION
         SELECT substring(proname FROM '^distid_[0-9]+_'), proowner
         FROM distid_state.tree(top) rel JOIN pg_trigger ON (tgrelid, tgname) = (rel, 'distid_widening') JOIN pg_proc proc ON proc.oid = tgfoid
-    ) prefixes (prefix, owner), distid_state.widening_parts(prefix, owner, copies)
+    ) prefixes (prefix, owner), distid_state.widening_parts(prefix, owner, is_swap)
 $$;
 COMMENT ON FUNCTION distid_state.widening_remains IS 'Internal: what a widening has put beside a tree, and how to drop it';
 

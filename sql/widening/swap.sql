@@ -106,7 +106,7 @@ BEGIN
         END IF;
         -- Working these out takes weak locks, with which we must not wait for strong ones.
         actions := ARRAY(
-            SELECT (owner, removal, NULL)::distid_state.action FROM unnest(change.tops) top, distid_state.widening_remains(top, copies => false)
+            SELECT (owner, removal, NULL)::distid_state.action FROM unnest(change.tops) top, distid_state.widening_remains(top, is_swap => true)
         ) || distid_state.change_actions(change, '{}');
         job.afterwards := ARRAY(SELECT distid_state.analyzing(change));
         RAISE SQLSTATE 'DI000';
@@ -114,7 +114,7 @@ BEGIN
     END;
     BEGIN
         PERFORM distid_state.take_locks(ARRAY(
-            SELECT rel FROM unnest(change.locked || ARRAY(SELECT unnest(locked) FROM unnest(change.tops) top, distid_state.widening_remains(top)))
+            SELECT rel FROM unnest(change.locked || ARRAY(SELECT unnest(locked) FROM unnest(change.tops) top, distid_state.widening_remains(top, true)))
             WITH ORDINALITY listed (rel, place) GROUP BY rel ORDER BY min(place)), job.max_lock);
         is_locked := true;
         IF distid_state.catalog_stamp(watched) <> stamp THEN

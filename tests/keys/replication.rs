@@ -82,10 +82,16 @@ in_both_editions!(a_publication_of_named_tables, a_publication_of_a_schema);
 #[test]
 fn an_old_snapshot_on_a_standby_sees_no_row_that_the_table_did_not_hold() {
     let (server, mut owner) = shop(ORDERS);
-    let standby = Server::builder().standby_of(&server, "standby");
+    let standby = Server::builder()
+        .set("hot_standby_feedback", "on")
+        .set("wal_receiver_status_interval", 1)
+        .standby_of(&server, "standby");
     standby.catch_up_with(&server);
     let mut reader = standby.connect_as(DATABASE, OWNER);
     reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    server
+        .connect()
+        .wait_until("SELECT backend_xmin IS NOT NULL FROM pg_stat_replication");
     widen(&mut owner, PLAN);
     owner.run("CREATE TABLE flushed ()");
     standby.catch_up_with(&server);

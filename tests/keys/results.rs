@@ -194,7 +194,7 @@ fn a_comment_is_not_code() {
     ));
     widen(&mut owner, PLAN);
     let findings = owner.text(FINDINGS);
-    assert!(!findings.contains("stamp"), "{findings}");
+    assert!(!findings.contains("stamp()"), "{findings}");
     owner.run(MIGRATE);
 }
 

@@ -96,7 +96,7 @@ fn what_it_cannot_do_is_refused() {
     ));
     for (arguments, sqlstate) in [
         ("NULL, 'id'", "22023"),
-        ("'orders', 'ID'", "42703"),
+        ("'orders', 'I D'", "42703"),
         ("'others', 'plain'", "55000"),
         ("'others', 'label'", "42804"),
     ] {

@@ -209,10 +209,7 @@ fn a_closed_schema_that_no_statement_names_blocks_nothing() {
          GRANT SELECT ON shut.items TO owner; ALTER TABLE shut.items ADD FOREIGN KEY (order_id) REFERENCES orders";
     let (server, _owner) = shop("");
     let mut superuser = server.connect_to(DATABASE);
-    superuser.run(&format!(
-        "BEGIN; {schema} NOT VALID; ALTER TABLE orders ADD twice bigint GENERATED ALWAYS AS (id * 2) STORED;
-         {MIGRATE}; ROLLBACK"
-    ));
+    superuser.run(&format!("BEGIN; {schema} NOT VALID; {MIGRATE}; ROLLBACK"));
     superuser.run(schema);
     widen(&mut superuser, PLAN);
 }

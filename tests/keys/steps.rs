@@ -70,6 +70,7 @@ fn cancelling_removes_what_is_not_swapped_and_says_what_stays() {
     ] {
         session.run(CANCEL);
         assert_contains(format!("{:?}", notices.take()), &["nothing to undo", wide]);
+        assert_eq!(session.text("SELECT count(*) FROM distid_check()"), "0");
         let before = dump(&server);
         widen_until(&mut owner, "swap");
         assert_contains(owner.error(MIGRATE, "55000"), &["key_widening_cancel"]);
