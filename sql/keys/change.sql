@@ -14,6 +14,11 @@ BEGIN
         UNION ALL
         SELECT FROM pg_attribute WHERE (attrelid, attnum) = (rel, num) AND attinhcount > 1
         UNION ALL
+        -- A stored expression uses the table's row type, or an array of it.
+        SELECT FROM pg_class class JOIN pg_type type ON type.oid = reltype
+        JOIN pg_depend ON refclassid = type.tableoid AND refobjid IN (type.oid, typarray) AND deptype = 'n'
+        WHERE class.oid = rel AND (classid <> 'pg_proc'::regclass OR distid_state.parsed(classid, objid) IS NOT NULL)
+        UNION ALL
         -- From PostgreSQL 18 on NOT NULL has a name, and ALTER TABLE fails to rebuild it under two.
         SELECT FROM pg_constraint WHERE (conrelid, contype, conkey[1]) = (rel, 'n', num) AND conislocal AND coninhcount > 0
           AND NOT EXISTS (SELECT FROM pg_inherits JOIN pg_constraint parent ON parent.conrelid = inhparent

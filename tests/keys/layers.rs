@@ -9,7 +9,7 @@ use support::repository;
 fn names_after<'a>(text: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a str> {
     let is_end = |letter: char| !letter.is_ascii_alphanumeric() && letter != '_';
     let rests = text.split(prefix).skip(1);
-    rests.filter_map(move |rest| rest.split(is_end).next())
+    rests.filter_map(move |rest| rest.split(is_end).next().filter(|it| !it.is_empty()))
 }
 
 #[test]
