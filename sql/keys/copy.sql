@@ -126,7 +126,12 @@ SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
                    CASE WHEN inherits THEN ' INHERITS (' || parents || ')' END, ' PARTITION BY ' || pg_get_partkeydef(rel), method, options,
                    '; SET LOCAL default_tablespace = ''''; ', distid_state.closing('TABLE ' || copy, relowner),
                    CASE WHEN distid_state.conceals() THEN format('; SELECT distid_state.conceal(%L, true)', copy) END) AS creation,
-               (SELECT string_agg(setting, '; ') FROM distid_state.column_settings(rel, copy) setting) AS settings
+               (SELECT string_agg(setting, '; ') FROM (
+                    SELECT distid_state.column_settings(rel, copy)
+                    UNION ALL
+                    -- With no columns, it had no TOAST table to take its options.
+                    SELECT format('ALTER TABLE %s SET%s', copy, substr(options, 6)) WHERE inherits AND options IS NOT NULL
+                ) listed (setting)) AS settings
         FROM tables LEFT JOIN lists USING (rel), distid_state.storage_of(rel)
     ),
     parts AS (
