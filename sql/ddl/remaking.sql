@@ -2,7 +2,7 @@
 
 CREATE OR REPLACE FUNCTION distid_state.make_again(label text, creation text, path text DEFAULT 'pg_temp') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET check_function_bodies = off SET default_tablespace = '' AS $$
+SET check_function_bodies = off SET default_tablespace = '' SET client_min_messages = warning AS $$
 DECLARE
     own_conforming text := current_setting('standard_conforming_strings');
     own_nulls text := current_setting('array_nulls');

@@ -73,7 +73,7 @@ COMMENT ON FUNCTION distid_state.execute_all IS
 
 CREATE OR REPLACE FUNCTION distid_state.perform(actions distid_state.action [], path text, deadline timestamptz DEFAULT NULL)
 RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
     runner regrole;
     batch text;

@@ -141,8 +141,6 @@ BEGIN
         PERFORM distid_state.take_locks(strays || distid_state.widening_name(tbl, 'log')::regclass, job.max_lock);
         PERFORM distid_state.perform(ARRAY(
             SELECT (distid_state.owner_of(tbl), statement, NULL)::distid_state.action FROM (
-                SELECT 0, 'SET LOCAL client_min_messages = warning'
-                UNION ALL
                 SELECT ordinality, undo FROM unnest(stale) WITH ORDINALITY WHERE source <> ALL (restarted) AND undo <> ''
                 UNION ALL
                 SELECT 0, undo FROM unnest(done) WHERE source = ANY (restarted) AND phase = 'create'
@@ -153,7 +151,7 @@ BEGIN
                 UNION ALL
                 SELECT 0, format('DELETE FROM %s WHERE turn = ANY (%L) OR source = ANY (%L) AND phase <> ''scaffold''',
                                  work, ARRAY(SELECT weight_left::int FROM unnest(stale)), restarted)
-            ) undoing (place, statement) ORDER BY place, starts_with(statement, 'SET') DESC), 'pg_catalog, pg_temp');
+            ) undoing (place, statement) ORDER BY place), 'pg_catalog, pg_temp');
     END IF;
     RETURN ARRAY(
         SELECT (task.top, source, phase, statement, task.undo, task.weight, NULL)::distid_state.task

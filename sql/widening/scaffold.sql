@@ -164,7 +164,7 @@ CREATE OR REPLACE FUNCTION distid_state.widening_remains(top oid, is_swap boolea
 RETURNS TABLE (owner regrole, locked regclass [], removal text)
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- After a restore the names hold another OID, which the triggers' function tells.
-    SELECT owner, locked, 'SET LOCAL client_min_messages = warning; ' || removal FROM (
+    SELECT owner, locked, removal FROM (
         SELECT format('distid_%s_', top), relowner FROM pg_class WHERE oid = top
         UNION
         SELECT substring(proname FROM '^distid_[0-9]+_'), proowner
