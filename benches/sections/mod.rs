@@ -19,3 +19,5 @@ mod tags_in_turn;
 mod time;
 mod transactions;
 mod widening;
+mod widening_cost;
+mod widening_stalls;

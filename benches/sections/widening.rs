@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use support::{Client, Server, Signal, Sql, scratch_dir, signal};
 
@@ -12,16 +12,12 @@ use crate::measure::{from_series, percentile};
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
-section!("widening", "Widening a key under traffic", run);
+section!("widening", "Widening a key: under traffic", run);
 
 const CLIENTS: usize = 4;
 const STATEMENTS_A_SECOND: usize = 500;
 /// Room for the largest run, so that all runs meet the same conditions.
-const SETTINGS_MB: [(&str, usize); 3] = [
-    ("shared_buffers", 4096),
-    ("maintenance_work_mem", 1024),
-    ("max_wal_size", 16384),
-];
+const SETTINGS_MB: [(&str, usize); 2] = [("shared_buffers", 4096), ("max_wal_size", 16384)];
 /// With their columns, and how many orders there are to each row.
 const TABLES: [(&str, &str, usize); 3] = [
     ("orders", "id, amount", 1),
@@ -64,9 +60,28 @@ const TRAFFIC: [&str; 7] = [
     "SELECT total FROM balances WHERE id = :id",
 ];
 
+/// A server with the plain role `shop`.
+pub fn start(setup: Setup, prepare: impl FnOnce(&Server)) -> Server {
+    setup.start_prepared(Server::builder(), |server| {
+        for (name, megabytes) in SETTINGS_MB {
+            server.set(name, format!("{}MB", setup.count(megabytes).max(64)));
+        }
+        let owner = "CREATE ROLE shop LOGIN; GRANT CREATE ON SCHEMA public TO shop";
+        server.connect().run(owner);
+        prepare(server);
+    })
+}
+
+/// Asks for the plan of `orders.id`, and runs it.
+pub fn widen(session: &mut Client) {
+    let plan = "SELECT statement FROM key_widening_plan('orders', 'id')
+                WHERE statement IS NOT NULL ORDER BY step";
+    for statement in session.column::<String>(plan) {
+        session.run(&statement);
+    }
+}
+
 fn load(server: &Server, orders: usize) {
-    let owner = "CREATE ROLE shop LOGIN; GRANT CREATE ON SCHEMA public TO shop";
-    server.connect().run(owner);
     let mut session = server.connect_as("postgres", "shop");
     session.run(SCHEMA);
     for (table, _, every) in TABLES {
@@ -141,13 +156,8 @@ fn assert_equal_to_copies(session: &mut Client) {
     }
 }
 
-fn line(setup: Setup, orders: usize, is_online: bool) -> [String; 9] {
-    let server = setup.start_prepared(Server::builder(), |server| {
-        for (name, megabytes) in SETTINGS_MB {
-            server.set(name, format!("{}MB", setup.count(megabytes).max(64)));
-        }
-        load(server, orders);
-    });
+fn line(setup: Setup, orders: usize, is_online: bool) -> [String; 7] {
+    let server = start(setup, |server| load(server, orders));
     let (mut session, dir) = (server.connect_as("postgres", "shop"), scratch_dir());
     let pgbench = start_traffic(&server, dir.path(), orders);
     session.wait_until(&format!("SELECT max(id) > {orders} + 50 FROM orders"));
@@ -156,17 +166,8 @@ fn line(setup: Setup, orders: usize, is_online: bool) -> [String; 9] {
         session.text("SELECT pg_current_wal_insert_lsn()"),
         Instant::now(),
     );
-    let mut fill = Duration::ZERO;
     if is_online {
-        let plan = "SELECT statement FROM key_widening_plan('orders', 'id')
-                    WHERE statement IS NOT NULL ORDER BY step";
-        for statement in session.column::<String>(plan) {
-            let step_began = Instant::now();
-            session.run(&statement);
-            if statement.contains("widening_fill") {
-                fill += step_began.elapsed();
-            }
-        }
+        widen(&mut session);
     }
     session.run("SELECT snowflake_migrate('orders', 'id')");
     let seconds = began.elapsed().as_secs_f64();
@@ -184,8 +185,6 @@ fn line(setup: Setup, orders: usize, is_online: bool) -> [String; 9] {
         number(percentile(latencies.iter().copied(), 0.99), 1),
         count(latencies.len()),
         number(seconds, 1),
-        number(fill.as_secs_f64(), 1),
-        number(seconds * 1e6 / orders as f64, 1),
         number(wal / 1024.0 / 1024.0, 0),
     ]
 }
@@ -201,8 +200,6 @@ fn run(setup: Setup) -> Report {
             "p99, ms",
             "Statements",
             "Duration, s",
-            "Of it the fill, s",
-            "µs an order",
             "WAL, MB",
         ],
         runs.map(|(orders, is_online)| line(setup, setup.count(orders).max(100), is_online)),

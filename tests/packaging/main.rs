@@ -12,6 +12,7 @@ mod image;
 mod install;
 mod private_copy;
 mod schema;
+mod second_release;
 
 use std::path::PathBuf;
 use std::{env, fs};
