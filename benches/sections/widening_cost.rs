@@ -67,7 +67,7 @@ fn run(setup: Setup) -> Report {
     let server = start(setup, |_| ());
     let mut lines = Vec::new();
     for rows in [1_000_000, 10_000_000].map(|rows| setup.count(rows).max(100)) {
-        let runs = interleave(3, &mut ways.clone(), |way| measure(&server, rows, *way));
+        let runs = interleave(&ways, 3, Duration::ZERO, |way| measure(&server, rows, *way));
         let medians = |way: usize| [0, 1, 2, 3].map(|n| median(runs[way].iter().map(|it| it[n])));
         let [blocking, online] = [0, 1].map(medians);
         for (way, figures) in [("`ALTER TABLE`", blocking), ("Online", online)] {

@@ -156,6 +156,11 @@ BEGIN
                 PERFORM distid_state.wait_until(started + allowed);
                 EXECUTE statement;
             END LOOP;
+            -- Making a view, rule or policy again will read its other tables. Printing it locks those now.
+            PERFORM pg_get_ruledef(rule.oid) FROM pg_rewrite rule WHERE ev_class = ANY (rels) AND EXISTS (
+                SELECT FROM pg_depend WHERE (classid, objid, refclassid) = (rule.tableoid, rule.oid, 'pg_class'::regclass)
+                  AND refobjid <> ALL (rels));
+            PERFORM pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid) FROM pg_policy WHERE polrelid = ANY (rels);
             PERFORM set_config('lock_timeout', patience, true);
             RETURN;
         EXCEPTION WHEN lock_not_available THEN

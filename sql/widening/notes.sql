@@ -50,6 +50,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM sizes, LATERAL (SELECT locks + 3 * tables + 2 * parts, current_setting('max_connections')::int) counts (needed, sessions)
         WHERE needed > sessions * current_setting('max_locks_per_transaction')::int
         UNION ALL
+        SELECT DISTINCT 3, format('The swap reads all of %s under its locks, to check its foreign key, since role %I has BYPASSRLS. '
+                                  'To avoid that, give the table to a role that has not, until you are done.', rel, rolname)
+        FROM unnest(units) unit, unnest(unit.dependants) JOIN pg_roles role ON role.oid = owner
+        JOIN pg_constraint con ON (con.tableoid, con.oid, contype) = (catalog, object, 'f') JOIN pg_partitioned_table ON partrelid = rel
+        WHERE rolbypassrls AND NOT rolsuper AND current_setting('server_version_num')::int < 180000
+        UNION ALL
         SELECT 3, format('The default of %s, %s, stays narrow. Remove its cast afterwards.', label, old_default)
         FROM narrow WHERE is_key AND is_root AND old_default ~ '[)]::(integer|smallint)$'
         UNION ALL

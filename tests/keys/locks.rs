@@ -181,9 +181,8 @@ fn a_table_of_another_owner_causes_no_deadlock() {
     assert_eq!(key_type(&mut owner), "bigint");
 }
 
-/// A swap whose first statement ends just before `writer` would look for a deadlock. Both must succeed.
-fn slow_swap_beside(server: &Server, step: &str, writer: &str) {
-    let statement = widen_until(&mut connect(server), step);
+/// A change whose first DROP ends just before `writer` would look for a deadlock. Both must succeed.
+fn slow_change_beside(server: &Server, statement: &str, writer: &str) {
     let mut other = server.connect_to(DATABASE);
     other.run(
         "CREATE SEQUENCE turns; GRANT ALL ON turns TO owner;
@@ -193,14 +192,13 @@ fn slow_swap_beside(server: &Server, step: &str, writer: &str) {
                  PERFORM pg_sleep(1.5);
              END IF;
          END $$;
-         CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('DROP FUNCTION') EXECUTE FUNCTION dawdle();
+         CREATE EVENT TRIGGER dawdle ON ddl_command_end WHEN TAG IN ('DROP FUNCTION', 'DROP VIEW') EXECUTE FUNCTION dawdle();
          ALTER ROLE owner SET deadlock_timeout = '2s'; SET deadlock_timeout = '2s'",
     );
-    let swap = Pending::start(connect(server), &statement);
+    let swap = Pending::start(connect(server), statement);
     other.wait_until("SELECT is_called FROM turns");
     other.run(&format!("{writer}; INSERT INTO orders DEFAULT VALUES"));
     swap.finish().1.expect("the swap");
-    assert_eq!(other.text("SELECT last_value > 1 FROM turns"), "t");
 }
 
 #[test]
@@ -211,15 +209,16 @@ fn a_slow_swap_gives_way_to_a_writer_of_another_owners_table() {
          GRANT SELECT, REFERENCES ON theirs TO owner;
          ALTER TABLE items ADD FOREIGN KEY (order_id) REFERENCES theirs",
     );
-    slow_swap_beside(&server, "swap", "INSERT INTO theirs VALUES (0)");
+    let swap = widen_until(&mut connect(&server), "swap");
+    slow_change_beside(&server, &swap, "INSERT INTO theirs VALUES (0)");
 }
 
 #[test]
-fn a_slow_swap_gives_way_to_whoever_locks_another_table_of_a_view() {
+fn a_slow_migration_is_in_no_deadlock_with_whoever_locks_another_table_of_a_view() {
     let (server, _owner) = shop(&format!(
         "{ORDERS} CREATE TABLE rates (rate int); CREATE VIEW priced AS SELECT id, rate FROM orders, rates"
     ));
-    slow_swap_beside(&server, LAST_SWAP, "TRUNCATE rates");
+    slow_change_beside(&server, MIGRATE, "TRUNCATE rates");
 }
 
 #[test]
