@@ -85,7 +85,7 @@ fn a_forged_trigger_drops_nothing_of_another_role() {
 }
 
 #[test]
-fn only_a_copys_owner_may_hide_it_or_give_it_a_publication() {
+fn only_the_owner_of_a_copy_may_hide_it_or_give_it_a_publication() {
     let (server, mut owner) = shop(&format!("{ORDERS} CREATE PUBLICATION feed FOR TABLE items"));
     widen_until(&mut owner, "swap");
     let copy = owner.text("SELECT format('distid_%1$s_%1$s', 'items'::regclass::oid)");

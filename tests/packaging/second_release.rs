@@ -63,7 +63,7 @@ fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition:
         }
         Edition::Portable => {
             owner.run(&old_portable_sql());
-            owner.run("SELECT distid_configure(1)");
+            owner.run("SELECT distid_configure(1); CREATE EXTENSION pgcrypto");
             portable_sql()
         }
     };
@@ -108,6 +108,7 @@ fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition:
     assert_whole(&server, "restored", &stored);
 
     owner.run("DROP TABLE sales, orders, users, invoice CASCADE; SELECT segment_drop('ticket')");
+    owner.run("DROP EXTENSION IF EXISTS pgcrypto");
     edition.create_database(&server, "fresh");
     let [updated, fresh] = [DATABASE, "fresh"].map(|database| schema_of(&server, database));
     let differences: Vec<_> = updated.symmetric_difference(&fresh).collect();
