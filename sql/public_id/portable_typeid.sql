@@ -112,8 +112,8 @@ COMMENT ON FUNCTION @extschema@.uuid_to_ulid(uuid) IS 'A UUID as a ULID, in uppe
 CREATE OR REPLACE FUNCTION @extschema@.uuid_from_ulid(ulid text) RETURNS uuid
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    symbols text := lower(left(ulid, 27) COLLATE "C");
-    flaw text := distid_state.base32_flaw(symbols);
+    symbols text := lower(btrim(left(ulid, 256) COLLATE "C", E' \t\n\f\r'));
+    flaw text := distid_state.base32_flaw(CASE WHEN octet_length(ulid) > 256 THEN '' ELSE symbols END);
 BEGIN
     IF flaw IS NOT NULL THEN
         PERFORM distid_state.refuse_text('ULID', ulid, flaw, 'Give 26 characters of base32, in either case.');

@@ -66,8 +66,8 @@ BEGIN
     ELSIF octet_length(layout) > 256 THEN
         PERFORM distid_state.refuse_layout(layout, 'A layout has at most 256 bytes.');
     END IF;
-    words := string_to_array(
-        distid_state.squeezed(replace(replace(lower(layout COLLATE "C"), ',', ' '), '=', ' = ')), ' ');
+    words := string_to_array(distid_state.squeezed(replace(
+        regexp_replace(lower(layout COLLATE "C"), E'[,''"\\u2018\\u2019\\u201c\\u201d]', ' ', 'g'), '=', ' = ')), ' ');
     IF words = '{}' THEN
         PERFORM distid_state.refuse_layout(layout, 'The layout is empty.');
     END IF;

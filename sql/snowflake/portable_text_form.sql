@@ -23,7 +23,7 @@ COMMENT ON FUNCTION @extschema@.snowflake_to_text(bigint) IS
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_from_text(text text) RETURNS bigint
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    symbols text COLLATE "C" := replace(distid_state.squeezed(substr(text, 1, 256)) COLLATE "C", '-', '');
+    symbols text COLLATE "C" := translate(distid_state.squeezed(substr(text, 1, 256)) COLLATE "C", '- ', '');
     foreign_symbol text := substring(symbols FROM '[^0-9A-TV-Za-tv-z]');
     flaw text := CASE
         WHEN octet_length(text) > 256 THEN 'The text has more than 256 bytes.'

@@ -100,7 +100,7 @@ fn read(text: &str, check: EpochCheck) -> Parsed<Layout> {
     }
     let spaced = text
         .to_ascii_lowercase()
-        .replace(',', " ")
+        .replace([',', '\'', '"', '‘', '’', '“', '”'], " ")
         .replace('=', " = ");
     let words: Vec<&str> = spaced.split_whitespace().collect();
     if words.is_empty() {

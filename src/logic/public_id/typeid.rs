@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::{Encoded, Flaw, MAX_PREFIX, base32};
+use super::{Encoded, Flaw, MAX_INPUT, MAX_PREFIX, base32};
 use crate::error::{Code, Error, quoted};
 
 fn is_prefix(prefix: &[u8]) -> bool {
@@ -53,6 +53,10 @@ pub fn to_ulid(id: Uuid) -> Encoded {
     text
 }
 
+/// Ignores letter case and surrounding spaces.
 pub fn from_ulid(text: &[u8]) -> Result<Uuid, Flaw> {
-    base32::read_either_case(text).map(Uuid::from_bytes)
+    if text.len() > MAX_INPUT {
+        return Err(Flaw::Length);
+    }
+    base32::read_either_case(text.trim_ascii()).map(Uuid::from_bytes)
 }

@@ -45,7 +45,7 @@ fn read(text: &str) -> Result<i64, String> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(format!("The text has more than {MAX_TEXT_BYTES} bytes."));
     }
-    let symbols = text.trim().replace('-', "");
+    let symbols = text.replace(|c: char| c == '-' || c.is_whitespace(), "");
     let foreign = |c: &char| !c.is_ascii_alphanumeric() || c.eq_ignore_ascii_case(&'u');
     if let Some(c) = symbols.chars().find(foreign) {
         return Err(format!("\"{c}\" is not a character of Crockford base32."));

@@ -27,6 +27,7 @@ SELECT to_json(spelling) AS spelling, try('SELECT layout FROM snowflake_layout(%
 FROM unnest(ARRAY[
     ' DEFAULT ', E'default\r\n', E'\u00a0default\u00a0',
     'twitter epoch=2025-01-01', 'Twitter, Epoch = 2025-01-01,', E'twitter\tepoch=1735689600000',
+    'epoch=''2025-01-01''', '"default" epoch="2025-01-01 00:00"', E'epoch=\u20182025-01-01\u2019',
     'epoch=2025-01-01T00:00:00Z', 'epoch=2025-01-01 00:00:00', 'epoch=2025-01-01 00:00:00+00',
     'epoch=2025-01-01 00:00:00 UTC', 'epoch=2025-01-01T08:00:00+08:00',
     'epoch=2024-12-31T19:00:00.000-0500', 'tick=1 ms,time=041', 'js53 worker=10 sequence=12 datacenter=5',
@@ -45,7 +46,7 @@ FROM unnest(ARRAY[
     'epoch=01/02/2024', 'epoch=2024', 'epoch=20240101', 'epoch=1704067200', 'epoch=1.70407E+12',
     'epoch=1,704,067,200,000', 'epoch=2024-01-01 00:00 PST', 'epoch=2024-01-01T00:00:00.0001Z',
     'epoch=9223372036854775807', 'default; tick=10ms', 'epoch=2024/13/31', 'epoch=31.01.2024',
-    'epoch=31 Jan 24', 'tick="10ms"', 'time=39 # bits']) bad;
+    'epoch=31 Jan 24', 'tick=(10ms)', 'time=39 # bits']) bad;
 \pset format aligned
 
 SELECT bytes, try('SELECT layout FROM snowflake_layout(%L)', rpad('default', bytes))

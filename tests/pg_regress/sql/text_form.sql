@@ -1,9 +1,9 @@
 SELECT id, try('snowflake_to_text(%L)', id)
 FROM unnest(ARRAY['0', '1', '31', '32', '4194332672', '9223372036854775807', '-1', NULL]) id;
 
--- Reading ignores case, hyphens and surrounding spaces, and takes I and L as 1, and O as 0.
+-- Reading ignores case, hyphens and spaces, and takes I and L as 1, and O as 0.
 SELECT to_json(form) AS form, try('snowflake_from_text(%L)', form)
-FROM unnest(ARRAY['0000003X00W00', '0000003x00w00', '0000-003X-00W00', '  0000003X00W00 ',
+FROM unnest(ARRAY['0000003X00W00', '0000003x00w00', '0000-003X-00W00', '  0000003X00W00 ', '0000 003X 00W00',
                   E'0000003X00W00\r\n', 'OoOoOo3XOOWoo', '000000000IiLl', '7ZZZZZZZZZZZZ', NULL]) form;
 
 -- It takes nothing else: a cut or padded ID would be another ID.
