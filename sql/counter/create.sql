@@ -43,23 +43,17 @@ $$;
 COMMENT ON FUNCTION distid_state.counter_table_name(text) IS
 'Internal: checks and quotes the name of a new counter';
 
--- PostgreSQL reads "+02" and "UTC+2" as west of Greenwich, and "CET" as a fixed offset that the
--- session's timezone_abbreviations defines. Only a zone's name means the same to everyone.
+-- AT TIME ZONE reads "CET" as a fixed offset that the session's timezone_abbreviations defines.
 CREATE OR REPLACE FUNCTION distid_state.counter_time_zone(time_zone text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    wanted text := upper(btrim(left(time_zone, 200)) COLLATE "C");
-    zone text;
+    zone text := distid_state.time_zone_named(time_zone);
 BEGIN
-    IF wanted IN ('UTC', 'GMT') THEN
+    IF zone IN ('UTC', 'GMT') THEN
         RETURN 'UTC';
-    END IF;
-    SELECT z.name INTO zone FROM pg_timezone_names z
-    WHERE upper(z.name COLLATE "C") = wanted AND z.name <> 'localtime'
-        AND wanted NOT IN (SELECT a.abbrev FROM pg_timezone_abbrevs a);
-    IF NOT FOUND THEN
+    ELSIF zone = 'localtime' OR upper(zone COLLATE "C") IN (SELECT a.abbrev FROM pg_timezone_abbrevs a) THEN
         PERFORM distid_state.refuse_counter_argument('time_zone', time_zone,
-            'Give UTC or the name of a zone, such as Europe/Berlin. Offsets and abbreviations are ambiguous.');
+            'Give UTC or the name of a zone, such as Europe/Berlin. Abbreviations are ambiguous.');
     END IF;
     RETURN zone;
 END
@@ -114,9 +108,15 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     table_name text := distid_state.counter_table_name(name);
     zone text := distid_state.counter_time_zone(time_zone);
-    unit text := lower(btrim(left(reset, 200)) COLLATE "C");
+    word text COLLATE "C" := lower(distid_state.bare(reset) COLLATE "C");
+    unit text := CASE
+        WHEN word IN ('never', 'none') THEN 'never'
+        WHEN word ~ '^((1 ?|each |every |per )?years?|yearly|annual(ly)?)$' THEN 'year'
+        WHEN word ~ '^((1 ?|each |every |per )?months?|monthly)$' THEN 'month'
+        WHEN word ~ '^((1 ?|each |every |per )?days?|daily)$' THEN 'day'
+    END;
 BEGIN
-    IF unit IS NULL OR unit NOT IN ('never', 'year', 'month', 'day') THEN
+    IF unit IS NULL THEN
         PERFORM distid_state.refuse_counter_argument('reset', reset, 'Give never, year, month or day.');
     ELSIF start IS NULL OR start < 0 THEN
         PERFORM distid_state.refuse_counter_argument('start', start::text, 'Give 0 or more.');

@@ -35,7 +35,7 @@ BEGIN
             'Give a text of up to 2000 bytes. The default scope is the empty text.');
     END IF;
     PERFORM distid_state.refuse_counter_argument('time', at::text,
-        'Give a time from 0001-01-02 to 9999-12-30, UTC.');
+        'Give a time from 0001-01-02 to 9999-12-30, UTC. If only {YY} tells the years apart, give one from 1970 to 2069.');
 END
 $$;
 COMMENT ON FUNCTION distid_state.refuse_counter_draw(text, timestamptz) IS
@@ -61,12 +61,23 @@ $$;
 COMMENT ON FUNCTION distid_state.counter_text(text, text) IS
 'Internal: SQL for the column `last` in a format, for the scope $1 and the time $2';
 
--- The limits keep a scope within an index entry, and the year within four digits in every zone.
+-- The limits keep a scope within an index entry, and the year within four digits in every zone, or
+-- within one century where the text would repeat in the next.
 CREATE OR REPLACE FUNCTION distid_state.counter_upsert(counter regclass, as_text boolean) RETURNS text
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     settings jsonb := distid_state.counter_settings(counter);
+    needs_year boolean := as_text AND settings ->> 'reset' <> 'never';
+    limits text[] := CASE WHEN needs_year AND strpos(settings ->> 'format', '{YYYY}') = 0
+        THEN ARRAY['1970-01-01 00:00 ' || (settings ->> 'time_zone'), '2070-01-01 00:00 ' || (settings ->> 'time_zone')]
+        ELSE ARRAY['0001-01-02 00:00+00', '9999-12-31 00:00+00'] END;
 BEGIN
+    IF needs_year AND settings ->> 'format' IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('counter %s has no format', counter),
+            DETAIL = format('It starts again each %s, so the same texts would repeat.', settings ->> 'reset'),
+            HINT = 'Call counter_next for the bare number, or use a counter whose format has the date.';
+    END IF;
     IF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
         PERFORM distid_state.citus_check_counter(counter);
     END IF;
@@ -74,13 +85,12 @@ BEGIN
         $sql$INSERT INTO %s AS counter (scope, period, last, settings)
         VALUES (
             CASE WHEN pg_catalog.octet_length($1) OPERATOR(pg_catalog.<=) 2000
-                AND $2 OPERATOR(pg_catalog.>=) '0001-01-02 00:00+00'
-                AND $2 OPERATOR(pg_catalog.<) '9999-12-31 00:00+00'
+                AND $2 OPERATOR(pg_catalog.>=) %L AND $2 OPERATOR(pg_catalog.<) %L
             THEN $1 ELSE distid_state.refuse_counter_draw($1, $2) END,
             %s, %s, NULL)
         ON CONFLICT (scope, period) DO UPDATE SET last = counter.last OPERATOR(pg_catalog.+) 1
         RETURNING %s$sql$,
-        (pg_identify_object('pg_class'::regclass, counter, 0)).identity,
+        (pg_identify_object('pg_class'::regclass, counter, 0)).identity, limits[1], limits[2],
         distid_state.counter_period(settings ->> 'reset', settings ->> 'time_zone', '$2'),
         (settings -> 'start')::bigint,
         CASE WHEN as_text

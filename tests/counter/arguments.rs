@@ -22,6 +22,10 @@ fn bad_settings_are_refused_with_their_cause_and_create_nothing(edition: Edition
         ("'c', time_zone => 'Mars/Olympus'", "time_zone"),
         ("'c', time_zone => 'UTC+2'", "ambiguous"),
         ("'c', time_zone => 'CET'", "ambiguous"),
+        (
+            "'c', time_zone => repeat('x', 200000000)",
+            "200000000 bytes",
+        ),
         ("'c', time_zone => NULL", "time_zone"),
         ("'c', start => -1", "start"),
         ("'c', start => NULL", "start"),
@@ -61,6 +65,23 @@ fn names_and_settings_are_taken_as_people_type_them(edition: Edition) {
         owner.text("SELECT period FROM billing.invoice"),
         "2026-01-01"
     );
+    for (reset, period) in [
+        ("yearly", "2026-01-01"),
+        ("Annual", "2026-01-01"),
+        ("Monthly", "2026-03-01"),
+        ("\"months\"", "2026-03-01"),
+        ("DAILY\u{a0}", "2026-03-04"),
+        ("1 day", "2026-03-04"),
+        ("none", "1970-01-01"),
+    ] {
+        let found = owner.text(&format!(
+            "BEGIN; DO $$ BEGIN
+                 PERFORM counter_create('c', NULL, '{reset}', 'America/New York');
+                 PERFORM counter_next('c', '', '2026-03-05 03:00Z');
+             END $$; SELECT period FROM c; ROLLBACK"
+        ));
+        assert_eq!(found, period, "{reset}");
+    }
 }
 
 fn a_bad_draw_is_refused_and_uses_no_number(edition: Edition) {

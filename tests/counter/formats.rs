@@ -1,9 +1,11 @@
 //! Periods, and numbers as text.
 
-use support::{Edition, Sql, create_caseless_collation, in_both_editions};
+use support::{Edition, Sql, assert_contains, create_caseless_collation, in_both_editions};
 
 in_both_editions!(
     periods_begin_in_the_counters_time_zone_whatever_the_sessions_is,
+    a_time_with_no_zone_is_read_in_the_counters,
+    texts_that_would_repeat_are_refused,
     a_number_is_padded_and_never_cut,
     scopes_and_formats_stay_text,
     a_scope_may_come_from_a_column_that_ignores_case,
@@ -41,6 +43,60 @@ fn periods_begin_in_the_counters_time_zone_whatever_the_sessions_is(edition: Edi
              }}'::timestamptz[]) at"
         ));
         assert_eq!(texts.join(" "), expected);
+    }
+}
+
+fn a_time_with_no_zone_is_read_in_the_counters(edition: Edition) {
+    let (_server, mut owner) = edition.start();
+    owner.run("SELECT counter_create('inv', 'INV-{YYYY}-{0000}', 'year', 'America/Chicago')");
+    for zone in ["UTC", "Pacific/Honolulu"] {
+        for (at, year) in [
+            ("date '2026-01-01'", 2026),
+            ("timestamp '2026-01-01 00:00'", 2026),
+            ("timestamp '2025-12-31 23:59'", 2025),
+            ("'2026-01-01'", 2026),
+            ("' 2025-12-31T23:59 '", 2025),
+            ("'1 Jan 2026'::varchar", 2026),
+            ("'2026-01-01 00:00Z'", 2025),
+            ("timestamptz '2026-01-01 00:00+00'", 2025),
+        ] {
+            for arguments in [format!("'', {at}"), format!("at => {at}")] {
+                let drawn = owner.text(&format!(
+                    "BEGIN; SET timezone = '{zone}';
+                     SELECT counter_next_text('inv', {arguments}), counter_next('inv', {arguments});
+                     SHOW timezone; ROLLBACK"
+                ));
+                assert_eq!(drawn, format!("INV-{year}-0001|2\n{zone}"), "{arguments}");
+            }
+        }
+    }
+    // A string in second place is a scope, whatever it looks like.
+    owner.run(
+        "SELECT counter_next('inv', '2020-01-01'), counter_next('inv', '2020-01-01'::varchar)",
+    );
+    assert_eq!(owner.text("SELECT scope, last FROM inv"), "2020-01-01|2");
+    for at in ["01/02/2026", "soon", "2026-02-30"] {
+        let error = owner.error(&format!("SELECT counter_next('inv', '', '{at}')"), "22023");
+        assert_contains(error, &[at, "ISO 8601"]);
+    }
+
+    // This day has no midnight.
+    owner.run("SELECT counter_create('day', '{YY}{MM}{DD}-{0}', 'day', 'America/Santiago')");
+    let drawn = owner.text("SELECT counter_next_text('day', at => date '2027-09-05')");
+    assert_eq!(drawn, "270905-1");
+}
+
+fn texts_that_would_repeat_are_refused(edition: Edition) {
+    let (_server, mut owner) = edition.start();
+    owner.run("SELECT counter_create('bare', reset => 'year'), counter_create('short', '{YY}-{0}', 'year')");
+    let error = owner.error("SELECT counter_next_text('bare')", "22023");
+    assert_contains(error, &["no format", "each year"]);
+    assert_eq!(owner.text("SELECT counter_next('bare')"), "1");
+
+    let draw = |year| format!("SELECT counter_next_text('short', '', date '{year}-01-01')");
+    assert_eq!(owner.text(&draw("2026")), "26-1");
+    for year in ["0026", "1926", "2126"] {
+        assert_contains(owner.error(&draw(year), "22023"), &["{YY}"]);
     }
 }
 
