@@ -57,6 +57,8 @@ COMMENT ON TRIGGER keep_keys ON distid_state.public_id_keys IS 'Refuses TRUNCATE
 
 CREATE OR REPLACE FUNCTION @extschema@.public_id_create(prefix text, key bytea DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    twin text;
 BEGIN
     PERFORM distid_state.check_prefix(prefix, false);
     IF length(key) <> 16 THEN
@@ -64,6 +66,14 @@ BEGIN
             MESSAGE = 'invalid key for public IDs',
             DETAIL = format('It has %s bytes, not 16.', length(key)),
             HINT = 'Write 32 hexadecimal digits as decode(''...'', ''hex''), or omit the key for a random one.';
+    END IF;
+    SELECT min(k.prefix) INTO twin FROM distid_state.public_id_keys k
+    WHERE k.key = public_id_create.key AND k.prefix <> public_id_create.prefix COLLATE "C";
+    IF twin IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'another prefix has this key',
+            DETAIL = format('Each ID of "%s" would also be valid with "%s" in front.', twin, prefix),
+            HINT = 'Give each prefix its own key, or omit the key for a random one.';
     END IF;
     -- gen_random_uuid() is the server's strong random source. It fixes 6 of its bits, so two are hashed.
     INSERT INTO distid_state.public_id_keys

@@ -28,7 +28,7 @@ fn uuids_convert_both_ways(edition: Edition) {
         let found = app.text(&format!(
             "SELECT uuid_to_typeid('{prefix}', id), uuid_to_ulid(id), id = ALL (ARRAY[
                  uuid_from_typeid('{typeid}'), uuid_from_typeid('{typeid}', '{prefix}'),
-                 uuid_from_ulid('{ulid}'), uuid_from_ulid('{symbols}')])
+                 uuid_from_ulid('{ulid}'), uuid_from_ulid(E' {symbols}\\r\\n')])
              FROM CAST('{uuid}' AS uuid) id"
         ));
         assert_eq!(found, format!("{typeid}|{ulid}|t"));
@@ -69,6 +69,7 @@ fn malformed_texts_are_refused_with_their_cause(edition: Edition) {
     refused("uuid_from_typeid('user_' || s, 'use')", "not \"use\"");
     refused("uuid_from_typeid('user_' || s, '')", "not \"\"");
     refused("uuid_from_typeid(s, 'user')", "not \"user\"");
+    refused("uuid_from_typeid(s || ' ')", "contain \" \"");
     refused("uuid_from_typeid(upper(s))", "contain \"F\"");
     refused(
         "uuid_from_typeid(repeat('x', 63) || '_' || s || '0')",
@@ -80,7 +81,7 @@ fn malformed_texts_are_refused_with_their_cause(edition: Edition) {
         ("s || '0'", "26 characters"),
         ("repeat('0', 10000000)", "26 characters"),
         ("'8' || substr(s, 2)", "0 to 7"),
-        ("s || ' '", "contain \" \""),
+        ("replace(s, 'k', ' ')", "contain \" \""),
         ("replace(s, 'k', '-')", "contain \"-\""),
         ("replace(s, '1', 'i')", "contain \"i\""),
         ("replace(s, '1', 'l')", "contain \"l\""),
@@ -89,6 +90,7 @@ fn malformed_texts_are_refused_with_their_cause(edition: Edition) {
         ("replace(s, 'ee', 'é')", "ASCII"),
     ] {
         refused(&format!("uuid_from_ulid({symbols})"), cause);
+        refused(&format!("ulid_time({symbols})"), cause);
         refused(&format!("uuid_from_typeid({symbols})"), cause);
         refused(&format!("uuid_from_typeid('user_' || {symbols})"), cause);
     }

@@ -39,6 +39,7 @@ fn bad_prefixes_and_keys_are_refused_and_no_message_shows_a_key(edition: Edition
     for (call, sqlstate) in [
         (format!("public_id_create('cus', '{KEY}')"), "22023"),
         (format!(r"public_id_create('cus', '\x{KEY}00')"), "22023"),
+        (format!(r"public_id_create('twin', '\x{KEY}')"), "22023"),
         (format!(r"public_id_create('Cus', '\x{KEY}')"), "22023"),
         (
             format!(r"public_id_create('ord', '\x{}ff')", &KEY[..30]),

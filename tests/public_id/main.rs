@@ -3,6 +3,7 @@
 mod conversions;
 mod dumps;
 mod encoding;
+mod identify;
 mod keys;
 mod other_languages;
 

@@ -8,6 +8,9 @@ INSERT INTO samples VALUES
     ('bytea', '0123456789abcdef', '{"",a}'),
     ('boolean', 'false', '{true}'),
     ('timestamptz', '2026-01-01', '{-infinity,infinity,4714-11-24 00:00+00 BC,294276-12-31 23:59:59.999999+00}'),
+    ('timestamp', '2026-01-01', '{-infinity,infinity,4714-11-24 BC}'),
+    ('date', '2026-01-01', '{-infinity,infinity,4714-11-24 BC}'),
+    ('information_schema.character_data', '2026-01-01', '{"",infinity}'),
     ('uuid', '00000000-0000-0000-0000-000000000000', '{ffffffff-ffff-1fff-bfff-ffffffffffff}'),
     ('regclass', 'plain', '{0,4294967295,pg_stat_activity}'),
     ('name', 'id', '{"",ctid,a.b}'),
@@ -25,7 +28,7 @@ SELECT format('%I(%s)', proname,
 FROM pg_proc, unnest(proargtypes::regtype[]) WITH ORDINALITY arguments (type, place)
      JOIN samples USING (type), unnest(awkward || NULL::text) value
 WHERE pronamespace = 'public'::regnamespace AND prokind = 'f'
-  AND proname ~ '^(snowflake|uuid|segment|counter|public_id|key|distid)';
+  AND proname ~ '^(snowflake|uuid|segment|counter|public_id|key|distid|ulid|id_)';
 
 -- Each call is rolled back, so that all of them meet the same tag.
 CREATE FUNCTION pg_temp.outcome(call text) RETURNS text LANGUAGE plpgsql AS $$
