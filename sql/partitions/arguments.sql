@@ -34,6 +34,14 @@ $$;
 COMMENT ON FUNCTION distid_state.partitions_key(regclass) IS
 'Internal: the bigint column by which the caller''s table is partitioned, or an error';
 
+CREATE OR REPLACE FUNCTION distid_state.partitions_spelled(length interval) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
+    SELECT CASE WHEN length BETWEEN '0' AND '1 day' AND date_trunc('day', length) = '0'
+        THEN format('%s seconds (%s)', trim_scale(extract(epoch FROM length)), length) ELSE length::text END
+$$;
+COMMENT ON FUNCTION distid_state.partitions_spelled(interval) IS
+'Internal: an interval for a message, in seconds where a bare number may have given it';
+
 CREATE OR REPLACE FUNCTION distid_state.partitions_check_arguments(
     tbl regclass, span interval, ahead int, retain interval
 ) RETURNS void
@@ -51,7 +59,7 @@ BEGIN
     ) THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'span does not divide the calendar',
-            DETAIL = format('The span is %L.', span),
+            DETAIL = format('The span was read as %s.', distid_state.partitions_spelled(span)),
             HINT = 'Give whole years, months, weeks or days, up to 100 years, or 1, 2, 3, 4, 6, 8 or 12 hours.';
     ELSIF ahead NOT BETWEEN 0 AND 1000 THEN
         RAISE invalid_parameter_value USING
@@ -63,27 +71,15 @@ BEGIN
             MESSAGE = 'retain is out of range',
             DETAIL = format('It is %L.', retain),
             HINT = 'Give an age from 0 to 1000 years, such as ''90 days'', or NULL to detach nothing.';
+    ELSIF retain <> '0' AND retain < '1 hour' OR date_trunc('day', retain) = '0' AND extract(second FROM retain) <> 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'retain seems to lack its unit',
+            DETAIL = format('It was read as %s. A bare number means seconds, and "m" means minutes.',
+                            distid_state.partitions_spelled(retain)),
+            HINT = 'Give an hour or more, with its unit, as in ''30 days'' or ''6 months''. '
+                   'With ''0'', no past period stays.';
     END IF;
 END
 $$;
 COMMENT ON FUNCTION distid_state.partitions_check_arguments(regclass, interval, int, interval) IS
 'Internal: raises an error unless snowflake_partitions can use these arguments';
-
-CREATE OR REPLACE FUNCTION distid_state.partitions_time_zone(time_zone text) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    zone text := (SELECT min(name) FROM pg_timezone_names
-                  WHERE lower(name COLLATE "C") = lower(btrim(time_zone) COLLATE "C"));
-BEGIN
-    IF zone IS NULL THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('time zone %L is not known', left(time_zone, 100)),
-            DETAIL = 'It must be a name in pg_timezone_names. An offset is refused, since ISO and POSIX '
-                     'read its sign in opposite ways.',
-            HINT = 'Give a name such as ''UTC'' or ''Europe/Berlin''.';
-    END IF;
-    RETURN zone;
-END
-$$;
-COMMENT ON FUNCTION distid_state.partitions_time_zone(text) IS
-'Internal: the time zone of this name, or an error';

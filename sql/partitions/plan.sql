@@ -37,15 +37,16 @@ COMMENT ON FUNCTION distid_state.partitions_periods(interval, int, timestamptz) 
 
 CREATE OR REPLACE FUNCTION distid_state.partitions_existing(tbl regclass)
 RETURNS TABLE (part regclass, ids int8range, ends timestamptz)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT inhrelid::regclass,
            int8range(nullif(bounds[1], 'MINVALUE')::bigint, nullif(bounds[2], 'MAXVALUE')::bigint),
            CASE WHEN NOT inhdetachpending THEN
-               substring(obj_description(inhrelid, 'pg_class')
+               substring((SELECT description FROM pg_description
+                          WHERE (objoid, classoid, objsubid) = (inhrelid, 'pg_class'::regclass, 0))
                          FROM '^Kept by snowflake_partitions: IDs before ([0-9-]{10,11} [0-9:]{8}[+]00)$')
            END::timestamptz
     FROM pg_inherits JOIN pg_class ON oid = inhrelid,
-         regexp_match(translate(pg_get_expr(relpartbound, inhrelid), '''', ''),
+         regexp_match(translate(pg_get_expr(relpartbound, 0), '''', ''),
                       'FROM [(](.*)[)] TO [(](.*)[)]') bounds
     WHERE inhparent = tbl AND bounds IS NOT NULL
 $$;
@@ -66,14 +67,22 @@ COMMENT ON FUNCTION distid_state.partitions_missing(regclass, interval, int, tim
 
 -- After a change of layout, a partition's recorded end and the time of its last ID differ. Both
 -- must have passed.
-CREATE OR REPLACE FUNCTION distid_state.partitions_expired(tbl regclass, cutoff timestamptz)
-RETURNS TABLE (part regclass, may_hold_serial_keys boolean)
+CREATE OR REPLACE FUNCTION distid_state.partitions_untidy(tbl regclass, cutoff timestamptz)
+RETURNS TABLE (part regclass, repairs text[], has_expired boolean, may_hold_serial_keys boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH own AS (
+        SELECT *, (ends <= cutoff AND upper(ids) <= (SELECT @extschema@.snowflake_at(cutoff))) IS TRUE AS has_expired
+        FROM distid_state.partitions_existing(tbl) WHERE ends IS NOT NULL
+    ),
+    behind AS (
+        SELECT part, array_agg(statement) AS repairs
+        FROM distid_state.partitions_inheritance(tbl, ARRAY(SELECT part FROM own)) GROUP BY part
+    )
     -- Keys from a sequence read as the first moments after the epoch, whatever their age.
-    SELECT part, ids && int8range(NULL, 2147483648)
-    FROM distid_state.partitions_existing(tbl)
-    WHERE ends <= cutoff AND upper(ids) <= @extschema@.snowflake_at(cutoff)
+    SELECT part, coalesce(repairs, '{}'), has_expired, ids && int8range(NULL, 2147483648)
+    FROM own FULL JOIN behind USING (part)
+    WHERE has_expired OR repairs IS NOT NULL
     ORDER BY ids
 $$;
-COMMENT ON FUNCTION distid_state.partitions_expired(regclass, timestamptz) IS
-'Internal: the partitions that snowflake_partitions made for times before a cutoff';
+COMMENT ON FUNCTION distid_state.partitions_untidy(regclass, timestamptz) IS
+'Internal: the partitions of snowflake_partitions that end before a cutoff, or lack something of their table''s';

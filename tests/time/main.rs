@@ -2,7 +2,10 @@
 
 mod backfills;
 mod differential;
+mod partition_access;
+mod partition_keys;
 mod partition_locks;
+mod partition_strays;
 mod partitions;
 mod plans;
 

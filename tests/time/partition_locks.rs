@@ -79,3 +79,50 @@ fn calls_at_the_same_time_make_each_partition_once() {
     });
     assert_eq!(names(&mut site.connect()), ["events_2000"]);
 }
+
+#[test]
+fn a_call_leaves_to_the_next_what_would_fill_the_lock_table() {
+    let builder = Server::builder().fake_clock();
+    let site = extension(
+        builder
+            .set("max_connections", 10)
+            .set("max_locks_per_transaction", 10),
+    );
+    let (mut session, notices) = site.connect_with_notices();
+    session.run(EVENTS);
+    for (now, arguments, partitions) in [("2027-01-15", "149", 150), ("2028-01-15", "0, '0'", 1)] {
+        site.set_time(now);
+        let mut calls = 0;
+        eventually("a call leaves nothing", || {
+            calls += 1;
+            session.run(&format!(
+                "BEGIN; CALL snowflake_partitions('events', '1 day', {arguments})"
+            ));
+            let locks: i64 = session.one("SELECT count(*) FROM pg_locks WHERE NOT fastpath");
+            assert!(locks < 120, "{locks}");
+            session.run("COMMIT; INSERT INTO events DEFAULT VALUES");
+            notices.take().iter().all(|it| it.code().code() != "54000")
+        });
+        assert_eq!(names(&mut session).len(), partitions);
+        assert!(calls > 1);
+    }
+}
+
+#[test]
+fn a_call_that_has_the_table_to_itself_does_not_keep_it_long() {
+    let site = extension(Server::builder().fake_clock());
+    site.set_time("2025-06-15");
+    let (mut session, notices) = site.connect_with_notices();
+    session.run(&format!(
+        "{EVENTS}; CALL snowflake_partitions('events', '1 month', 1)"
+    ));
+    site.server.set_clock(0.0);
+    session.run(
+        "CALL snowflake_partitions('events', '1 year', 1);
+         CREATE FUNCTION slow() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(3); END';
+         CREATE EVENT TRIGGER slow ON ddl_command_end WHEN TAG IN ('ALTER TABLE') EXECUTE FUNCTION slow()",
+    );
+    session.run("CALL snowflake_partitions('events', '1 year', 0, '0')");
+    assert_eq!(names(&mut session)[0], "events_2025_07");
+    assert_eq!(notices.take().last().unwrap().code().code(), "54000");
+}

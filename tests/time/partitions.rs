@@ -8,7 +8,6 @@ in_both_editions!(
     periods_follow_the_calendar_through_month_ends_and_daylight_saving,
     a_scheduled_call_adds_what_is_missing_and_detaches_only_its_own,
     it_fills_around_other_partitions_and_names,
-    rows_in_the_default_partition_are_explained_and_the_hint_moves_them,
     keys_from_a_sequence_and_referenced_rows_stay_attached,
     rows_that_a_policy_hides_keep_their_partition_attached,
     bad_arguments_are_refused,
@@ -53,6 +52,7 @@ fn periods_follow_the_calendar_through_month_ends_and_daylight_saving(edition: E
         // An hour that is skipped, and a call in the first of two hours with one name.
         ("2027-03-28 00:30+00", format!("'1 hour', 1, {berlin}"), ["2027_03_28_01 03-28 00:00 03-28 01:00", "2027_03_28_03 03-28 01:00 03-28 02:00"]),
         ("2027-10-31 00:30+00", format!("'1 hour', 1, {berlin}"), ["2027_10_31_01 10-30 23:00 10-31 01:00", "2027_10_31_02 10-31 01:00 10-31 02:00"]),
+        ("2027-06-01 12:00+00", "'1 day', 1, NULL, '\"America/New York\"'".into(), ["2027_06_01 06-01 04:00 06-02 04:00", "2027_06_02 06-02 04:00 06-03 04:00"]),
         // A day that has no midnight.
         ("2027-09-04 12:00+00", "'1 day', 1, NULL, 'America/Santiago'".into(), ["2027_09_04 09-04 04:00 09-05 04:00", "2027_09_05 09-05 04:00 09-06 03:00"]),
     ];
@@ -157,31 +157,6 @@ fn it_fills_around_other_partitions_and_names(edition: Edition) {
             "SELECT count(*) FROM pg_partition_tree('{table}')"
         )),
         "5"
-    );
-}
-
-fn rows_in_the_default_partition_are_explained_and_the_hint_moves_them(edition: Edition) {
-    let site = Site::new(edition, edition.builder().fake_clock());
-    site.set_time("2027-01-15");
-    let mut session = site.connect();
-    session.run(&format!(
-        "{EVENTS}; CREATE TABLE rest (what text, id bigint NOT NULL);
-         ALTER TABLE events ATTACH PARTITION rest DEFAULT;
-         INSERT INTO events VALUES (5, 'serial'), (snowflake_at('2027-01-02'), 'a'), (snowflake_at('2027-02-03'), 'b')"
-    ));
-    let call = "CALL snowflake_partitions('events', '1 month');";
-    let error = session.error(call, "55000");
-    assert_contains(
-        &error,
-        &["public.rest", "is 2,", "2027-01-02", "2027-02-03"],
-    );
-    assert_eq!(names(&mut session), ["rest"]);
-
-    let (_, remedy) = error.hint().unwrap().split_once('\n').unwrap();
-    session.run(&remedy.replace("-- Repeat this CALL here.", call));
-    assert_eq!(
-        session.text("SELECT tableoid::regclass, what FROM events ORDER BY id"),
-        "rest|serial\nevents_2027_01|a\nevents_2027_02|b"
     );
 }
 
@@ -292,8 +267,18 @@ fn bad_arguments_are_refused(edition: Edition) {
         "1, NULL, 'Mars/Olympus'",
         "1, NULL, '+02'",
         "1, NULL, 'UTC+2'",
+        "1, NULL, repeat('x', 200000000)",
     ] {
         refused(&format!("'events', '1 day', {rest}"), "22023");
+    }
+    for (arguments, reading) in [
+        ("'1 day', retain => '30'", "30 seconds"),
+        ("'1 day', retain => '3650'", "3650 seconds"),
+        ("'1 month', retain => '6m'", "00:06:00"),
+        ("'7'", "7 seconds"),
+    ] {
+        let call = format!("CALL snowflake_partitions('events', {arguments})");
+        assert_contains(session.error(&call, "22023"), &[reading]);
     }
     assert!(names(&mut session).is_empty());
 }
