@@ -31,3 +31,10 @@ BEGIN
     END LOOP;
 END
 $$;
+
+DROP FUNCTION IF EXISTS
+distid_state.partitions_expired(regclass, timestamptz),
+distid_state.partitions_keep(regclass, interval, int, interval, text, text),
+distid_state.partitions_refuse_default_rows(regclass, int8multirange),
+distid_state.partitions_time_zone(text),
+distid_state.partitions_try(regclass, interval, int, interval, text);
