@@ -54,6 +54,15 @@ $$;
 COMMENT ON FUNCTION distid_state.run_as IS
     'Internal: runs a statement with only the rights of a role that the caller is a member of';
 
+CREATE OR REPLACE FUNCTION distid_state.as_owner_of(rel regclass, statement text, path text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.refuse(format('must be owner of table %s', rel), ARRAY[
+        ('42501', format('It belongs to %s.', owner), 'Run this as a member of that role.')::distid_state.finding])
+    FROM distid_state.owner_of(rel) owner WHERE NOT pg_has_role(owner, 'USAGE');
+    SELECT distid_state.run_as(distid_state.owner_of(rel), statement, path)
+$$;
+COMMENT ON FUNCTION distid_state.as_owner_of IS 'Internal: runs a statement with only the rights of a table''s owner';
+
 -- It sets no search_path, so that the statements run under the caller's.
 CREATE OR REPLACE FUNCTION distid_state.execute_all(statements text [], deadline numeric) RETURNS void
 LANGUAGE plpgsql AS $$

@@ -60,29 +60,6 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.revert_start IS 'Internal: the first number of a reverted key''s sequence';
 
-CREATE OR REPLACE FUNCTION distid_state.revert_sequence_name(tbl regclass, col name) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    home regnamespace;
-    stem text;
-    tries int := 0;
-    suffix text := '_seq';
-BEGIN
-    SELECT relnamespace, concat(relname, '_', col) INTO home, stem FROM pg_class WHERE oid = tbl;
-    LOOP
-        WHILE (stem || suffix)::name::text <> stem || suffix LOOP
-            stem := left(stem, -1);
-        END LOOP;
-        EXIT WHEN to_regclass(format('%s.%I', home, stem || suffix)) IS NULL
-              AND to_regtype(format('%s.%I', home, stem || suffix)) IS NULL;
-        tries := tries + 1;
-        suffix := '_seq' || tries;
-    END LOOP;
-    RETURN format('%s.%I', home, stem || suffix);
-END
-$$;
-COMMENT ON FUNCTION distid_state.revert_sequence_name IS 'Internal: a free name for a key''s sequence, as serial picks one';
-
 CREATE OR REPLACE FUNCTION distid_state.revert_inserters(tbl regclass) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     -- nextval is checked against the role that inserts, also where it writes through a view or a rule.
@@ -137,7 +114,7 @@ BEGIN
             HINT = format('If it sets %I, make it leave the column to its default.', col);
     END LOOP;
 
-    seq := distid_state.revert_sequence_name(tbl, col);
+    seq := distid_state.free_name(tbl, '_' || col, '_seq', '', 1);
     RETURN ARRAY[
         format('CREATE SEQUENCE %s START %s', seq, distid_state.revert_start(tbl, col)),
         format('ALTER SEQUENCE %s OWNER TO %s', seq, distid_state.owner_of(tbl)),

@@ -32,4 +32,12 @@ BEGIN
 END
 $$;
 
-DROP FUNCTION IF EXISTS @extschema@.key_widening_plan(regclass, name, interval, int);
+DROP FUNCTION IF EXISTS
+@extschema@.key_widening_plan(regclass, name, interval, int),
+distid_state.citus_blockers(regclass, name, text),
+distid_state.partitions_name(regclass, text),
+distid_state.partitions_expired(regclass, timestamptz),
+distid_state.partitions_keep(regclass, interval, int, interval, text, text),
+distid_state.partitions_refuse_default_rows(regclass, int8multirange),
+distid_state.partitions_time_zone(text),
+distid_state.partitions_try(regclass, interval, int, interval, text);
