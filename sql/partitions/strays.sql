@@ -83,7 +83,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS
 DECLARE
     moment timestamptz := clock_timestamp();
     key name := distid_state.partitions_key(tbl);
-    waiting text := distid_state.partitions_name(tbl, 'moving');
+    waiting text := distid_state.free_name(tbl, '', '_moving', '_v', 2);
     source regclass;
     columns text;
     missing int8multirange;
