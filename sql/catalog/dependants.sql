@@ -36,7 +36,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
             LEFT JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) AND attgenerated <> ''
             WHERE (refclassid, refobjid) = (catalog, object) AND part IN (0, refobjsubid)
               -- Not TOAST tables, children, partition keys or owned sequences.
-              AND (refclassid = classid AND (relkind IN ('t', 'r', 'p') OR relkind = 'S' AND deptype = 'a')) IS NOT TRUE
+              AND (refclassid = classid AND (relkind IN ('t', 'r', 'p') OR relkind = 'S' AND deptype = 'a' AND depth = 0)) IS NOT TRUE
               AND (depth > 0 OR part = 0 OR CASE classid::regclass
                   -- ALTER TABLE rebuilds indexes and constraints, but forgets the names and settings of
                   -- partitions' indexes, and statistics targets. The column keeps its default and sequence.
@@ -71,7 +71,7 @@ BEGIN
     WITH whole AS (SELECT rel AS member FROM unnest(rels, nums) given (rel, num) WHERE num = 0)
     SELECT array_agg(dependant ORDER BY (dependant).place) INTO found_all FROM (
         SELECT (catalog, object, part, type, distid_state.object_label(catalog, object, part), rel, owner,
-                is_carried OR is_known AND NOT (is_own AND type = 'index'), is_carried,
+                CASE WHEN is_carried THEN is_known OR type = 'table column' ELSE is_known AND NOT (is_own AND type = 'index') END, is_carried,
                 -- The rest of a table's own parts go with it.
                 CASE WHEN NOT is_inherited AND NOT is_carried AND (NOT is_own OR is_bound OR is_foreign_key) THEN removal END,
                 row_number() OVER (ORDER BY is_foreign_key DESC, depth DESC, level, identity),

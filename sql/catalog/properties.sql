@@ -68,7 +68,8 @@ BEGIN
     SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET %s', target, attname, setting)
     FROM pg_attribute JOIN pg_type type ON type.oid = atttypid, unnest(ARRAY[
         'STATISTICS ' || nullif(attstattarget, -1),
-        (SELECT '(' || string_agg(format('%I=%L', option_name, option_value), ', ') || ')' FROM pg_options_to_table(attoptions)),
+        (SELECT '(' || string_agg(format('%I=%L', option_name, option_value), ', ') || ')' FROM pg_options_to_table(attoptions)
+         WHERE NOT starts_with(option_name, 'pg_')),  -- Those are the server's own.
         'STORAGE ' || CASE nullif(attstorage, typstorage)
             WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END,
         'COMPRESSION ' || CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END,

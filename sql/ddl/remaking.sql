@@ -21,7 +21,7 @@ EXCEPTION
         RAISE dependent_objects_still_exist USING
             MESSAGE = format('%s cannot be made again on the widened column', label),
             DETAIL = format('PostgreSQL says: %s.', SQLERRM),
-            HINT = 'Change or drop it first. A function that it passes the key to must take bigint.';
+            HINT = 'Change it first. A function or operator that it passes the key to must take bigint, or the key needs a cast.';
 END
 $$;
 COMMENT ON FUNCTION distid_state.make_again IS

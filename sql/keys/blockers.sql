@@ -17,7 +17,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         WHERE classid = 'pg_type'::regclass OR class.relkind IN ('c', 'v', 'f')
     )
     SELECT '42804', format('Column %s is of domain %s, which is too narrow.', label, declared),
-           format('Change %s to bigint, or to a domain over bigint, first.', label)
+           format('Change %s to its base type first, which rewrites nothing, and add the domain''s checks to the table.', label)
     FROM narrow WHERE is_root AND declared NOT IN ('int2'::regtype, 'int4'::regtype)
     UNION
     SELECT '42804', format('Index %s uses operator class %I, which takes no bigint.', indexrelid::regclass, opcname),
@@ -39,7 +39,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM tables WHERE relkind = 'f'
     UNION
     SELECT '2BP01', format('Table %s must be rewritten, but %s stores its row type.', rel, who),
-           format('Drop %s, or change it to a type such as jsonb, first.', who)
+           format('Change %s to a type such as jsonb first.', who)
     FROM row_types JOIN pg_depend ON (refclassid, refobjid) = ('pg_type'::regclass, holder)
     JOIN pg_class class ON classid = 'pg_class'::regclass AND class.oid = objid, pg_describe_object(classid, objid, objsubid) who
     WHERE objsubid > 0 AND relkind IN ('r', 'p', 'm', 'i', 'I')
@@ -50,7 +50,8 @@ CREATE OR REPLACE FUNCTION distid_state.dependant_blockers(change distid_state.c
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH dependants AS (SELECT * FROM unnest(change.dependants))
     SELECT '2BP01', format('The change cannot make %s again, which depends on a table to widen.', label),
-           format('Drop %s first, and create it again afterwards.', label)
+           format(CASE WHEN part > 0 THEN 'Change %s first, as to jsonb, or by DROP EXPRESSION if it is generated.'
+                       ELSE 'Drop %s first, and create it again afterwards.' END, label)
     FROM dependants WHERE NOT is_known
     UNION
     SELECT '0A000', format('Making %s again would read all rows of %s under a lock.', label, rel),
@@ -85,6 +86,34 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_attribute WHERE attrelid = rel AND attgenerated = 's' AND NOT attisdropped
 $$;
 COMMENT ON FUNCTION distid_state.stale_values IS 'Internal: the obstacle of stored values that cannot be computed again';
+
+CREATE OR REPLACE FUNCTION distid_state.stored_references(change distid_state.change) RETURNS SETOF distid_state.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '1s' AS $$
+    WITH RECURSIVE types (type, is_array) AS (
+        SELECT unnest('{regclass, regtype, regproc, regprocedure}'::regtype[])::oid, false
+        UNION
+        SELECT objid, is_array OR deptype = 'i' FROM types
+        JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_type'::regclass, type, 'pg_type'::regclass)
+    ),
+    holders (type, is_array) AS (TABLE types UNION SELECT typarray, true FROM types JOIN pg_type ON oid = type
+                                 UNION SELECT oid, true FROM pg_type WHERE typtype = 'd' AND typbasetype = ANY ('{regclass[], regtype[]}'::regtype[])),
+    objects (id, label) AS (SELECT rel::oid, rel::text FROM unnest(change.copied) rel UNION SELECT object, label FROM unnest(change.dependants) WHERE part = 0),
+    lost AS MATERIALIZED (TABLE objects UNION SELECT reltype, label FROM objects JOIN pg_class ON oid = id WHERE reltype <> 0),
+    columns AS MATERIALIZED (
+        SELECT attrelid::regclass AS rel, attname, is_array FROM pg_attribute JOIN holders ON type = atttypid JOIN pg_class class ON class.oid = attrelid
+        WHERE change.copied <> '{}' AND relkind = 'r' AND relpersistence <> 't' AND attrelid >= 16384 AND relname !~ '^distid_[0-9]+_'
+    )
+    SELECT CASE WHEN failure IS NULL THEN '2BP01' END,
+           CASE WHEN failure IS NULL THEN format('Column %s.%I holds the OID of %s, which will get another.', rel, attname,
+                                                 (SELECT min(label) FROM lost WHERE id = result::oid))
+                ELSE format('Column %s.%I holds OIDs and cannot be read. Each table that is copied gets another OID.', rel, attname) END,
+           CASE WHEN failure IS NULL THEN 'Change that column to text until you are done.' ELSE 'Have its owner check that it names none of them.' END
+    FROM columns, distid_state.ask(rel, format('SELECT id::oid FROM %s, unnest(%s) id WHERE id::oid = ANY (%L) LIMIT 1', rel,
+        format(CASE WHEN is_array THEN '%I' ELSE 'ARRAY[%I]' END, attname), ARRAY(SELECT id FROM lost)))
+    WHERE coalesce(result, failure) IS NOT NULL
+$$;
+COMMENT ON FUNCTION distid_state.stored_references IS
+    'Internal: the columns whose values name an object that a copy replaces, or with a NULL code those that may';
 
 CREATE OR REPLACE FUNCTION distid_state.copy_blockers(change distid_state.change) RETURNS SETOF distid_state.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '1s' AS $$
@@ -123,13 +152,15 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeou
     FROM actor, tables JOIN pg_subscription_rel ON srrelid = rel JOIN pg_subscription sub ON sub.oid = srsubid
     WHERE NOT rolsuper OR srsubstate <> 'r'
     UNION
-    SELECT '2BP01', format('Column %s.%I holds the OID of %s, which its copy will not have.', attrelid::regclass, attname, result::oid::regclass),
-           'Change that column to text until you are done.'
-    FROM pg_attribute JOIN pg_class class ON class.oid = attrelid, distid_state.ask(attrelid, format(
-        'SELECT id::oid FROM %s, unnest(%s) id WHERE id::oid = ANY (%L) LIMIT 1', attrelid::regclass,
-        format(CASE atttypid WHEN 'regclass'::regtype THEN 'ARRAY[%I]' ELSE '%I' END, attname), change.copied::oid[]))
-    WHERE change.copied <> '{}' AND atttypid IN ('regclass'::regtype, 'regclass[]'::regtype) AND relkind = 'r' AND relpersistence <> 't'
-      AND result IS NOT NULL
+    SELECT * FROM distid_state.stored_references(change) WHERE code IS NOT NULL
+    UNION
+    -- ALTER TABLE does not look at such a check again, but a copy must pass it.
+    SELECT '23514', format('Rows of %s no longer pass its check %I.', rel, conname),
+           format('Run first: ALTER TABLE %1$s DROP CONSTRAINT %2$I, ADD CONSTRAINT %2$I %3$s NOT VALID.', rel, conname, pg_get_constraintdef(con.oid))
+    FROM tables JOIN pg_constraint con ON conrelid = rel, distid_state.ask(rel, format(
+        'SELECT bool_and(holds) FROM (SELECT (%s) AS holds FROM %s%s LIMIT 10000) sample',
+        pg_get_expr(conbin, rel), CASE WHEN connoinherit THEN 'ONLY ' END, rel))
+    WHERE contype = 'c' AND convalidated AND coninhcount = 0 AND conbin::text ~ 'FUNC' AND result = 'false'
     UNION
     -- A sample. The copy itself checks all rows.
     SELECT finding.* FROM tables, LATERAL (

@@ -10,6 +10,35 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.copy_name IS 'Internal: the name of the copy of a table or an index';
 
+CREATE OR REPLACE FUNCTION distid_state.strip(copy regclass, is_secure boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    statement text;
+BEGIN
+    -- Default privileges, event triggers and GRANT ON ALL TABLES reach a copy as they reach any table.
+    FOREACH statement IN ARRAY ARRAY(
+        SELECT (distid_state.definition(classid, objid, 0)).removal FROM (
+            SELECT DISTINCT classid, objid FROM pg_depend WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, copy, 'a')
+              AND classid = ANY ('{pg_trigger, pg_policy, pg_rewrite, pg_publication_rel}'::regclass[])) strays
+        WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE (tableoid, oid) = (classid, objid) AND (tgname = 'distid_widening' OR tgparentid <> 0))
+        UNION ALL
+        SELECT DISTINCT format('REVOKE ALL ON TABLE %s FROM %s CASCADE', copy, distid_state.role_name(grantee))
+        FROM (SELECT relacl FROM pg_class WHERE oid = copy UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = copy) lists (acl),
+             aclexplode(nullif(acl, '{}')) WHERE grantee <> distid_state.owner_of(copy)
+        UNION ALL
+        SELECT format('ALTER TABLE ONLY %s %s', copy, action) FROM pg_class, unnest(ARRAY[
+            CASE WHEN relrowsecurity <> is_secure THEN CASE WHEN is_secure THEN 'ENABLE' ELSE 'DISABLE' END || ' ROW LEVEL SECURITY' END,
+            CASE WHEN relforcerowsecurity THEN 'NO FORCE ROW LEVEL SECURITY' END,
+            CASE WHEN relreplident <> 'd' THEN 'REPLICA IDENTITY DEFAULT' END]) action
+        WHERE oid = copy AND action IS NOT NULL)
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.strip IS
+    'Internal: takes from a copy all that others have given it; if `is_secure`, row security hides its rows from them';
+
 CREATE OR REPLACE FUNCTION distid_state.column_definitions(columns distid_state.key_column [], rels regclass [])
 RETURNS TABLE (rel regclass, num smallint, att name, is_local boolean, declared text, generation text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -112,7 +141,7 @@ SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
                distid_state.tree_level(rel) AS level, pg_table_size(rel) AS size,
                (SELECT string_agg((distid_state.copy_name(top, inhparent)).qualified, ', ' ORDER BY inhseqno)
                 FROM pg_inherits WHERE inhrelid = rel) AS parents,
-               bool_and(relkind = 'r') OVER () AND count(*) OVER () > 1 AS inherits
+               bool_and(relkind = 'r') OVER () AND count(*) OVER () > 1 AS inherits, bool_or(relrowsecurity) OVER () AS is_secure
         FROM distid_state.tree(top) rel JOIN pg_class ON oid = rel, distid_state.copy_name(top, rel)
     ),
     lists AS (
@@ -124,7 +153,7 @@ SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
                    preamble, 'CREATE ', CASE relpersistence WHEN 'u' THEN 'UNLOGGED ' END, 'TABLE ', copy, ' (',
                    CASE WHEN NOT inherits THEN concat_ws(', ', list, CASE WHEN has_ctid THEN 'distid_ctid tid NOT NULL' END) END, ')',
                    CASE WHEN inherits THEN ' INHERITS (' || parents || ')' END, ' PARTITION BY ' || pg_get_partkeydef(rel), method, options,
-                   '; SET LOCAL default_tablespace = ''''; ', distid_state.closing('TABLE ' || copy, relowner),
+                   '; SET LOCAL default_tablespace = ''''; ', format('SELECT distid_state.strip(%L, %L)', copy, is_secure),
                    CASE WHEN distid_state.conceals() THEN format('; SELECT distid_state.conceal(%L, true)', copy) END) AS creation,
                (SELECT string_agg(setting, '; ') FROM (
                     SELECT distid_state.column_settings(rel, copy)

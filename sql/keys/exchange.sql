@@ -33,8 +33,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = rel)
       AND EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = (to_regclass(copy), 'distid_ctid'))
     UNION ALL
-    SELECT '{1}', owner, format('ALTER TABLE %s REPLICA IDENTITY DEFAULT', copy)
-    FROM tables JOIN pg_class class ON class.oid = to_regclass(copy) WHERE relreplident <> 'd'
+    SELECT '{0}', owner, format('SELECT distid_state.strip(%L, false)', copy) FROM tables
     UNION ALL
     SELECT '{2}', NULL, format('SELECT distid_state.conceal(%L, false)', copy)
     FROM tables LEFT JOIN pg_class class ON class.oid = to_regclass(copy) WHERE coalesce(relrewrite <> 0, distid_state.conceals())

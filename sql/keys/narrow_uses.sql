@@ -180,12 +180,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM distid_state.trigger_doubts(key) GROUP BY who, rel, att
     UNION
     SELECT format('Function %s has the argument %s, which looks like a key of %s.', func, label, key.tbl),
-           'If it is one, create the function again with bigint.'
+           'If it is one, add a function with bigint first: a call with the widened column will not find this one.'
     FROM named_arguments
     UNION
     SELECT format('Function %s uses %s, and has an int argument, result, variable or cast.',
                   func, min(reached.label)),
-           'If that holds the key, change it to bigint.'
+           'If that holds the key, change it to bigint. A RETURN QUERY needs a cast, as in id::bigint, or it fails at once.'
     FROM distid_state.user_functions() JOIN pg_proc proc ON proc.oid = func
     CROSS JOIN distid_state.function_source(func) source
     JOIN reached ON is_root AND distid_state.mentions(source, relname)

@@ -90,8 +90,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
       AND (conrelid IN (SELECT rel FROM tables) OR oid IN (SELECT object FROM dependants))
     UNION
     SELECT '42501', format('Row security hides rows of %s, which must all be copied or checked.', id::regclass),
-           format('Until the last step, give role %I BYPASSRLS or run ALTER TABLE %s NO FORCE ROW LEVEL SECURITY. '
-                  'Or use snowflake_migrate, which locks the tables while it rewrites them.', rolname, id::regclass)
+           format('Until the last step, give role %I BYPASSRLS. Or run ALTER TABLE %2$s NO FORCE ROW LEVEL SECURITY first, '
+                  'and ALTER TABLE %2$s FORCE ROW LEVEL SECURITY afterwards.', rolname, id::regclass)
     FROM (SELECT unnest(change.copied)::oid UNION SELECT unnest(ARRAY[conrelid, confrelid]) FROM foreign_keys) checked (id)
     JOIN pg_class class ON class.oid = id JOIN pg_roles role ON role.oid = relowner
     WHERE change.is_online AND relrowsecurity AND relforcerowsecurity AND NOT rolbypassrls AND NOT rolsuper

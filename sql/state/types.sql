@@ -91,6 +91,7 @@ BEGIN
         least_backlog bigint,
         setbacks int,        -- replays since the backlog was least
         awaited text [],     -- transactions whose snapshots are older than the last replay
+        missed bigint,       -- how many transactions had failed to mirror, at the last replay
         deadline timestamptz,
         is_braking boolean,  -- a replica lags
         is_whole boolean,    -- the last review left no task

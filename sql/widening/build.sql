@@ -1,12 +1,12 @@
 -- Working through a recipe, one short transaction at a time.
 
-CREATE OR REPLACE FUNCTION distid_state.widening_record(top oid, source oid, phase text, statement text, undo text) RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.widening_record(top oid, source oid, phase text, statement text, undo text, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- Rows past the present end of a table will be in the log.
-    EXECUTE format('INSERT INTO %s SELECT $1, $2, $3, $4, $5, $6, ''(0,0)'', $7, 0', distid_state.widening_name(top, 'work'))
+    EXECUTE format('INSERT INTO %s SELECT $1, $2, $3, $4, $5, $6, $7, ''(0,0)'', $8, 0', distid_state.widening_name(top, 'work'))
     USING nextval(distid_state.widening_name(top, 'turn')), source, phase, statement, undo,
-          CASE phase WHEN 'capture' THEN distid_state.widening_version(top, source) END,
+          CASE phase WHEN 'capture' THEN distid_state.widening_version(top, source) END, path,
           CASE phase WHEN 'capture' THEN format('(%s,0)', pg_relation_size(source) / current_setting('block_size')::int)::tid END;
 END
 $$;
@@ -38,7 +38,7 @@ BEGIN
     -- The share of the table that is copied, in millionths.
     PERFORM distid_state.widening_gauge(top, 'reply', CASE WHEN next_place = last_place THEN 1000000
         ELSE floor(999999 * ((next_place::text::point)[0] + (next_place::text::point)[1] / 2048) / (last_place::text::point)[0]) END::bigint);
-    PERFORM distid_state.widening_record(top, source, 'rows', statement, NULL) WHERE next_place = last_place;
+    PERFORM distid_state.widening_record(top, source, 'rows', statement, NULL, path) WHERE next_place = last_place;
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_batch IS 'Internal: copies the next rows of a table; runs as its owner';
@@ -56,7 +56,8 @@ CREATE OR REPLACE FUNCTION distid_state.widening_do(job distid_state.job, task d
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     began timestamptz := clock_timestamp();
-    statement text := format('SELECT distid_state.widening_record(%s, %s, %L, %L, %L)', task.top, task.source, task.phase, task.statement, task.undo);
+    statement text := format('SELECT distid_state.widening_record(%s, %s, %L, %L, %L, %L)',
+                             task.top, task.source, task.phase, task.statement, task.undo, job.path);
     share float8 := 1;
 BEGIN
     IF task.phase <> 'scaffold' THEN
@@ -81,7 +82,7 @@ BEGIN
         job.is_stale := true;
     END;
     IF task.phase = 'scaffold' THEN
-        PERFORM distid_state.widening_gauge(task.top, 'runner', job.runner);
+        PERFORM distid_state.widening_gauge(task.top, 'runner', job.runner), distid_state.widening_gauge(task.top, 'pid', pg_backend_pid());
         PERFORM distid_state.widening_gauge(task.top, 'started_at', extract(epoch FROM began)::bigint);
     ELSIF task.phase = 'rows' AND NOT job.is_stale THEN
         share := distid_state.widening_gauge(task.top, 'reply') / 1e6;

@@ -67,7 +67,9 @@ DECLARE
     key distid_state.survey := distid_state.survey_of(tbl, col);
     tops regclass[] := ARRAY(
         SELECT DISTINCT top FROM unnest(key.columns), distid_state.tree_top(rel) top
-        WHERE is_root AND EXISTS (SELECT FROM distid_state.widening_remains(top)));
+        WHERE is_root AND EXISTS (SELECT FROM distid_state.widening_remains(top))
+          AND distid_state.widening_rivals(key.columns, ARRAY[top]) = '{}');
+    statement text;
     wide text := (SELECT string_agg(label, ', ' ORDER BY label) FROM unnest(key.columns) WHERE is_root AND NOT is_narrow);
 BEGIN
     PERFORM distid_state.require_read_committed('key_widening_cancel');
@@ -77,11 +79,20 @@ BEGIN
         FROM unnest(tops) top, distid_state.widening_remains(top) WHERE NOT pg_has_role(owner, 'USAGE')));
     -- This stops a step that is running, after its present transaction.
     PERFORM distid_state.widening_gauge(top, 'runner', 0) FROM unnest(tops) top;
-    PERFORM distid_state.execute_under(statement, path) FROM unnest(distid_state.widening_leftovers(key, '500ms')) statement;
+    FOREACH statement IN ARRAY distid_state.widening_leftovers(key, '500ms') LOOP
+        BEGIN
+            PERFORM distid_state.execute_under(statement, path);
+        EXCEPTION WHEN integrity_constraint_violation OR data_exception OR syntax_error_or_access_rule_violation THEN
+            RAISE WARNING USING MESSAGE = SQLERRM, DETAIL = format('This is left undone: %s', statement),
+                HINT = 'Mend that, and call key_widening_cancel again.';
+        END;
+    END LOOP;
     PERFORM distid_state.widening_clear(tops, '500ms');
     RAISE NOTICE '%', concat(
         CASE tops WHEN '{}' THEN format('there is nothing to undo for %s.%I', tbl, key.col)
-                  ELSE format('removed the copy of %s', array_to_string(tops, ', ')) END, '; these stay bigint: ' || wide);
+                  ELSE format('removed the copy of %s', array_to_string(tops, ', ')) END, '; these stay bigint: ' || wide,
+        (SELECT '; the last step of key_widening_plan is left, for ' || min(seq::text) FROM distid_state.widening_sequences(key)
+         WHERE NOT EXISTS (SELECT FROM unnest(key.columns) WHERE is_narrow)));
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_cancel IS 'Internal: key_widening_cancel, with the caller''s search_path as an argument';

@@ -61,6 +61,19 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.widening_job IS 'Internal: starts a step';
 
+CREATE OR REPLACE FUNCTION distid_state.widening_rivals(columns distid_state.key_column [], tops regclass [])
+RETURNS distid_state.finding []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT ARRAY(
+        SELECT DISTINCT ('55006', format('Table %s has a copy in which %I is widened, for another key.', top, own.attname),
+                         'Finish or cancel that widening first.')::distid_state.finding
+        FROM unnest(tops) top CROSS JOIN distid_state.copy_name(top, top) JOIN pg_class class ON relname = bare
+        JOIN pg_attribute copy ON copy.attrelid = class.oid AND copy.atttypid = 'int8'::regtype
+        JOIN pg_attribute own ON (own.attrelid, own.attname) = (top, copy.attname) AND own.atttypid IN ('int2'::regtype, 'int4'::regtype)
+        WHERE (top, own.attname) NOT IN (SELECT rel, att FROM unnest(columns)))
+$$;
+COMMENT ON FUNCTION distid_state.widening_rivals IS 'Internal: the copies of some trees that serve other columns';
+
 CREATE OR REPLACE FUNCTION distid_state.widening_change(job distid_state.job) RETURNS distid_state.change
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -71,7 +84,8 @@ BEGIN
     ELSIF change.tops <> (CASE WHEN job.in_place THEN '{}' ELSE job.tops END) THEN
         PERFORM distid_state.widening_out_of_order(format('The tree or the columns of %s have changed.', array_to_string(job.tops, ', ')));
     END IF;
-    PERFORM distid_state.refuse(format('cannot widen %s', array_to_string(job.columns, ', ')), distid_state.change_blockers(change));
+    PERFORM distid_state.refuse(format('cannot widen %s', array_to_string(job.columns, ', ')),
+                                distid_state.widening_rivals(change.columns, job.tops) || distid_state.change_blockers(change));
     RETURN change;
 END
 $$;

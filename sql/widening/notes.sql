@@ -38,7 +38,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                   '2147483647. Clients must read the column as a 64-bit integer.'
         UNION ALL
         SELECT 2, format('Role %1$I may not see the lag of a standby, so max_lag_mb heeds only replication slots. '
-                         'If there are standbys, run GRANT pg_read_all_stats TO %1$I first.', current_user)
+                         'If there are standbys, have an administrator run GRANT pg_read_all_stats TO %1$I first.', current_user)
         WHERE NOT pg_has_role('pg_read_all_stats', 'USAGE')
         UNION ALL
         -- The cost of each statement under the lock, as the benchmark measures it.
@@ -55,6 +55,14 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM unnest(units) unit, unnest(unit.dependants) JOIN pg_roles role ON role.oid = owner
         JOIN pg_constraint con ON (con.tableoid, con.oid, contype) = (catalog, object, 'f') JOIN pg_partitioned_table ON partrelid = rel
         WHERE rolbypassrls AND NOT rolsuper AND current_setting('server_version_num')::int < 180000
+        UNION ALL
+        SELECT DISTINCT 3, format('%s %s', problem, remedy) FROM unnest(units) unit, distid_state.stored_references(unit)
+        UNION ALL
+        SELECT DISTINCT 3, format('Role %s gets SELECT on new tables, but not on the copies and logs. If it makes backups, give '
+                                  'it pg_read_all_data until you are done.', grantee::regrole)
+        FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE (defaclobjtype, privilege_type) = ('r', 'SELECT') AND grantee NOT IN (0, defaclrole) AND defaclrole = distid_state.owner_of(key.tbl)
+          AND NOT EXISTS (SELECT FROM aclexplode(defaclacl) other WHERE other.privilege_type = 'INSERT' AND other.grantee = aclexplode.grantee)
         UNION ALL
         SELECT 3, format('The default of %s, %s, stays narrow. Remove its cast afterwards.', label, old_default)
         FROM narrow WHERE is_key AND is_root AND old_default ~ '[)]::(integer|smallint)$'

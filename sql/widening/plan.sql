@@ -37,10 +37,10 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                min((SELECT min(oid::bigint) FROM pg_constraint WHERE conrelid = rel AND contype = 'f' AND num = ANY (conkey))) AS turn
         FROM narrow JOIN members USING (rel) GROUP BY top
     ),
-    -- An array or a recursive query needs one type on both sides, so the trees that it joins are swapped together.
+    -- An array, a recursive query or a temporal foreign key needs one type on both sides, so the trees that it joins are swapped together.
     joined AS (
         SELECT unnest(array_agg(top)) AS top FROM trees, unnest((unit).dependants)
-        WHERE creation ~ 'RECURSIVE|ARRAY[[(]|array_' GROUP BY catalog, object HAVING count(*) > 1
+        WHERE creation ~ 'RECURSIVE|ARRAY[[(]|array_|, PERIOD ' GROUP BY catalog, object HAVING count(*) > 1
     ),
     groups (place, unit) AS (
         SELECT ARRAY[has_key::int * 2, turn, top::oid::bigint], unit FROM trees WHERE top NOT IN (TABLE joined)
@@ -106,7 +106,7 @@ BEGIN
     IF blockers = '{}' THEN
         units := distid_state.widening_units(key);
         blockers := ARRAY(
-            SELECT DISTINCT finding FROM unnest(units) unit, unnest(distid_state.change_blockers(unit)) finding
+            SELECT DISTINCT finding FROM unnest(units) unit, unnest(distid_state.widening_rivals(unit.columns, unit.tops) || distid_state.change_blockers(unit)) finding
             UNION
             SELECT ('42501', format('The change alters %s, which belongs to role %s.', seq, owner),
                     format('Run it as a role that is also a member of %s.', owner))::distid_state.finding

@@ -27,18 +27,21 @@ CREATE OR REPLACE FUNCTION @extschema@.key_widening_progress() RETURNS TABLE (
     tbl regclass, phase text, rows_done bigint, rows_total bigint, backlog bigint, started_at timestamptz, remaining interval)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1s' AS $$
 BEGIN
+    PERFORM pg_stat_clear_snapshot();
     FOR tbl IN
         SELECT top.oid FROM pg_class gauge JOIN pg_class top ON top.oid::text = substring(gauge.relname FROM '[0-9]+')
         WHERE gauge.relname ~ '^distid_[0-9]+_phase$' AND CASE gauge.relkind WHEN 'S' THEN has_sequence_privilege(gauge.oid, 'SELECT') END
           AND (gauge.relnamespace, gauge.relowner) = (top.relnamespace, top.relowner) ORDER BY 1
     LOOP
         BEGIN
-            SELECT phases.phase, done, CASE WHEN code IN (0, 1, 4) THEN greatest(done, distid_state.row_estimate(tbl)) ELSE done END,
+            SELECT CASE WHEN is_running OR code = 5 THEN phases.phase ELSE 'stopped' END, done, CASE WHEN code IN (0, 1, 4) THEN greatest(done, distid_state.row_estimate(tbl)) ELSE done END,
                    greatest(distid_state.widening_gauge(tbl, 'logged') - distid_state.widening_gauge(tbl, 'replayed'), 0),
                    to_timestamp(distid_state.widening_gauge(tbl, 'started_at')),
-                   (nullif(distid_state.widening_gauge(tbl, 'remaining'), 0) - 1) * interval '1 ms'
+                   CASE WHEN is_running AND code < 4 THEN (nullif(distid_state.widening_gauge(tbl, 'remaining'), 0) - 1) * interval '1 ms' END
             INTO STRICT phase, rows_done, rows_total, backlog, started_at, remaining
-            FROM distid_state.widening_phases() phases, distid_state.widening_gauge(tbl, 'rows_done') done
+            FROM distid_state.widening_phases() phases, distid_state.widening_gauge(tbl, 'rows_done') done, LATERAL (
+                SELECT EXISTS (SELECT FROM pg_stat_get_activity(distid_state.widening_gauge(tbl, 'pid')::int)
+                               WHERE coalesce(state IN ('active', 'disabled'), true))) runner (is_running)
             WHERE code = (SELECT distid_state.widening_gauge(tbl, 'phase'));
             RETURN NEXT;
         -- It was swapped or cancelled just now.
@@ -75,12 +78,13 @@ BEGIN
         SELECT format('standby "%s" (process %s)', application_name, pid), replay_lsn FROM pg_stat_replication
         UNION ALL
         SELECT format('slot %s', slot_name), coalesce(confirmed_flush_lsn, restart_lsn) FROM pg_replication_slots WHERE active
-    ) readers (who, place), pg_wal_lsn_diff(pg_current_wal_insert_lsn(), place) lag WHERE lag > job.max_lag_mb * 1048576::numeric;
+    ) readers (who, place), pg_wal_lsn_diff(pg_current_wal_insert_lsn(), place) lag WHERE lag > job.max_lag_mb * 1048576::numeric
+      AND (job.is_braking OR EXISTS (SELECT FROM unnest(job.tops) top WHERE distid_state.widening_gauge(top, 'runner') = job.runner));
     IF laggards IS NOT NULL THEN
         -- It says so at once, and a backlog that grows meanwhile is no setback.
         SELECT CASE WHEN job.is_braking THEN job.report_at ELSE clock_timestamp() END, NULL INTO job.report_at, job.least_backlog;
         PERFORM distid_state.widening_hold(job, top), distid_state.widening_set_phase(top, 'lag')
-        FROM unnest(job.tops) top WHERE distid_state.widening_gauge(top, 'runner') IS NOT NULL OR job.weight_done > 0;
+        FROM unnest(job.tops) top WHERE distid_state.widening_gauge(top, 'runner') IS NOT NULL OR job.is_braking;
         PERFORM pg_sleep(0.2);
     END IF;
     job.is_braking := laggards IS NOT NULL;

@@ -27,7 +27,8 @@ BEGIN
     RETURN ARRAY(
         WITH plain AS MATERIALIZED (SELECT * FROM distid_state.copy_tasks(change, top, has_ctid)),
         sources AS (
-            SELECT source, weight, qualified AS copy, coalesce(own.bare, (copy.bare || '_ctid')::name) AS key_index, unique_index
+            SELECT source, weight, qualified AS copy, coalesce(own.bare, (copy.bare || '_ctid')::name) AS key_index, unique_index,
+                   pg_relation_filenode(unique_index) AS file
             FROM plain LEFT JOIN distid_state.row_identity(top) USING (source), distid_state.copy_name(top, source) copy,
                  LATERAL (SELECT bare FROM distid_state.copy_name(top, unique_index) WHERE NOT has_ctid UNION ALL SELECT NULL WHERE has_ctid) own
             WHERE phase = 'rows'
@@ -37,7 +38,9 @@ BEGIN
             UNION ALL
             -- Replay needs the index on the key, so that comes first.
             SELECT CASE WHEN phase = 'index' AND place[4] = unique_index::oid::bigint THEN '{50}' || place ELSE place END,
-                   source, phase, statement, undo, plain.weight
+                   -- A REINDEX may follow a change of a function or a collation, and so calls for a new index here too.
+                   source, phase, concat(statement, CASE phase WHEN 'index' THEN format(' /* %s */', pg_relation_filenode(place[4])) END),
+                   undo, plain.weight
             FROM plain LEFT JOIN sources USING (source) WHERE phase <> 'rows'
             UNION ALL
             SELECT ARRAY[turn, source::oid::bigint], source, phase, statement, undo, share * weight FROM sources, LATERAL (VALUES
@@ -50,9 +53,9 @@ BEGIN
                     log, source::oid, logged)), NULL, 1),
                 (50, 'index', CASE WHEN has_ctid THEN format('CREATE UNIQUE INDEX %s ON %s (distid_ctid)', key_index, copy) END, NULL, 0.3),
                 -- A table that is published takes no DELETE without one.
-                (51, 'identify', CASE WHEN is_shown THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %s', copy, key_index) END, '', 0),
+                (51, 'identify', CASE WHEN is_shown THEN format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %s /* %s */', copy, key_index, file) END, '', 0),
                 -- It is only stored. In one snapshot, it takes keys from the log and makes the copy's rows for them as they are now.
-                (52, 'replay', format('SELECT distid_state.widening_check_at_once(%L); /* by %s */ ', copy, key_index) || distid_state.insertion(
+                (52, 'replay', format('SELECT distid_state.widening_check_at_once(%L); /* %s */ ', copy, file) || distid_state.insertion(
                     top, source, has_ctid, format(
                         'taken AS (DELETE FROM %s WHERE xid BETWEEN $1 AND $2 AND source = %s RETURNING %s), '
                         'keys AS MATERIALIZED (SELECT DISTINCT * FROM taken), '
@@ -70,13 +73,14 @@ COMMENT ON FUNCTION distid_state.widening_recipe IS 'Internal: all tasks that bu
 CREATE OR REPLACE FUNCTION distid_state.widening_version(top oid, source oid) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- Before the bar: changes if a write may have gone unlogged. After it: if rows went, or moved, with no trigger.
+    -- Before the bar: changes if a write may have gone unlogged. After it: if rows or values went, or moved, with no trigger.
     RETURN (
         SELECT concat(trigger.xmin, ' ', proc.xmin, ' ', tgenabled, (
                    SELECT string_agg(' ' || xmin::text, '' ORDER BY attnum) FROM pg_attribute
                    WHERE attrelid = source AND attnum > 0 AND strpos(prosrc, format('OLD.%I', attname)) > 0), '|',
                    pg_relation_filenode(source), ' ', pg_relation_filenode(to_regclass(distid_state.widening_name(top, 'log'))), ' ',
-                   pg_relation_filenode(to_regclass((distid_state.copy_name(top, source)).qualified)))
+                   pg_relation_filenode(to_regclass((distid_state.copy_name(top, source)).qualified)), ' ',
+                   ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = source AND attnum > 0 AND NOT attisdropped ORDER BY attnum))
         FROM pg_trigger trigger JOIN pg_proc proc ON proc.oid = tgfoid WHERE (tgrelid, tgname) = (source, 'distid_widening'));
 END
 $$;
@@ -100,10 +104,11 @@ DECLARE
     restarted oid[];
     strays regclass[];
     answer record;
+    problem text;
 BEGIN
     IF distid_state.widening_gauge(tbl, 'runner') IS NOT NULL AND to_regclass(work) IS NOT NULL THEN
         EXECUTE format('LOCK TABLE %s IN EXCLUSIVE MODE', work);
-        PERFORM distid_state.widening_gauge(tbl, 'runner', job.runner);
+        PERFORM distid_state.widening_gauge(tbl, 'runner', job.runner), distid_state.widening_gauge(tbl, 'pid', pg_backend_pid());
         answer := distid_state.ask(tbl, format($query$
             SELECT array_agg((0, source, phase, statement, undo, CASE WHEN version = present OR phase <> 'capture' THEN 0
                     WHEN split_part(version, '|', 1) = split_part(present, '|', 1)
@@ -118,13 +123,24 @@ BEGIN
     stale := ARRAY(
         SELECT task FROM unnest(done) task LEFT JOIN unnest(recipe) wanted USING (source, phase, statement)
         WHERE wanted.top IS NULL OR task.weight > 0 ORDER BY task.weight_left DESC);
-    IF job.is_swap AND (done IS NULL AND job.reviews = 0 OR 2 IN (SELECT weight FROM unnest(stale) WHERE source = ANY (ARRAY(SELECT source FROM unnest(recipe))))) THEN
+    IF job.is_swap AND job.reviews = 0 AND (done IS NULL OR distid_state.widening_gauge(tbl, 'ready') = 0) THEN
+        problem := 'The copy of %s is not finished.';
+    ELSIF job.is_swap AND EXISTS (SELECT FROM unnest(stale) WHERE weight = 2 AND source IN (SELECT source FROM unnest(recipe))) THEN
+        problem := 'The trigger that logs the changes of %s was off or was altered, so its copy may lack some.';
+    END IF;
+    IF problem IS NOT NULL THEN
         PERFORM distid_state.widening_gauge(tbl, 'ready', 0);
-        PERFORM distid_state.widening_out_of_order(format(CASE WHEN done IS NULL THEN 'Table %s has no copy yet.'
-            ELSE 'The trigger that logs the changes of %s was off or was altered, so its copy may lack some.' END, tbl));
+        PERFORM distid_state.widening_out_of_order(format(problem, tbl));
     END IF;
 
-    restarted := ARRAY(SELECT DISTINCT source FROM unnest(stale) WHERE undo IS NULL OR phase = 'create');
+    WITH indexes AS (
+        SELECT source, oid FROM unnest(stale) JOIN pg_class ON relname = substring(undo FROM '(?<=[. ])distid_[0-9]+_[0-9]+$')::name
+        WHERE phase = 'index')
+    SELECT ARRAY(
+        SELECT source FROM unnest(stale) WHERE undo IS NULL OR phase = 'create'
+        UNION
+        -- A partition's index cannot be dropped without its parent's.
+        SELECT source FROM indexes JOIN pg_inherits ON inhrelid = oid WHERE inhparent NOT IN (SELECT oid FROM indexes)) INTO restarted;
     -- Only a table that is no parent's or child's by inheritance, and has no partitions, can start again by itself.
     IF done IS NULL OR EXISTS (SELECT FROM unnest(stale) WHERE phase = 'scaffold') OR EXISTS (
         SELECT unnest(restarted) EXCEPT SELECT source FROM unnest(done) WHERE phase = 'create' AND undo IS NOT NULL)

@@ -42,18 +42,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         CREATE INDEX ON %1$slog (xid, source);
         CREATE INDEX ON %1$slog (%4$s, source);
         CREATE %2$s TABLE %1$swork (
-            turn int, source oid, phase text, statement text, undo text, version text, place tid, last_place tid, copied bigint
+            turn int, source oid, phase text, statement text, undo text, version text, path text,
+            place tid, last_place tid, copied bigint
         ) WITH (autovacuum_enabled = off);
         CREATE INDEX ON %1$swork (source, phase);
-        ALTER TABLE %1$slog REPLICA IDENTITY FULL;
-        ALTER TABLE %1$swork REPLICA IDENTITY FULL;
         %5$s;
         CREATE FUNCTION %1$scapture() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %6$L;
         CREATE FUNCTION %1$smirror() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-            SET lock_timeout = '50ms' SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS %7$L;
+            SET lock_timeout = '50ms' SET row_security = off
+            SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS %7$L;
         CREATE CONSTRAINT TRIGGER distid_widening AFTER INSERT ON %1$slog INITIALLY DEFERRED
             FOR EACH ROW WHEN (pg_sequence_last_value(%8$L) > 0) EXECUTE FUNCTION %1$smirror();
         ALTER TABLE %1$slog ENABLE ALWAYS TRIGGER distid_widening;
+        SELECT distid_state.strip(%12$L, %14$L), distid_state.strip(%13$L, false);
+        ALTER TABLE %1$slog REPLICA IDENTITY FULL;
+        ALTER TABLE %1$swork REPLICA IDENTITY FULL;
         %9$s; %10$s;
         GRANT SELECT ON SEQUENCE %11$s TO pg_monitor $scaffold$,
         prefix,
@@ -85,34 +88,35 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         format($mirror$
             DECLARE
                 since bigint := pg_sequence_last_value(%2$L);
-                replay text;
+                -- Mostly once, but for each row if the transaction has made all constraints immediate.
+                runs int := coalesce(nullif(current_setting(%3$L, true), ''), '0');
             BEGIN
-                IF since = 0 OR current_setting(%3$L, true) = NEW.xid::text OR NOT EXISTS (SELECT FROM %1$slog WHERE ctid = NEW.ctid)
-                THEN
+                IF since = 0 OR runs > 50 OR NOT EXISTS (SELECT FROM %1$slog WHERE ctid = NEW.ctid) THEN
                     RETURN NULL;
                 END IF;
-                -- The copy must be whole in this snapshot, and must owe these keys no change of another transaction.
-                IF pg_visible_in_snapshot(since::text::xid8, pg_current_snapshot())
-                   AND NOT EXISTS (SELECT FROM %1$slog WHERE xid = NEW.xid OFFSET 5000)
-                   AND NOT EXISTS (SELECT FROM %1$slog own JOIN %1$slog other ON own.source = other.source AND %4$s
-                                   WHERE own.xid = NEW.xid AND other.xid <> NEW.xid)
+                PERFORM set_config(%3$L, (runs + 1)::text, true);
+                -- The copy must be whole in this snapshot.
+                IF runs < 50 AND pg_visible_in_snapshot(since::text::xid8, pg_current_snapshot())
+                   AND NOT EXISTS (SELECT FROM %1$slog WHERE xid = NEW.xid OFFSET 50000)
                 THEN
                     BEGIN
+                        -- This waits for a replay of the same keys, or fails if the snapshot cannot see one.
+                        DELETE FROM %1$slog other USING %1$slog own
+                        WHERE own.xid = NEW.xid AND other.xid <> NEW.xid AND own.source = other.source AND %4$s;
                         PERFORM nextval(%5$L) FROM %1$slog WHERE xid = NEW.xid;
-                        FOR replay IN SELECT statement FROM %1$swork
-                                      WHERE phase = 'replay' AND source IN (SELECT source FROM %1$slog WHERE xid = NEW.xid) LOOP
-                            EXECUTE replay USING NEW.xid, NEW.xid;
-                        END LOOP;
+                        PERFORM distid_state.widening_execute(statement, path, NEW.xid, NEW.xid) FROM %1$swork
+                        WHERE phase = 'replay' AND source = ANY (ARRAY(SELECT source FROM %1$slog WHERE xid = NEW.xid));
                         RETURN NULL;
                     EXCEPTION WHEN OTHERS THEN NULL;  -- Whatever it was, the commit must not fail: the log keeps the keys.
                     END;
                 END IF;
-                PERFORM set_config(%3$L, NEW.xid::text, true);
+                PERFORM set_config(%3$L, '51', true), nextval(%6$L);
                 RETURN NULL;
-            END $mirror$, prefix, prefix || 'mirrors', format('distid_widening.t%s', top::oid), matches, prefix || 'replayed'),
+            END $mirror$, prefix, prefix || 'mirrors', format('distid_widening.t%s', top::oid), matches, prefix || 'replayed', prefix || 'missed'),
         prefix || 'mirrors',
-        distid_state.closing(format('TABLE %1$slog, %1$swork, %2$s', prefix, gauges), owner),
-        distid_state.closing(format('FUNCTION %1$scapture, %1$smirror', prefix), owner), gauges)
+        distid_state.closing('SEQUENCE ' || gauges, owner),
+        distid_state.closing(format('FUNCTION %1$scapture, %1$smirror', prefix), owner), gauges,
+        prefix || 'log', prefix || 'work', EXISTS (SELECT FROM distid_state.tree(top) rel JOIN pg_class ON oid = rel WHERE relrowsecurity))
         || CASE WHEN distid_state.conceals()
                 THEN format('; SELECT distid_state.conceal(%L, true), distid_state.conceal(%L, true)', prefix || 'log', prefix || 'work')
                 ELSE '' END
@@ -124,7 +128,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
              coalesce(own, '=') operator
     ) lists (declared, keys, old_keys, new_keys, matches), LATERAL (
         SELECT string_agg(prefix || gauge, ', '), string_agg(format('CREATE SEQUENCE %s%s MINVALUE 0 START 1', prefix, gauge), '; ')
-        FROM unnest('{phase, rows_done, logged, replayed, started_at, remaining, runner, ready, reply, mirrors, turn}'::text[]) gauge
+        FROM unnest('{phase, rows_done, logged, replayed, started_at, remaining, runner, pid, ready, reply, mirrors, missed, turn}'::text[]) gauge
     ) counters (gauges, sequences)
 $$;
 COMMENT ON FUNCTION distid_state.widening_scaffold IS 'Internal: the statements that make all this, for rows that some columns identify';

@@ -8,6 +8,11 @@ DECLARE
     top regclass;
 BEGIN
     job.attempts := job.attempts + 1;
+    IF job.attempts > 30 THEN
+        PERFORM distid_state.widening_give_up(job, '55000',
+            format('In 30 tries, the writers of %s left no moment at which every snapshot saw the same rows in its copy.', array_to_string(job.tops, ', ')),
+            'Run this statement again when nothing alters the table, or writes over 50000 of its rows at once. The copy is kept.');
+    END IF;
     job.awaited := NULL;
     job.deadline := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
     FOREACH top IN ARRAY job.tops LOOP
@@ -21,12 +26,20 @@ BEGIN
         job.has_more := false;
     END;
     job.is_stale := NOT job.has_more;
+    job.missed := (SELECT sum(distid_state.widening_gauge(tbl, 'missed')) FROM unnest(job.tops) tbl);
     PERFORM distid_state.widening_gauge(tbl, 'mirrors', pg_current_xact_id()::text::bigint)
     FROM unnest(job.tops) tbl WHERE job.has_more AND distid_state.widening_gauge(tbl, 'mirrors') = 0;
     RETURN job;
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_settle IS 'Internal: empties the log while writers wait, and starts the mirror';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_give_up(job distid_state.job, code text, problem text, remedy text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.widening_gauge(top, 'mirrors', 0) FROM unnest(job.tops) top;
+    SELECT distid_state.widening_refuse(code, problem, remedy)
+$$;
+COMMENT ON FUNCTION distid_state.widening_give_up IS 'Internal: stops the mirror, and raises an error';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_patience(job distid_state.job) RETURNS interval
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -52,7 +65,7 @@ BEGIN
     IF job.has_more THEN
         PERFORM distid_state.widening_hold(job, top) FROM unnest(job.tops) top;
         IF clock_timestamp() > job.deadline THEN
-            PERFORM distid_state.widening_refuse('55P03',
+            PERFORM distid_state.widening_give_up(job, '55P03',
                 format('Processes %s have kept snapshots that are older than the copy for all of lock_timeout.', pids),
                 'Run it again when their transactions have ended, or raise lock_timeout.');
         END IF;
@@ -120,9 +133,9 @@ BEGIN
         IF distid_state.catalog_stamp(watched) <> stamp THEN
             RAISE SQLSTATE 'DI000';
         END IF;
-        -- What could not be mirrored calls for another wait. If that keeps happening, it is replayed here.
-        IF NOT job.in_place AND NOT (distid_state.widening_replay_all(
-            job, 1e18::bigint, CASE WHEN job.attempts < 10 THEN 0 ELSE 100 * job.attempts END)).is_whole THEN
+        -- What could not be mirrored calls for another replay, and another wait.
+        IF NOT job.in_place AND NOT ((distid_state.widening_replay_all(job, 1, 0)).backlog = 0
+            AND job.missed = (SELECT sum(distid_state.widening_gauge(top, 'missed')) FROM unnest(job.tops) top)) THEN
             RAISE SQLSTATE 'DI000';
         END IF;
         PERFORM set_config('synchronous_commit', durability, true);
@@ -186,7 +199,7 @@ BEGIN
         RETURN;
     END IF;
     PERFORM distid_state.refuse(format('cannot widen %s', array_to_string(unit::text[], ', ')), distid_state.change_blockers(change));
-    -- The copies are empty here, so no foreign key could hold. Nor can one fail for the new type.
+    -- The copies are empty here, so no foreign key could hold.
     change.dependants := ARRAY(
         SELECT CASE WHEN contype = 'f' THEN (catalog, 0, 1, '', label, rel, owner, true, false, removal, removal_place, NULL, place)::distid_state.dependant
                     ELSE dependant END

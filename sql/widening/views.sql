@@ -1,6 +1,7 @@
 -- A swap makes a materialized view again, and cannot fill it under the lock. So one with rows is parked first: a stand-in
--- with the same rows takes its place. The stand-in reads its query from a function's text, so it depends on no table, and
--- can still be refreshed. The last step builds the real one beside it, and replaces the stand-in.
+-- with the same rows takes its place. A plain view keeps the query, and is made again like any other. The stand-in reads
+-- that view through a function's text, so it depends on nothing and can still be refreshed. The last step builds the real one
+-- beside it, and replaces the stand-in.
 
 CREATE OR REPLACE FUNCTION distid_state.widening_filled_views(change distid_state.change) RETURNS SETOF regclass
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -72,57 +73,57 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.widening_replace_view IS 'Internal: gives a materialized view another query; its readers wait only briefly';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_parking(view regclass, OUT holder text, OUT definition text, OUT query text)
+CREATE OR REPLACE FUNCTION distid_state.widening_query(view regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
-    SELECT holder, rtrim(pg_get_viewdef(view), ';'),
-           format('SELECT * FROM %s() parked (%s)', holder, string_agg(format('%I %s', att, declared), ', ' ORDER BY num))
-    FROM distid_state.widening_name(view, 'query') holder, distid_state.column_definitions('{}', ARRAY[view]) GROUP BY holder
+    SELECT rtrim(pg_get_viewdef(view), ';')
 $$;
-COMMENT ON FUNCTION distid_state.widening_parking IS 'Internal: the function that keeps a materialized view''s query, and the query of its stand-in';
+COMMENT ON FUNCTION distid_state.widening_query IS 'Internal: a view''s query, printed so that it reads back the same';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_park(job distid_state.job) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     view regclass;
     owner regrole;
-    parking record;
-    holding text := 'SET LOCAL check_function_bodies = off; CREATE OR REPLACE FUNCTION %s() RETURNS SETOF record LANGUAGE sql STABLE '
-                    'SET standard_conforming_strings = on SET array_nulls = on AS %L';
+    holder text;  -- names both the plain view and the function
+    holding text := 'CREATE OR REPLACE FUNCTION %s() RETURNS SETOF record LANGUAGE sql STABLE AS %L';
 BEGIN
     IF EXISTS (SELECT FROM pg_class WHERE relkind = 'm') THEN
         view := (SELECT distid_state.widening_filled_views(distid_state.widening_change(job)) LIMIT 1);
     END IF;
     IF view IS NOT NULL THEN
-        owner := distid_state.owner_of(view);
-        parking := distid_state.widening_parking(view);
+        SELECT distid_state.owner_of(view), distid_state.widening_name(view, 'query') INTO owner, holder;
         PERFORM distid_state.run_as(owner, concat_ws(
-            '; ', format(holding, parking.holder, 'TABLE ' || view), distid_state.closing('FUNCTION ' || parking.holder, owner)));
-        PERFORM distid_state.widening_replace_view(view, parking.query, job.max_lock, job.path);
-        PERFORM distid_state.run_as(owner, format(holding, parking.holder, parking.definition));
+            '; ', format('SELECT distid_state.make_again(%L, %L)', 'materialized view ' || view,
+                         format('CREATE VIEW %s AS %s', holder, distid_state.widening_query(view))),
+            format(holding, holder, 'TABLE ' || view), distid_state.closing('TABLE ' || holder, owner), distid_state.closing('FUNCTION ' || holder, owner)));
+        PERFORM distid_state.widening_replace_view(view, (
+            SELECT format('SELECT * FROM %s() parked (%s)', holder, string_agg(format('%I %s', att, declared), ', ' ORDER BY num))
+            FROM distid_state.column_definitions('{}', ARRAY[view])), job.max_lock, job.path);
+        PERFORM distid_state.run_as(owner, format(holding, holder, 'TABLE ' || holder));
     END IF;
     RETURN view IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_park IS 'Internal: parks the next materialized view that a swap would empty, if there is one';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_parked() RETURNS TABLE (holder regprocedure, view regclass, query text)
+CREATE OR REPLACE FUNCTION distid_state.widening_parked() RETURNS TABLE (holder regproc, view regclass)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT proc.oid, ev_class, prosrc FROM pg_proc proc
+    SELECT proc.oid, ev_class FROM pg_proc proc
     LEFT JOIN (pg_depend JOIN pg_rewrite rule ON (classid, objid) = (rule.tableoid, rule.oid))
         ON (refclassid, refobjid) = (proc.tableoid, proc.oid) AND distid_state.owner_of(ev_class) = proowner
     WHERE proname ~ '^distid_[0-9]+_query$' AND pg_has_role(proowner, 'USAGE')
 $$;
-COMMENT ON FUNCTION distid_state.widening_parked IS 'Internal: the stand-ins that the caller owns, with their real queries';
+COMMENT ON FUNCTION distid_state.widening_parked IS 'Internal: the stand-ins that the caller owns, with the holders of their queries';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_unpark(holder regprocedure, max_lock interval, path text) RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.widening_unpark(holder regproc, max_lock interval, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    view regclass := (SELECT parked.view FROM distid_state.widening_parked() parked WHERE parked.holder = widening_unpark.holder LIMIT 1);
 BEGIN
-    PERFORM distid_state.widening_replace_view(view, query, max_lock, path)
-    FROM unnest(ARRAY(SELECT (parked.view, parked.query) FROM distid_state.widening_parked() parked WHERE parked.holder = widening_unpark.holder
-                      AND parked.view IS NOT NULL)) listed (view regclass, query text);
-    EXECUTE format('DROP FUNCTION %s', holder);
+    PERFORM distid_state.widening_replace_view(view, distid_state.widening_query(holder::text::regclass), max_lock, path) WHERE view IS NOT NULL;
+    PERFORM distid_state.run_as(proowner, format('DROP FUNCTION %1$s; DROP VIEW IF EXISTS %1$s', holder)) FROM pg_proc WHERE oid = holder;
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_unpark IS 'Internal: replaces a stand-in by its real materialized view';

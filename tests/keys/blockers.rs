@@ -78,6 +78,31 @@ fn each_obstacle_is_named_with_its_remedy() {
             ],
         ),
         (
+            "CREATE DOMAIN target AS regtype; CREATE VIEW v AS TABLE orders; CREATE TABLE jobs AS SELECT 'v'::target",
+            "DROP TABLE jobs",
+            "2BP01",
+            ["public.jobs.target holds the OID of view public.v", "to text"],
+        ),
+        (
+            "CREATE SEQUENCE numbers OWNED BY v.id",
+            "DROP VIEW v",
+            "2BP01",
+            ["cannot make sequence public.numbers again", "Drop"],
+        ),
+        (
+            "ALTER INDEX orders_pkey DEPENDS ON EXTENSION citext",
+            "ALTER INDEX orders_pkey NO DEPENDS ON EXTENSION citext",
+            "2BP01",
+            ["cannot make index public.orders_pkey again", "Drop"],
+        ),
+        (
+            "CREATE FUNCTION due() RETURNS boolean RETURN true; ALTER TABLE orders ADD CONSTRAINT due CHECK (due());
+             CREATE OR REPLACE FUNCTION due() RETURNS boolean RETURN false",
+            "ALTER TABLE orders DROP CONSTRAINT due",
+            "23514",
+            ["no longer pass its check due", "NOT VALID"],
+        ),
+        (
             "GRANT SELECT ON orders TO app WITH GRANT OPTION; SET ROLE app; GRANT SELECT ON orders TO PUBLIC",
             "REVOKE SELECT ON orders FROM app CASCADE",
             "42501",
@@ -231,4 +256,16 @@ fn a_column_is_found_as_people_type_it() {
     owner.error("SELECT key_widening_plan('orders', 'twin')", "42703");
     owner.run("SELECT snowflake_migrate('orders', 'ID'); SELECT snowflake_revert('orders', 'Id')");
     assert_eq!(owner.one::<i64>(INSERT), 1);
+}
+
+#[test]
+fn another_keys_copy_is_neither_replaced_nor_cancelled() {
+    let (_server, mut owner) = shop(&format!("{ORDERS} ALTER TABLE items ADD id serial"));
+    let other = statements(&mut owner, "key_widening_plan('items', 'id')");
+    let swap = widen_until(&mut owner, "swap");
+    let notes = owner.text("SELECT note FROM key_widening_plan('items', 'id')");
+    assert_contains(notes, &["Blocked", "order_id is widened, for another key"]);
+    owner.error(&other[0], "55006");
+    owner.run("SELECT key_widening_cancel('items', 'id')");
+    owner.run(&swap);
 }

@@ -161,7 +161,7 @@ fn nobody_else_may_read_the_copy_or_the_log() {
                     UNION ALL
                     SELECT has_function_privilege('app', oid, 'EXECUTE') FROM pg_proc WHERE proname ~ '^distid_[0-9]'
                 ) parts (is_open)";
-    assert_eq!(owner.text(open), "16|0");
+    assert_eq!(owner.text(open), "18|0");
 }
 
 #[test]
@@ -236,4 +236,76 @@ fn open_connections_keep_running_their_triggers_and_functions() {
         }
         insert();
     }
+}
+
+#[test]
+fn what_others_give_a_copy_does_not_reach_its_table() {
+    let (server, mut owner) = shop(&format!(
+        "{ORDERS} ALTER TABLE orders ENABLE ROW LEVEL SECURITY"
+    ));
+    let mut superuser = server.connect_to(DATABASE);
+    superuser.run(
+        "CREATE ROLE reader LOGIN IN ROLE pg_read_all_data;
+         CREATE FUNCTION secure() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+             EXECUTE coalesce((
+                 SELECT string_agg(format('ALTER TABLE %1$s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+                                           CREATE POLICY automatic ON %1$s USING (true)', object_identity), ';')
+                 FROM pg_event_trigger_ddl_commands() WHERE object_type = 'table'), 'SELECT');
+         END $$;
+         CREATE EVENT TRIGGER secure ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION secure()",
+    );
+    widen_until(&mut owner, LAST_SWAP);
+    let copy = owner.text("SELECT format('distid_%1$s_%1$s', 'orders'::regclass::oid)");
+    let mut reader = server.connect_as(DATABASE, "reader");
+    assert_eq!(reader.text(&format!("TABLE {copy}")), "");
+    owner.run("GRANT SELECT ON ALL TABLES IN SCHEMA public TO app; REVOKE ALL ON orders FROM app");
+    widen(&mut owner, PLAN);
+    server
+        .connect_as(DATABASE, APP)
+        .pg_error("TABLE orders", "42501");
+    let seen = "SELECT (SELECT count(*) FROM orders), (SELECT count(*) FROM items), (SELECT count(*) FROM pg_policy)";
+    assert_eq!(reader.text(seen), "0|100|0");
+}
+
+#[test]
+fn a_writer_that_cannot_mirror_its_rows_loses_none() {
+    let (server, mut owner) = shop(ORDERS);
+    let swap = widen_until(&mut owner, LAST_SWAP);
+    let mut older = connect(&server);
+    older.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    let swap = Pending::start(connect(&server), &swap);
+    owner.wait_until("SELECT phase = 'swapping' FROM key_widening_progress()");
+    assert!(swap.comes_to_wait(&server, "Timeout"));
+    server.connect_to(DATABASE).run(
+        "ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+         UPDATE orders SET memo = 'hidden' WHERE id = 1; SET CONSTRAINTS ALL IMMEDIATE;
+         ALTER TABLE orders DISABLE ROW LEVEL SECURITY, NO FORCE ROW LEVEL SECURITY",
+    );
+    owner.run("SET CONSTRAINTS ALL IMMEDIATE; UPDATE orders SET memo = memo || '+'");
+    older.run("COMMIT");
+    swap.finish().1.expect("the swap");
+    let rows = "SELECT count(*), max(memo) FROM orders WHERE memo ~ '[+]'";
+    assert_eq!(owner.text(rows), "100|hidden+");
+}
+
+#[test]
+fn a_repeatable_read_writer_that_never_rests_on_one_row_sees_each_of_its_writes() {
+    let (server, mut owner) = shop(
+        "CREATE FUNCTION inner_check(int) RETURNS boolean RETURN $1 >= 0;
+         CREATE FUNCTION fits(int) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN inner_check($1); END';
+         CREATE TABLE orders (id serial PRIMARY KEY, n int CHECK (fits(n))); INSERT INTO orders (n) VALUES (0);
+         CREATE TABLE twin AS SELECT 0 AS n; CREATE TABLE done ()",
+    );
+    let mut session = connect(&server);
+    session.run("SET default_transaction_isolation = 'repeatable read'");
+    let writer = Pending::start(
+        session,
+        "DO $$ BEGIN WHILE NOT EXISTS (TABLE done) LOOP
+             PERFORM pg_sleep(0.002); UPDATE twin SET n = n + 1; UPDATE orders SET n = n + 1;
+             ASSERT (SELECT n FROM orders) = (TABLE twin); COMMIT;
+         END LOOP; END $$",
+    );
+    widen(&mut owner, PLAN);
+    owner.run("INSERT INTO done DEFAULT VALUES");
+    writer.finish().1.expect("the writer");
 }

@@ -27,6 +27,10 @@ fn progress_is_shown_to_the_owner_and_to_monitoring(edition: Edition) {
     assert_eq!(server.connect_as(DATABASE, APP).text(progress), "");
     owner.run(&format!("SELECT pg_cancel_backend({})", running.pid));
     running.fails("57014");
+    monitor
+        .wait_until("SELECT phase = 'stopped' AND remaining IS NULL FROM key_widening_progress()");
+    let too_early = &statements(&mut owner, PLAN)[1];
+    assert_contains(owner.error(too_early, "55000"), &["is not finished"]);
 
     let swap = widen_until(&mut owner, "swap");
     owner.run("DELETE FROM items WHERE order_id <= 7");

@@ -204,3 +204,17 @@ fn no_function_stores_a_setting_that_a_later_postgresql_lacks(edition: Edition) 
     assert_eq!(owner.one::<i64>(stored), 0);
 }
 in_both_editions!(no_function_stores_a_setting_that_a_later_postgresql_lacks);
+
+#[test]
+fn tables_that_a_temporal_foreign_key_joins_are_swapped_together() {
+    let (server, mut owner) = shop("CREATE EXTENSION btree_gist");
+    let schema = "CREATE TABLE orders (id serial, span daterange, PRIMARY KEY (id, span WITHOUT OVERLAPS));
+                  CREATE TABLE items (o int, span daterange, FOREIGN KEY (o, PERIOD span) REFERENCES orders)";
+    if server.version() < 18 {
+        owner.pg_error(schema, "42601");
+        return;
+    }
+    owner.run(schema);
+    widen(&mut owner, PLAN);
+    owner.pg_error("INSERT INTO items VALUES (1, '(,)')", "23503");
+}

@@ -149,7 +149,8 @@ fn what_is_added_or_dropped_before_a_swap_is_taken_in() {
         "{ORDERS} {MORE} CREATE INDEX gone ON events (day);
          CREATE TABLE events_2 PARTITION OF events FOR VALUES IN (2);
          CREATE TABLE events_3 PARTITION OF events FOR VALUES IN (3);
-         INSERT INTO events VALUES (1, 1), (2, 2), (3, 3), (4, 4), (4, 4)"
+         INSERT INTO events VALUES (1, 1), (2, 2), (3, 3), (4, 4), (4, 4);
+         ALTER TABLE events ADD last text DEFAULT 'old'"
     );
     for change in [
         "DELETE FROM events WHERE day = 1; CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1);
@@ -158,6 +159,8 @@ fn what_is_added_or_dropped_before_a_swap_is_taken_in() {
         "DROP INDEX gone; DELETE FROM events WHERE day = 4; ALTER TABLE events ADD UNIQUE (day, order_id),
              ADD CHECK (day <> 4), DROP CONSTRAINT events_order_id_check, ALTER day SET DEFAULT 9;
          GRANT SELECT ON events TO app; CREATE VIEW late AS TABLE events; COMMENT ON TABLE events IS 'late'",
+        "REINDEX INDEX events_all_day_idx",
+        "ALTER TABLE events DROP last; ALTER TABLE events ADD last text DEFAULT 'new'",
         "ALTER TABLE events ADD memo text DEFAULT 'late'; ALTER TABLE events RENAME day TO turn",
     ] {
         let [found, expected] = [true, false].map(|is_midway| {
@@ -242,4 +245,49 @@ fn materialized_views_can_be_read_and_refreshed_all_along() {
         "bigint"
     );
     owner.pg_error("DROP TABLE items", "2BP01");
+}
+
+#[test]
+fn an_index_that_is_rebuilt_meanwhile_is_rebuilt_on_the_copy() {
+    let (_server, mut owner) = shop(&format!(
+        "{ORDERS} CREATE FUNCTION tidy(text) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+         CREATE INDEX ON orders (tidy(memo))"
+    ));
+    let swap = widen_until(&mut owner, LAST_SWAP);
+    owner.run(
+        "CREATE OR REPLACE FUNCTION tidy(text) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1 || 0; END';
+         REINDEX TABLE orders; UPDATE orders SET memo = memo WHERE id = 9",
+    );
+    owner.run(&swap);
+    let lookup = "SET enable_seqscan = off; SELECT id FROM orders WHERE tidy(memo) = '70'";
+    assert_eq!(owner.text(lookup), "7");
+}
+
+#[test]
+fn a_foreign_key_that_cannot_be_validated_does_not_stop_a_cancel() {
+    let (server, mut owner) = shop(ORDERS);
+    let orphan = "SET session_replication_role = replica; INSERT INTO items VALUES (0)";
+    server.connect_to(DATABASE).run(orphan);
+    widen_until(&mut owner, LAST_SWAP);
+    owner.run(CANCEL);
+    assert_eq!(
+        owner.text("SELECT count(*) FROM key_widening_progress()"),
+        "0"
+    );
+}
+
+#[test]
+fn a_parked_view_follows_a_rename_and_keeps_its_types() {
+    let (_server, mut owner) = shop(&format!(
+        "{ORDERS} CREATE MATERIALIZED VIEW skus AS SELECT max(sku), max(order_id) AS last FROM items"
+    ));
+    let swap = widen_until(&mut owner, LAST_SWAP);
+    owner.run(
+        "ALTER TABLE items RENAME sku TO old; ALTER TABLE items ADD sku text;
+         CREATE MATERIALIZED VIEW mean AS SELECT sum(id + 0) / count(*) FROM orders",
+    );
+    assert_contains(owner.error(&swap, "2BP01"), &["would get another type"]);
+    owner.run(&format!("{CANCEL}; DROP MATERIALIZED VIEW mean"));
+    widen(&mut owner, PLAN);
+    assert_eq!(owner.text("TABLE skus"), "99|100");
 }
