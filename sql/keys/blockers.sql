@@ -89,14 +89,11 @@ COMMENT ON FUNCTION distid_state.stale_values IS 'Internal: the obstacle of stor
 
 CREATE OR REPLACE FUNCTION distid_state.stored_references(change distid_state.change) RETURNS SETOF distid_state.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '1s' AS $$
-    WITH RECURSIVE types (type, is_array) AS (
+    WITH RECURSIVE holders (type, is_array) AS (
         SELECT unnest('{regclass, regtype, regproc, regprocedure}'::regtype[])::oid, false
         UNION
-        SELECT objid, is_array OR deptype = 'i' FROM types
-        JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_type'::regclass, type, 'pg_type'::regclass)
+        SELECT oid, is_array OR typtype <> 'd' FROM holders JOIN pg_type ON type = CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END
     ),
-    holders (type, is_array) AS (TABLE types UNION SELECT typarray, true FROM types JOIN pg_type ON oid = type
-                                 UNION SELECT oid, true FROM pg_type WHERE typtype = 'd' AND typbasetype = ANY ('{regclass[], regtype[]}'::regtype[])),
     objects (id, label) AS (SELECT rel::oid, rel::text FROM unnest(change.copied) rel UNION SELECT object, label FROM unnest(change.dependants) WHERE part = 0),
     lost AS MATERIALIZED (TABLE objects UNION SELECT reltype, label FROM objects JOIN pg_class ON oid = id WHERE reltype <> 0),
     columns AS MATERIALIZED (
