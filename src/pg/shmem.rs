@@ -24,6 +24,16 @@ const SPARE_BYTES: usize = 1024;
 /// Each segment's handle; 0 until it is made.
 static HANDLES: Local<Cell<&[AtomicU32]>> = Local::new(Cell::new(&[]));
 
+/// The last of the handles is none: it says which version of the library lays the segments out.
+const VERSION_PLACE: usize = 7;
+
+fn version() -> u32 {
+    let digits = env!("CARGO_PKG_VERSION").bytes();
+    digits.fold(0, |all: u32, digit| {
+        all.wrapping_mul(31).wrapping_add(digit.into())
+    })
+}
+
 /// Takes room for the handles at once, because a lock table that overflows later uses up all the
 /// spare shared memory until the next restart.
 pub(super) fn init() {
@@ -58,6 +68,7 @@ fn find_handles() {
             .cast::<Handles>();
         if !found {
             handles.write(Handles::default());
+            (*handles)[VERSION_PLACE].store(version(), SeqCst);
         }
         HANDLES.set(&*handles);
     });
@@ -74,7 +85,7 @@ pub struct Segment<View> {
 
 impl<View> Segment<View> {
     /// # Safety
-    /// `number` must be unique. `lay_out` must take the same parts in every process, and their types
+    /// `number` must be unique, and below [`VERSION_PLACE`]. `lay_out` must take the same parts in every process, and their types
     /// must hold no pointers.
     pub const unsafe fn new(
         number: usize,
@@ -112,6 +123,20 @@ impl<View> Segment<View> {
 
     #[cold]
     fn attach(&self) -> View {
+        if HANDLES.get()[VERSION_PLACE].load(SeqCst) != version() {
+            pgrx::pg_sys::panic::ErrorReport::new(
+                pgrx::PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "another version of distid has been loaded since the server started",
+                "attach",
+            )
+            .set_detail(concat!(
+                "Version ",
+                env!("CARGO_PKG_VERSION"),
+                " cannot share its memory."
+            ))
+            .set_hint("Restart the server.")
+            .report(pgrx::PgLogLevel::ERROR);
+        }
         let handle = self.handle();
         // Before the lock, since it may read the configuration files.
         let bytes = if handle.load(SeqCst) == 0 {

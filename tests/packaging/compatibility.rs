@@ -213,3 +213,19 @@ fn old_and_new_servers_share_a_coordinator_through_its_upgrade() {
     assert_no_repeat(ids);
     assert_no_repeat(numbers);
 }
+
+#[test]
+fn new_library_refuses_the_shared_memory_of_the_old_until_a_restart() {
+    let copy = PrivateCopy::of(&pg_config());
+    copy.install_release(&pg_config(), "0.2.0");
+    let server = copy.server().no_preload().start();
+    let next = "SELECT snowflake_next()";
+    let mut old = server.connect();
+    old.run(next);
+    copy.install_present_version();
+    let refusal = server.connect().error(next, "55000");
+    assert_eq!(refusal.hint(), Some("Restart the server."));
+    old.run(next);
+    server.restart();
+    server.connect().run(next);
+}
