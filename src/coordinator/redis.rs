@@ -1,5 +1,6 @@
 //! Redis as the counter of global tags. The key `distid:<tag>` holds the highest number given out.
 
+use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 
 use distid_logic::coordinator::{
@@ -32,6 +33,12 @@ const TAKE: &str = "
         redis.call('SET', KEYS[1], '9223372036854775807')
     end
     return counter";
+
+const DURABLE: [(&str, &str); 3] = [
+    ("appendonly", "yes"),
+    ("appendfsync", "always"),
+    ("no-appendfsync-on-rewrite", "no"),
+];
 
 struct Redis(redis::Connection);
 
@@ -121,10 +128,36 @@ impl Redis {
         })
     }
 
+    /// Refuses a Redis that would forget counts in a crash. Hosted ones may not show their settings.
+    fn require_durable(&mut self) -> Outcome<()> {
+        let mut question = redis::cmd("CONFIG");
+        let settings: HashMap<String, String> =
+            match question.arg("GET").arg("*append*").query(&mut self.0) {
+                Err(error) if is_refusal(&error) => return Ok(()),
+                outcome => outcome.map_err(unreachable)?,
+            };
+        let differs = |(name, wanted): &&(&str, &str)| {
+            settings.get(*name).is_some_and(|value| value != wanted)
+        };
+        let Some((name, _)) = DURABLE.iter().find(differs) else {
+            return Ok(());
+        };
+        let wanted = DURABLE.map(|(name, value)| format!("{name} {value}"));
+        Err(Failure::Refused(Code::NotReady.error(
+            "Redis does not write each change to disk",
+            format!(
+                "It has {name} {}, so after a crash it would give the same numbers again.",
+                settings[*name]
+            ),
+            format!("Give Redis these settings: {}.", wanted.join(", ")),
+        )))
+    }
+
     fn take(&mut self, request: &TagRequest, count: u64) -> Outcome {
         let TagRequest {
             tag, series, above, ..
         } = request;
+        self.require_durable()?;
         // From the start on, any run of this many integers holds `count` numbers of the series.
         let increment = (count as i64).saturating_mul(series.stride);
         let range = match self.run(TAKE, tag, &[*above, series.start - 1, increment])? {
