@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::ptr;
 
-use distid_logic::error::{Code, Error, Result};
+use distid_logic::error::{Code, Error, Result, quoted};
 use distid_logic::layout::Layout;
 use distid_logic::workers::{self, WorkerSet};
 use pgrx::pg_sys::{self, Oid};
@@ -72,6 +72,25 @@ pub fn refuses_local_tags() -> bool {
         && stored()
             .chain([process::setting(SETTING)])
             .any(|value| is_named_by(&value))
+}
+
+/// Refuses numbers that `ALTER DATABASE` or `ALTER ROLE` has stored, which Citus does on every node.
+pub fn require_unshared(setting: &CStr, stored: &str) -> Result<()> {
+    let is_number = !stored.is_empty() && !stored.contains(char::is_alphabetic);
+    let has_nodes = || first_column(c"pg_dist_node", false).is_some_and(|nodes| nodes.len() > 1);
+    if !is_number || !(is_worker() || has_nodes()) {
+        return Ok(());
+    }
+    let setting = setting.to_string_lossy();
+    Err(Code::NotReady.error(
+        format!("{setting} is the same on every Citus node"),
+        format!(
+            "ALTER DATABASE or ALTER ROLE has set it to {}, and Citus sends those commands to every node.",
+            quoted(stored)
+        ),
+        "Undo that with the statement that distid_check() gives. Set distid.worker_id = citus, or \
+         give each node its own number in its configuration file.",
+    ))
 }
 
 /// The worker ID that `distid.worker_id = citus` stands for: this node's group ID.

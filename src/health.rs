@@ -3,7 +3,7 @@
 use distid_logic::host::Lock;
 use pgrx::prelude::*;
 
-use crate::pg::{guc, server, text};
+use crate::pg::{server, text};
 use crate::{link, segment, snowflake, uuid};
 
 /// Bytes, since they are in the database's encoding.
@@ -65,7 +65,14 @@ fn server_problems() -> TableIterator<
 
     link::ensure_worker();
     let contact = link::SHARED.get().state.read(|state| state.contact);
-    if link::kind().is_some() && !contact.reachable && !contact.last_error.is_empty() {
+    if let Err(error) = link::require_usable() {
+        add(
+            "warning",
+            "distid.coordinator",
+            &error.sentences(),
+            &error.hint,
+        );
+    } else if link::kind().is_some() && !contact.reachable && !contact.last_error.is_empty() {
         let problem = format!("The coordinator cannot be reached: {}", contact.last_error);
         add(
             "warning",
@@ -74,24 +81,5 @@ fn server_problems() -> TableIterator<
             "Check the coordinator and distid.coordinator. Leases and global tags stop once they are used up.",
         );
     }
-    if !guc::is_preloaded() && has_password(&link::COORDINATOR.text()) {
-        let problem = "distid.coordinator holds a password, which any role can read before its session loads distid.";
-        add(
-            "warning",
-            "distid.coordinator",
-            problem,
-            "Change the password, and keep the new one in a passfile.",
-        );
-    }
     TableIterator::new(rows)
-}
-
-fn has_password(address: &str) -> bool {
-    let credentials = address
-        .split_once("://")
-        .and_then(|(_, rest)| rest.rsplit_once('@'));
-    let address = address.to_lowercase().replace(' ', "");
-    credentials.is_some_and(|(user, _)| user.contains(':'))
-        || address.contains("password=")
-        || address.contains("pass=")
 }

@@ -1,12 +1,13 @@
 //! Snowflake IDs, UUIDs and number segments for PostgreSQL that never repeat.
 //!
-//! Imports point one way: `coordinator`, then the generators, then `link` and `citus`, then `pg`.
+//! Imports point one way: `coordinator`, then the generators, then `link`, `password` and `citus`, then `pg`.
 
 mod citus;
 mod coordinator;
 mod counter;
 mod health;
 mod link;
+mod password;
 mod pg;
 mod planner;
 mod public_id;

@@ -7,12 +7,14 @@ use std::sync::atomic::{AtomicI32, AtomicI64};
 use std::time::Duration;
 
 use distid_logic::coordinator::{CoordinatorKind, CoordinatorState, Link};
+use distid_logic::error::Result;
 use distid_logic::host::Lock;
 use distid_logic::time::SECOND;
 use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
 use pgrx::guc::{GucContext, GucFlags};
 use pgrx::pg_sys;
 
+use crate::password;
 use crate::pg::guc::{self, Setting, TextSetting};
 use crate::pg::server::{self, Server};
 use crate::pg::shmem::{Locked, Segment};
@@ -64,6 +66,11 @@ impl Link for Server {
 
 pub fn kind() -> Option<CoordinatorKind> {
     CoordinatorKind::of(&COORDINATOR.reloaded())
+}
+
+/// For a call that needs the coordinator.
+pub fn require_usable() -> Result<()> {
+    password::require_hidden(&COORDINATOR.reloaded())
 }
 
 pub fn init() {

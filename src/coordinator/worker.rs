@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use distid_logic::coordinator::client::{self, Client, Config};
 use distid_logic::coordinator::lease::LONGEST_LEASE;
-use distid_logic::coordinator::{CoordinatorKind, Usage};
+use distid_logic::coordinator::{CoordinatorKind, Failure, Usage};
 use distid_logic::error::Result;
 use distid_logic::host::Lock;
 use distid_logic::layout::{Layout, Tick};
@@ -20,6 +20,7 @@ use pgrx::prelude::*;
 use super::io_thread::IoThread;
 use super::{postgres, redis};
 use crate::link::{self, COORDINATOR};
+use crate::password;
 use crate::pg::guc::Setting;
 use crate::pg::server::Server;
 use crate::pg::{clock, process, role_settings};
@@ -71,9 +72,12 @@ pub extern "C-unwind" fn distid_courier(_argument: pg_sys::Datum) {
 fn serve(kind: CoordinatorKind, address: &str) {
     let state = &link::SHARED.get().state;
     let (target, token) = (address.to_owned(), state.read(|state| state.token));
-    let mut thread = IoThread::new(move || match kind {
-        CoordinatorKind::Postgres => postgres::connect(&target, token),
-        CoordinatorKind::Redis => redis::connect(&target),
+    let refusal = password::require_hidden(address).err();
+    let refusal = refusal.map(|error| format!("{} {}", error.sentences(), error.hint));
+    let mut thread = IoThread::new(move || match (&refusal, kind) {
+        (Some(refusal), _) => Err(Failure::Unreachable(refusal.clone())),
+        (None, CoordinatorKind::Postgres) => postgres::connect(&target, token),
+        (None, CoordinatorKind::Redis) => redis::connect(&target),
     });
     let mut client = Client::default();
     while !process::shutdown_is_pending() {

@@ -13,6 +13,7 @@ pub mod lock;
 pub mod memo;
 mod page;
 pub mod process;
+pub mod reload_signal;
 pub mod report;
 pub mod role_settings;
 pub mod sequence;

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_int};
 use distid_logic::time::{MILLISECOND, Micros};
 use pgrx::pg_sys;
 
-use super::compat;
+use super::{clock, compat};
 
 /// Sleeps until `span` is over or the latch is set. Exits if the postmaster has died, and raises a
 /// cancel as an error.
@@ -78,6 +78,11 @@ pub fn setting(name: &CStr) -> String {
 pub fn reload_time() -> i64 {
     // SAFETY: a plain global of this process.
     unsafe { pg_sys::PgReloadTime }
+}
+
+pub fn started_at() -> Micros {
+    // SAFETY: a plain global of this process.
+    clock::from_timestamp(unsafe { pg_sys::MyStartTimestamp })
 }
 
 pub fn reload_is_pending() -> bool {

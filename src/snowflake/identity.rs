@@ -57,6 +57,12 @@ impl Resolved {
         let [worker, shards] = role_settings::of_this_session([WORKER_ID.name, SHARD_IDS.name]);
         let (worker, shards) = (value(&WORKER_ID, 0, worker)?, value(&SHARD_IDS, 1, shards)?);
         let shard_ids = WorkerSet::shards(&shards.0, layout)?;
+        if worker.1 == Origin::Stored {
+            citus::require_unshared(WORKER_ID.name, &worker.0)?;
+        }
+        if shards.1 == Origin::Stored {
+            citus::require_unshared(SHARD_IDS.name, &shards.0)?;
+        }
         let worker = match citus::is_named_by(&worker.0) {
             true => (
                 Some(Worker::Fixed(citus::worker_id(&shard_ids, layout)?)),
@@ -86,7 +92,7 @@ impl Resolved {
 
     /// The worker of `snowflake_next`, with or without its argument.
     pub fn worker(&self, shard: Option<i64>, layout: &Layout) -> Result<Worker> {
-        match shard {
+        let worker = match shard {
             None => self.identity.own().map_err(|mut error| {
                 // The usual hint names a number, which is some node's group ID.
                 if self.identity.worker.is_none() && citus::is_installed() {
@@ -97,7 +103,11 @@ impl Resolved {
                 error
             }),
             Some(id) => self.identity.shard(id, leased_worker(), layout),
+        }?;
+        if worker == Worker::Leased {
+            link::require_usable()?;
         }
+        Ok(worker)
     }
 
     /// Tells the background worker of the worker IDs that it cannot see for itself.

@@ -1,5 +1,7 @@
 //! The snowflakes' shared memory.
 
+use std::sync::atomic::AtomicU64;
+
 use distid_logic::coordinator::Link;
 use distid_logic::host::Lock;
 use distid_logic::snowflake::{Atomics, Event, Host, State};
@@ -16,6 +18,8 @@ pub struct Shared {
     pub(super) slots: &'static [Slot],
     /// For `distid.worker_id` and `distid.shard_ids`: a hash of the value, and its reload time.
     pub(super) published: Locked<[Option<(u64, i64)>; 2]>,
+    /// How often a new process has published the postmaster's values.
+    pub(super) answers: &'static AtomicU64,
 }
 
 // SAFETY: the parts are fixed for a run of the server, and hold no pointers.
@@ -29,6 +33,7 @@ pub static SHARED: Segment<Shared> = unsafe {
             state: block.locked(State::default),
             slots: block.slice(process::count()),
             published: block.locked(Default::default),
+            answers: block.value(AtomicU64::default),
         },
     )
 };

@@ -35,7 +35,7 @@ fn redis_error_about_one_key_names_it_and_is_no_outage() {
     redis.cli(&["SET", "distid:order", "0"]);
     redis.cli(&["RPUSH", "distid:list", "1"]);
     redis.cli(&["HSET", "distid:lists", "a", "1"]);
-    let server = with_order(member_at(&redis.url().replace("//", "//member:any@")));
+    let server = with_order(member_at(&redis.url().replace("//", "//member:any@")).preload());
     let mut session = server.connect();
     session.run("SET distid.max_wait = '10s'");
     let troubled = [

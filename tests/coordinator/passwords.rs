@@ -48,6 +48,7 @@ fn guarded_fleet() -> (Server, Server) {
     fs::write(coordinator.data_dir().join("pg_hba.conf"), rules).unwrap();
     coordinator.reload();
     let server = Server::builder()
+        .preload()
         .env("PGHOSTADDR", "127.0.0.1")
         .env("PGPORT", &coordinator.port().to_string());
     (coordinator, with_order(server))
@@ -96,7 +97,7 @@ fn malformed_connection_string_does_not_show_its_password() {
 #[test]
 fn password_behind_a_wrong_separator_does_not_show_as_part_of_a_name() {
     let coordinator = coordinator();
-    let server = with_order(Server::builder());
+    let server = with_order(Server::builder().preload());
     let addresses = [
         "user=member;password=hunter-sesame",
         "user=member,password=hunter-sesame",
@@ -110,7 +111,7 @@ fn password_behind_a_wrong_separator_does_not_show_as_part_of_a_name() {
 #[test]
 fn wrong_or_malformed_redis_url_does_not_show_its_password() {
     let redis = Redis::new(&["--requirepass", "right"]);
-    let server = with_order(Server::builder());
+    let server = with_order(Server::builder().preload());
     let place = format!("127.0.0.1:{}", redis.port());
     let addresses = [
         format!("redis://:hunter-sesame@{place}"),
@@ -182,4 +183,35 @@ fn preloaded_setting_is_hidden_from_all_but_superusers_and_pg_read_all_settings(
         .connect()
         .text("TABLE worker_leases; TABLE pg_stat_activity");
     assert!(!(there + &coordinator.log() + &server.log()).contains("hunter"));
+}
+
+#[test]
+fn password_that_any_role_could_read_is_never_used() {
+    let (coordinator, redis) = (coordinator(), Redis::new(&["--requirepass", "hunter"]));
+    let (plain, socket) = (address(&coordinator), coordinator.dir().display());
+    let uri = format!(
+        "postgresql:///postgres?user=member&host={socket}&port={}",
+        coordinator.port()
+    );
+    let member = member_at(&format!("{plain} password = hunter")).no_preload();
+    let server = with_order(member.worker_id("auto"));
+    let refusal = server.connect().error(SNOWFLAKE, "55000");
+    assert_contains(refusal, &["Change the password", "passfile"]);
+    await_outage(&server);
+    for address in [
+        format!("{plain} sslpassword=hunter"),
+        format!("{uri}&pass%77ord=hunter"),
+        format!("redis://:hunter@127.0.0.1:{}", redis.port()),
+    ] {
+        server.set("distid.coordinator", address);
+        let refusal = server.connect().error(ORDER, "55000").to_string();
+        assert!(refusal.contains("holds a password") && !refusal.contains("hunter"));
+    }
+    assert_eq!(coordinator.connect().text("TABLE worker_leases"), "");
+
+    server.set(
+        "distid.coordinator",
+        format!("{uri}&application_name=a:b@password"),
+    );
+    server.connect().run(&format!("{SNOWFLAKE}; {ORDER}"));
 }

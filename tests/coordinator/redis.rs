@@ -21,7 +21,7 @@ fn fleet() -> (Redis, Server) {
 fn servers_share_a_counter_through_a_crash_of_redis_and_never_repeat() {
     let mut redis = Redis::new(&["--requirepass", "p@ss/word"]);
     let url = format!("redis://:p%40ss%2Fword@127.0.0.1:{}/2", redis.port());
-    let servers = [(); 2].map(|()| with_order(member_at(&url)));
+    let servers = [(); 2].map(|()| with_order(member_at(&url).preload()));
     let mut numbers = Vec::new();
     for server in &servers {
         server.connect().run(CREATE_KEY);
@@ -183,4 +183,24 @@ fn valkey_urls_work_as_redis_urls_do() {
             "{url}"
         );
     }
+}
+
+#[test]
+fn redis_that_would_forget_in_a_crash_is_refused() {
+    let (redis, server) = fleet();
+    let reserve = "SELECT segment_reserve('order', 1)";
+    for (name, bad, good) in [
+        ("appendfsync", "everysec", "always"),
+        ("no-appendfsync-on-rewrite", "yes", "no"),
+        ("appendonly", "no", "yes"),
+    ] {
+        redis.cli(&["CONFIG", "SET", name, bad]);
+        let refusal = server.connect().error(reserve, "55000");
+        assert_contains(refusal, &[&format!("It has {name} {bad}")]);
+        redis.cli(&["CONFIG", "SET", name, good]);
+        server.connect().run(reserve);
+    }
+    // A hosted one may not say.
+    redis.cli(&["ACL", "SETUSER", "default", "-config"]);
+    server.connect().run(reserve);
 }

@@ -350,6 +350,82 @@ fn idle_session_that_finds_the_files_broken_does_not_keep_the_old_id() {
 }
 
 #[test]
+fn idle_session_learns_of_a_reload_that_no_other_session_has_seen() {
+    for mended in [false, true] {
+        let server = start();
+        let [mut loaded, mut unloaded] = [server.connect(), server.connect()];
+        wait_one_second();
+        assert_eq!(worker(&mut loaded), WORKER_ID);
+        server.set("distid.worker_id", 8);
+        let path = server.data_dir().join("postgresql.conf");
+        let sound = std::fs::read(&path).unwrap();
+        break_the_configuration(&server);
+        wait_one_second();
+        let mut sessions = [&mut loaded, &mut unloaded];
+        // The other one would tell this one.
+        let session = &mut sessions[usize::from(mended)];
+        if mended {
+            session.run("SELECT");
+            std::fs::write(path, sound).unwrap();
+            assert_eq!(worker(session), 8);
+        } else {
+            assert_contains(session.error(NEXT, "55000"), &["has missed"]);
+        }
+    }
+}
+
+#[test]
+fn reload_that_fails_for_the_server_too_stops_no_session() {
+    let server = start();
+    let mut session = server.connect();
+    assert_eq!(worker(&mut session), WORKER_ID);
+    break_the_configuration(&server);
+    session.run("SELECT pg_reload_conf()");
+    wait_one_second();
+    assert_eq!(worker(&mut session), WORKER_ID);
+    assert_eq!(worker(&mut server.connect()), WORKER_ID);
+}
+
+#[test]
+fn session_that_cannot_find_out_whether_it_missed_a_reload_fails() {
+    let builder = Server::builder().set("max_worker_processes", 0);
+    let server = builder.set("distid.max_wait", "10ms").start();
+    let mut session = server.connect();
+    server.set("distid.worker_id", 8);
+    break_the_configuration(&server);
+    wait_one_second();
+    assert_contains(session.error(NEXT, "55000"), &["may have missed"]);
+    server.unset("work_mem");
+    assert_eq!(worker(&mut session), 8);
+}
+
+/// Two tables stand in for the catalogs of a Citus cluster.
+#[test]
+fn number_that_citus_would_send_to_every_node_is_refused() {
+    let server = start();
+    DATABASE.assign(&server, Some(20));
+    let mut admin = server.connect();
+    admin.run(
+        "SET allow_system_table_mods = on;
+         CREATE TABLE pg_catalog.pg_dist_local_group AS SELECT 0 AS groupid;
+         CREATE TABLE pg_catalog.pg_dist_node AS SELECT 1 AS nodeid",
+    );
+    assert_eq!(worker(&mut app(&server)), 20);
+    admin.run("INSERT INTO pg_dist_node VALUES (2)");
+    assert_contains(
+        app(&server).error(NEXT, "55000"),
+        &["worker_id", "every Citus node"],
+    );
+    admin.run("ALTER DATABASE postgres RESET distid.worker_id");
+    assert_contains(
+        app(&server).error(NEXT, "55000"),
+        &["shard_ids", "every Citus node"],
+    );
+    admin.run("ALTER DATABASE postgres RESET distid.shard_ids");
+    assert_eq!(worker(&mut app(&server)), WORKER_ID);
+}
+
+#[test]
 fn running_statement_keeps_the_new_id_when_the_files_break_later() {
     let server = start();
     let mut gate = server.connect();
