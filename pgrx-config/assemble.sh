@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: assemble.sh extension | portable [SCHEMA] | adoption
-# Prints the SQL of one edition, from the folders that sql/order.txt lists, or the update script that
-# turns the portable edition into the extension.
+# Usage: assemble.sh extension | portable [SCHEMA] | adoption | update
+# Prints the SQL of one edition, from the folders that sql/order.txt lists; or the update script that
+# turns the portable edition into the extension; or what follows the steps of an update of the extension.
 source "$(dirname "$0")/common.sh"
 
 export LC_ALL=C
@@ -40,7 +40,8 @@ portable)
     [[ $schema =~ ^[a-z_][a-z0-9_]{0,62}$ ]] || die "cannot use \"$schema\" as the schema" \
         "Give a name of lower-case letters, digits and underscores."
     body=$(all_but extension)
-    printf '%s\n\n' "$(<editions/load_begin.sql)" "$(<updates/0.2.0.sql)" "$body" "$(<editions/load_end.sql)" | sed "
+    printf '%s\n\n' "$(<editions/load_begin.sql)" "$(<editions/locks.sql)" "$(<editions/load_role.sql)" \
+        "$(<updates/0.2.0.sql)" "$body" "$(<editions/load_end.sql)" | sed "
         s/@public_routines@/$(routines <<<"$body" | as_array)/
         s/@public_views@/$(views <<<"$body" | as_array)/
         s/@extschema@/$schema/g
@@ -48,9 +49,15 @@ portable)
     ;;
 adoption)
     body=$(all_but portable)
-    printf '%s\n\n' "$(<editions/adopt_begin.sql)" "$body" "$(<editions/adopt_end.sql)" | sed "
+    printf '%s\n\n' "$(<editions/adopt_begin.sql)" "$(<editions/locks.sql)" "$(<editions/adopt_aside.sql)" \
+        "$body" "$(<editions/adopt_end.sql)" | sed "
+        s/@public_views@/$(views <<<"$body" | as_array)/
         s/@public_routines@/$(routines <<<"$body" | as_array)/
         s/@version@/$VERSION/"
     ;;
-*) die "usage: $0 extension | portable [SCHEMA] | adoption" ;;
+update)
+    body=$(all_but portable)
+    printf '%s\n\n' "$(<editions/locks.sql)" "$body" | sed "s/@public_views@/$(views <<<"$body" | as_array)/"
+    ;;
+*) die "usage: $0 extension | portable [SCHEMA] | adoption | update" ;;
 esac

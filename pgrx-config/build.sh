@@ -26,7 +26,8 @@ script=$extension/distid--$VERSION.sql
 # each later one, and then that script.
 mapfile -t steps < <(printf '%s\n' sql/updates/*.sql | sort --version-sort)
 for first in "${!steps[@]}"; do
-    cat "${steps[@]:first}" "$script" >"$extension/distid--$(basename "${steps[first]}" .sql)--$VERSION.sql"
+    "$SCRIPTS/assemble.sh" update |
+        cat "${steps[@]:first}" - >"$extension/distid--$(basename "${steps[first]}" .sql)--$VERSION.sql"
 done
 # The portable edition counts as a version of its own, which only a superuser may name.
 echo 'trusted = false' >"$extension/distid--portable.control"

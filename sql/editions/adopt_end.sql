@@ -5,22 +5,52 @@ FROM unnest(ARRAY['mark', 'layout_epoch', 'layout_bits']) AS name,
     pg_sequence_last_value('distid_state_portable.' || name) AS value
 WHERE value IS NOT NULL;
 
--- There must be no GRANT on a tag here, which later dumps would take for part of the extension.
+-- Dumps would take a change of a tag's rights for a part of the extension. Leaving the extension wipes that record.
 DO $$
 DECLARE
     tag record;
 BEGIN
     FOR tag IN
         SELECT c.oid::regclass AS sequence, replace(n.nspname, '_portable', '') AS schema,
-            EXISTS (SELECT FROM aclexplode(c.relacl) WHERE grantee = 'pg_database_owner'::regrole) AS keeps_owner
+            c.relacl IS NOT NULL AS has_acl, to_regprocedure(c.oid::regclass::text || '()') AS closing
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE n.nspname IN ('distid_tags_portable', 'distid_global_tags_portable') AND c.relkind = 'S'
     LOOP
-        -- Two entries could merge into the default rights, which dumps leave out, and that opens a closed tag.
-        IF NOT tag.keeps_owner THEN
-            EXECUTE format('ALTER SEQUENCE %s OWNER TO pg_database_owner', tag.sequence);
-        END IF;
+        EXECUTE format('ALTER SEQUENCE %s OWNER TO pg_database_owner', tag.sequence);
         EXECUTE format('ALTER SEQUENCE %s SET SCHEMA %I', tag.sequence, tag.schema);
+        IF tag.has_acl THEN
+            PERFORM distid_state.spell_owners_rights(tag.sequence, 'pg_database_owner');
+            EXECUTE format('ALTER EXTENSION distid ADD SEQUENCE %s', tag.sequence);
+            EXECUTE format('ALTER EXTENSION distid DROP SEQUENCE %s', tag.sequence);
+        END IF;
+        IF tag.closing IS NOT NULL THEN
+            EXECUTE format('ALTER ROUTINE %s OWNER TO pg_database_owner', tag.closing);
+            EXECUTE format('ALTER ROUTINE %s SET SCHEMA %I', tag.closing, tag.schema);
+        END IF;
+    END LOOP;
+END
+$$;
+
+-- A function that is for everyone, but was revoked from PUBLIC, stays with the roles that had it. That is
+-- the user's doing, so dumps must not take it for how the extension was installed.
+DO $$
+DECLARE
+    routine regprocedure;
+    grantees jsonb;
+    grantee oid;
+BEGIN
+    FOR routine, grantees IN
+        SELECT * FROM jsonb_each(current_setting('distid_script.closed_routines')::jsonb)
+        WHERE has_function_privilege('public', key, 'EXECUTE')
+    LOOP
+        EXECUTE format('REVOKE EXECUTE ON ROUTINE %s FROM PUBLIC', routine);
+        FOR grantee IN SELECT jsonb_array_elements_text(grantees) LOOP
+            EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO %s', routine, grantee::regrole);
+        END LOOP;
+        DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_proc'::regclass, routine);
+        DELETE FROM pg_shdepend s USING pg_database db
+        WHERE db.datname = current_database()
+            AND (s.dbid, s.classid, s.objid, s.deptype) = (db.oid, 'pg_proc'::regclass, routine, 'i');
     END LOOP;
 END
 $$;
@@ -57,7 +87,9 @@ BEGIN
     EXECUTE (
         SELECT 'DROP ROUTINE ' || string_agg(oid::regprocedure::text, ', ')
         FROM pg_proc WHERE pronamespace = 'distid_state_portable'::regnamespace);
-    DROP TYPE distid_state_portable.layout;
+    EXECUTE (
+        SELECT 'DROP TYPE ' || string_agg(reltype::regtype::text, ', ')
+        FROM pg_class WHERE relnamespace = 'distid_state_portable'::regnamespace AND relkind = 'c');
     DROP SEQUENCE distid_state_portable.mark, distid_state_portable.layout_epoch, distid_state_portable.layout_bits,
         distid_state_portable.tick_position, distid_state_portable.last_id;
     DROP SCHEMA distid_state_portable, distid_tags_portable, distid_global_tags_portable, distid_coordinator_portable;

@@ -13,7 +13,8 @@ DECLARE
     setting pg_catalog.text[];
 BEGIN
     FOREACH setting SLICE 1 IN ARRAY ARRAY[
-        ['search_path', 'pg_catalog, pg_temp'], ['check_function_bodies', 'off'], ['client_min_messages', 'warning']
+        ['search_path', 'pg_catalog, pg_temp'], ['check_function_bodies', 'off'], ['client_min_messages', 'warning'],
+        ['role', pg_catalog.current_setting('role')]
     ] LOOP
         PERFORM pg_catalog.set_config(
             'distid_portable.' OPERATOR(pg_catalog.||) setting[1], pg_catalog.current_setting(setting[1]), true);
@@ -79,5 +80,10 @@ BEGIN
             DETAIL = format('They are %s.', taken),
             HINT = 'Rename them, or put distid in another schema with make portable SCHEMA=name.';
     END IF;
+
+    PERFORM set_config(
+        'distid_script.changes_hands', CASE WHEN own.rolsuper AND NOT owner.rolsuper THEN 'on' ELSE 'off' END, true)
+    FROM pg_roles own, pg_database d JOIN pg_roles owner ON owner.oid = d.datdba
+    WHERE own.rolname = current_user AND d.datname = current_database();
 END
 $$;

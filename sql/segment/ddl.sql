@@ -42,6 +42,7 @@ DECLARE
         greatest(coalesce(current_setting('distid.max_wait', true), '5s')::interval, '1ms'));
     locked regclass;
 BEGIN
+    PERFORM distid_state.require_admin();
     IF tag IS NULL THEN
         PERFORM distid_state.refuse_argument('name', tag, '1 to 63 bytes long');
     END IF;
@@ -78,6 +79,7 @@ DECLARE
     options text := distid_state.tag_options(start, step, stride, coalesce(max_id, 9223372036854775807));
     created regclass;
 BEGIN
+    PERFORM distid_state.require_admin();
     IF tag IS NULL THEN
         PERFORM distid_state.refuse_argument('name', tag, '1 to 63 bytes long');
     ELSIF global IS NULL THEN
@@ -97,6 +99,8 @@ BEGIN
     ELSIF global THEN
         EXECUTE format('ALTER SEQUENCE %s SET SCHEMA distid_global_tags', created);
     END IF;
+    -- DROP SEQUENCE leaves the record of an earlier tag.
+    PERFORM distid_state.record_closing(created, false);
 EXCEPTION WHEN duplicate_table OR unique_violation THEN
     IF if_not_exists IS NOT TRUE THEN
         RAISE duplicate_object USING
@@ -152,8 +156,12 @@ COMMENT ON FUNCTION @extschema@.segment_alter(text, bigint, bigint, bigint, bigi
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    locked regclass;
 BEGIN
-    EXECUTE format('DROP SEQUENCE %s', distid_state.lock_tag_for(tag, 'DROP'));
+    locked := distid_state.lock_tag_for(tag, 'DROP');
+    PERFORM distid_state.record_closing(locked, false);
+    EXECUTE format('DROP SEQUENCE %s', locked);
 EXCEPTION WHEN undefined_object THEN
     IF if_exists IS NOT TRUE THEN
         RAISE;

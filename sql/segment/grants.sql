@@ -1,5 +1,9 @@
--- Who may draw from a tag: a role with SELECT in the ACL of its sequence, or everyone if that has no
--- ACL. USAGE or UPDATE would allow a direct nextval or setval, which races a refill.
+-- Who may draw from a tag: a role with SELECT in the ACL of its sequence. USAGE or UPDATE would allow a
+-- direct nextval or setval, which races a refill.
+--
+-- A restore can leave the ACL out. So a closed tag also has a function of its name, which is never
+-- called. A tag with no ACL is its owner's alone if it has that function, and else open to all. The
+-- function's text names the roles that were let in on purpose, since a restore can also add to the ACL.
 
 CREATE OR REPLACE FUNCTION distid_state.grantee(role name) RETURNS text
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -28,8 +32,64 @@ STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.tag_owner IS 'Private: the role that tags belong to';
 
--- pg_dump leaves out rights that equal the default, and a tag restored without any is open to all.
--- Without USAGE for its owner, a closed tag's rights always differ from the default.
+-- The function is always made anew, since the database's owner can put any code under that name.
+CREATE OR REPLACE FUNCTION distid_state.record_closing(sequence regclass, is_closed boolean, granted name DEFAULT NULL)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    routine text := sequence::text || '()';
+    earlier text := (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine));
+    -- Citus would send a function to every node, and refuse to make one on a worker.
+    propagation text := current_setting('citus.enable_ddl_propagation', true);
+BEGIN
+    PERFORM set_config('citus.enable_ddl_propagation', 'off', true) WHERE propagation = 'on';
+    IF to_regprocedure(routine) IS NOT NULL THEN
+        EXECUTE format('DROP ROUTINE %s', routine);
+    END IF;
+    IF is_closed THEN
+        EXECUTE format('CREATE FUNCTION %s RETURNS text[] LANGUAGE sql AS %L', routine, (
+            SELECT format('SELECT ARRAY[%s]::text[] AS closed_to_all_but', string_agg(DISTINCT quote_literal(r.rolname), ', '))
+            FROM pg_class c, aclexplode(nullif(c.relacl, '{}')) a JOIN pg_roles r ON r.oid = a.grantee
+            WHERE c.oid = sequence AND a.privilege_type = 'SELECT' AND a.grantee <> c.relowner
+                AND (earlier IS NULL OR r.rolname = granted OR strpos(earlier, quote_literal(r.rolname)) > 0)));
+        EXECUTE format('ALTER FUNCTION %s OWNER TO %s', routine, distid_state.tag_owner());
+    END IF;
+    PERFORM set_config('citus.enable_ddl_propagation', 'on', true) WHERE propagation = 'on';
+END
+$$;
+COMMENT ON FUNCTION distid_state.record_closing IS 'Private: records whether a tag is closed, apart from its ACL';
+
+CREATE OR REPLACE FUNCTION distid_state.is_recorded_closed(sequence regclass) RETURNS boolean
+STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT to_regprocedure(sequence::text || '()') IS NOT NULL
+$$;
+COMMENT ON FUNCTION distid_state.is_recorded_closed IS 'Internal: whether a tag is closed even if it has no ACL';
+
+CREATE OR REPLACE FUNCTION distid_state.unrecorded_tags() RETURNS SETOF regclass
+STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT c.oid::regclass FROM pg_class c
+    WHERE c.relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace) AND c.relkind = 'S'
+        AND c.relacl IS NOT NULL
+        AND NOT EXISTS (SELECT FROM aclexplode(nullif(c.relacl, '{}')) WHERE grantee = 0 AND privilege_type = 'SELECT')
+        AND NOT EXISTS (SELECT FROM pg_proc WHERE (proname, pronamespace, pronargs) = (c.relname, c.relnamespace, 0))
+$$;
+COMMENT ON FUNCTION distid_state.unrecorded_tags IS 'Internal: the tags that only their ACL keeps closed';
+
+-- pg_dump leaves out rights that equal the default, so a tag that is closed by a plain REVOKE must not have
+-- those. The difference names no role but pg_database_owner, since a restore may lack any other.
+CREATE OR REPLACE FUNCTION distid_state.spell_owners_rights(sequence regclass, owner regrole) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF owner = 'pg_database_owner'::regrole THEN
+        EXECUTE format('REVOKE USAGE ON SEQUENCE %s FROM pg_database_owner', sequence);
+    ELSE
+        EXECUTE format('GRANT ALL ON SEQUENCE %s TO %s', sequence, owner);
+        EXECUTE format('GRANT SELECT ON SEQUENCE %s TO pg_database_owner', sequence);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.spell_owners_rights IS 'Private: gives a tag rights that every dump carries';
+
 CREATE OR REPLACE FUNCTION distid_state.hand_over_tag(sequence regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -40,11 +100,11 @@ BEGIN
     IF old.relowner <> owner THEN
         EXECUTE format('ALTER SEQUENCE %s OWNER TO %s', sequence, owner);
     END IF;
-    -- The second test sees a tag that was closed after this transaction's snapshot.
-    IF old.has_no_acl AND has_sequence_privilege(owner, sequence, 'USAGE') THEN
+    -- The second test also sees a tag that was closed after this transaction's snapshot.
+    IF old.has_no_acl AND NOT distid_state.is_recorded_closed(sequence) THEN
         EXECUTE format('GRANT SELECT ON SEQUENCE %s TO PUBLIC', sequence);
     END IF;
-    EXECUTE format('REVOKE USAGE ON SEQUENCE %s FROM %s', sequence, owner);
+    PERFORM distid_state.spell_owners_rights(sequence, owner);
 END
 $$;
 COMMENT ON FUNCTION distid_state.hand_over_tag IS
@@ -92,6 +152,7 @@ DECLARE
 BEGIN
     PERFORM distid_state.hand_over_tag(sequence);
     EXECUTE format('GRANT SELECT ON SEQUENCE %s TO %s', sequence, grantee);
+    PERFORM distid_state.record_closing(sequence, NOT has_sequence_privilege('public', sequence, 'SELECT'), role);
 END
 $$;
 COMMENT ON FUNCTION @extschema@.segment_grant(text, name) IS
@@ -105,10 +166,11 @@ DECLARE
     through text;
 BEGIN
     PERFORM distid_state.hand_over_tag(sequence);
-    -- The tag's owner keeps the right, or pg_dump would fail.
-    IF former <> distid_state.tag_owner()::text THEN
+    -- The owners of the tag and of the database keep the right, or pg_dump would fail.
+    IF former NOT IN (distid_state.tag_owner()::text, 'pg_database_owner') THEN
         EXECUTE format('REVOKE SELECT ON SEQUENCE %s FROM %s CASCADE', sequence, former);
     END IF;
+    PERFORM distid_state.record_closing(sequence, NOT has_sequence_privilege('public', sequence, 'SELECT'));
     IF former = 'PUBLIC' THEN
         RETURN;
     END IF;

@@ -132,6 +132,26 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.move_tag IS 'Private: moves the mark of a tag by a count of numbers, or past a number';
 
+-- has_sequence_privilege() needs no snapshot, but it lets in pg_read_all_data.
+CREATE OR REPLACE FUNCTION distid_state.require_draw(tag text, sequence regclass, role name) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT has_sequence_privilege('public', sequence, 'SELECT') AND NOT coalesce((
+        SELECT (c.relacl IS NULL AND NOT distid_state.is_recorded_closed(sequence))
+        OR (has_sequence_privilege(role, sequence, 'SELECT') AND EXISTS (
+            SELECT FROM aclexplode(coalesce(c.relacl, acldefault('s', c.relowner))) a
+            WHERE a.privilege_type = 'SELECT' AND a.grantee <> 0 AND pg_has_role(role, a.grantee, 'USAGE')))
+        FROM pg_class c WHERE c.oid = sequence), false)
+    THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('permission denied for tag %s', distid_state.quoted(tag)),
+            DETAIL = format('Role "%s" has no right to draw from it.', role),
+            HINT = 'The database''s owner can give that right with segment_grant().';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.require_draw IS 'Internal: fails unless a role may draw from a tag';
+
 -- A draw takes two sets of rights: the caller's to be checked, and the owner's to move the mark. An
 -- aggregate joins the two steps, because its final function needs no grant to the caller. So no role
 -- can take the second step without the first.
@@ -142,21 +162,8 @@ DECLARE
     ignored record := pg_get_object_address('schema', '{pg_catalog}', '{}');
     sequence regclass := distid_state.find_tag(tag, true);
 BEGIN
-    -- has_sequence_privilege() needs no snapshot, but it lets in pg_read_all_data. A tag with no ACL is
-    -- open, and its owner loses USAGE when it gets one.
     IF NOT has_sequence_privilege('public', sequence, 'SELECT') THEN
-        IF NOT coalesce((
-            SELECT (c.relacl IS NULL AND has_sequence_privilege(c.relowner, sequence, 'USAGE'))
-            OR (has_sequence_privilege(sequence, 'SELECT') AND EXISTS (
-                SELECT FROM aclexplode(c.relacl) a
-                WHERE a.privilege_type = 'SELECT' AND a.grantee <> 0 AND pg_has_role(a.grantee, 'USAGE')))
-            FROM pg_class c WHERE c.oid = sequence), false)
-        THEN
-            RAISE insufficient_privilege USING
-                MESSAGE = format('permission denied for tag %s', distid_state.quoted(tag)),
-                DETAIL = format('Role "%s" has no right to draw from it.', current_user),
-                HINT = 'The database''s owner can give that right with segment_grant().';
-        END IF;
+        PERFORM distid_state.require_draw(tag, sequence, current_user);
     END IF;
     RETURN tag;
 END
@@ -165,7 +172,13 @@ COMMENT ON FUNCTION distid_state.check_draw IS 'Private: a tag, if the current r
 
 CREATE OR REPLACE FUNCTION distid_state.finish_draw(tag text) RETURNS bigint
 STRICT SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    caller name := distid_state.session_role();
 BEGIN
+    -- Such a role could have skipped the first step.
+    IF distid_state.has_stray_rights(caller) THEN
+        PERFORM distid_state.require_draw(tag, distid_state.find_tag(tag, true), caller);
+    END IF;
     RETURN (distid_state.move_tag(tag, 1, NULL)).last_id;
 END
 $$;
@@ -187,6 +200,7 @@ COMMENT ON FUNCTION @extschema@.segment_next(text) IS 'The next number of a tag'
 CREATE OR REPLACE FUNCTION @extschema@.segment_advance(tag text, past_id bigint) RETURNS void
 VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM distid_state.require_admin();
     PERFORM distid_state.move_tag(tag, NULL, past_id);
 END
 $$;
@@ -197,6 +211,7 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_reserve(tag text, count bigint)
 RETURNS TABLE (first_id bigint, last_id bigint, stride bigint)
 VOLATILE STRICT PARALLEL UNSAFE ROWS 1 SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM distid_state.require_admin();
     IF count < 1 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'count must be positive',

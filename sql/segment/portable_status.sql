@@ -11,6 +11,9 @@ DECLARE
     mark bigint;
     next numeric;
 BEGIN
+    IF NOT pg_has_role(distid_state.session_role(), 'pg_monitor', 'USAGE') THEN
+        PERFORM distid_state.require_admin();
+    END IF;
     SELECT c.relnamespace = 'distid_tags'::regnamespace AS is_local, s.* INTO STRICT sequence
     FROM pg_class c JOIN pg_sequence s ON s.seqrelid = c.oid
     WHERE c.oid = tag AND c.relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace)

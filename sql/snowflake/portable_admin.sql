@@ -7,6 +7,7 @@ DECLARE
     l distid_state.layout;
     next_at timestamptz;
 BEGIN
+    PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
     PERFORM distid_state.check_layout();
     l := distid_state.configured_layout();
@@ -35,6 +36,7 @@ VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql SET search_pat
 DECLARE
     mark bigint;
 BEGIN
+    PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
     IF distid_state.configured_worker() IS NULL THEN
         PERFORM distid_state.check_layout();
@@ -66,6 +68,7 @@ DECLARE
     mark bigint;
     target bigint;
 BEGIN
+    PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
     mark := greatest(mark, pg_sequence_last_value('distid_state.tick_position'));
     PERFORM distid_state.check_layout();
@@ -127,9 +130,16 @@ COMMENT ON FUNCTION distid_state.snowflake_problem(bigint) IS 'Internal: why the
 CREATE OR REPLACE FUNCTION distid_state.server_problems()
 RETURNS TABLE (severity text, subject text, problem text, remedy text)
 ROWS 1 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'error', 'rights', 'Every role may call distid''s admin functions, as after a restore with --no-acl.',
-        'Run distid-portable.sql again.'
-    WHERE has_function_privilege('public', 'distid_state.open_tick(bigint)', 'EXECUTE')
+    SELECT 'error', 'rights', 'The grants on distid''s functions are lost, as after a restore with --no-acl or '
+        'under default privileges. Roles may be refused.', 'Run distid-portable.sql again.'
+    FROM pg_proc p
+    WHERE p.oid = 'distid_state.open_tick(bigint)'::regprocedure AND EXISTS (
+        SELECT FROM aclexplode(coalesce(p.proacl, acldefault('f', p.proowner))) WHERE grantee <> p.proowner)
+    UNION ALL
+    SELECT 'error', 'rights', format('The generators run as the superuser %I, in another role''s database.', o.rolname),
+        format('As %I, run distid-portable.sql again. It hands them to the database''s owner.', o.rolname)
+    FROM pg_namespace n JOIN pg_roles o ON o.oid = n.nspowner, pg_database d JOIN pg_roles r ON r.oid = d.datdba
+    WHERE n.nspname = 'distid_state' AND d.datname = current_database() AND o.rolsuper AND NOT r.rolsuper
     UNION ALL
     SELECT 'warning', 'citus', 'The portable edition does not support Citus, whose nodes may make the same IDs.',
         'Turn the portable edition into the extension, and set distid.worker_id = citus.'

@@ -163,6 +163,7 @@ DECLARE
     shards int8multirange := distid_state.parse_shards(l, shard_ids);
     stored distid_state.layout;
 BEGIN
+    PERFORM distid_state.require_admin();
     IF num_nulls(distid_state.checked_worker(l, worker_id), shards) > 0 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'an argument of distid_configure() is NULL',

@@ -95,15 +95,70 @@ pub fn extension_belongs_to_superuser() -> bool {
     found
 }
 
+pub fn database_belongs_to_superuser() -> bool {
+    const BY_OID: u32 = 2672;
+    #[repr(C)]
+    struct Database(Oid, pg_sys::NameData, Oid);
+    let mut found = false;
+    // SAFETY: the index fits the key, and a row begins with its oid, datname and datdba.
+    unsafe {
+        let keys = [(1, pg_sys::MyDatabaseId)];
+        scan(pg_sys::DatabaseRelationId, BY_OID, keys, |row| {
+            found = pg_sys::superuser_arg((*pg_sys::heap_tuple_get_struct::<Database>(row)).2);
+            false
+        });
+    }
+    found
+}
+
+/// Gives `look` the row of the function that has this name and no arguments.
+pub(super) fn with_function<R>(
+    schema: Oid,
+    name: &CStr,
+    look: impl FnOnce(HeapTuple) -> R,
+) -> Option<R> {
+    let cache = pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as c_int;
+    // SAFETY: the keys are the cache's, and the row is held while it is read.
+    unsafe {
+        let arguments = pg_sys::buildoidvector(std::ptr::null(), 0);
+        let row =
+            pg_sys::SearchSysCache3(cache, name.as_ptr().into(), arguments.into(), schema.into());
+        pg_sys::pfree(arguments.cast());
+        (!row.is_null()).then(|| {
+            let seen = look(row);
+            pg_sys::ReleaseSysCache(row);
+            seen
+        })
+    }
+}
+
+/// The source of a function without arguments. It is not run.
+pub fn function_body(schema: &CStr, name: &CStr) -> Option<String> {
+    let cache = pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as c_int;
+    // SAFETY: the row is a function's, whose source is a text and never null.
+    with_function(schema_oid(schema), name, |row| unsafe {
+        let body =
+            pg_sys::SysCacheGetAttr(cache, row, pg_sys::Anum_pg_proc_prosrc as i16, &mut false);
+        let body = pg_sys::text_to_cstring(body.cast_mut_ptr());
+        CStr::from_ptr(body).to_string_lossy().into_owned()
+    })
+}
+
 // Declared here to spare the common call pgrx's error guard; it only returns a global.
 unsafe extern "C" {
     #[link_name = "GetUserId"]
     pub safe fn current_user() -> Oid;
 }
 
-/// Whether a relation's ACL gives `role` SELECT, or was never set. `Oid::INVALID` is PUBLIC.
+/// Whether a relation's ACL gives `role` SELECT. `Oid::INVALID` is PUBLIC. With no ACL, everyone has
+/// the right unless `is_closed`, and then only the owner has.
 /// Unlike PostgreSQL's own check, this does not count `pg_read_all_data`.
-pub fn acl_allows_select(relation: Oid, owner: Oid, role: Oid) -> bool {
+pub fn acl_allows_select(
+    relation: Oid,
+    owner: Oid,
+    role: Oid,
+    is_closed: impl FnOnce() -> bool,
+) -> bool {
     let (cache, mut is_null) = (pg_sys::SysCacheIdentifier::RELOID as c_int, false);
     // SAFETY: the row is held while its ACL is read.
     unsafe {
@@ -117,7 +172,11 @@ pub fn acl_allows_select(relation: Oid, owner: Oid, role: Oid) -> bool {
             pg_sys::Anum_pg_class_relacl as i16,
             &mut is_null,
         );
-        let allowed = is_null || pg_sys::superuser_arg(role) || {
+        let allowed = if is_null {
+            !is_closed() || pg_sys::has_privs_of_role(role, owner)
+        } else if pg_sys::superuser_arg(role) {
+            true
+        } else {
             let acl = pg_sys::pg_detoast_datum(acl.cast_mut_ptr()).cast();
             pg_sys::aclmask(
                 acl,

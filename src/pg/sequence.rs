@@ -94,8 +94,16 @@ impl Sequence {
     }
 
     /// See [`catalog::acl_allows_select`].
-    pub fn allows_select(&self, role: Oid) -> bool {
-        catalog::acl_allows_select(self.oid(), self.class().relowner, role)
+    pub fn allows_select(&self, role: Oid, is_closed: impl FnOnce() -> bool) -> bool {
+        catalog::acl_allows_select(self.oid(), self.class().relowner, role, is_closed)
+    }
+
+    /// Whether its schema has a function of the same name, without arguments.
+    pub fn has_namesake_function(&self) -> bool {
+        let class = self.class();
+        // SAFETY: a name ends in a zero.
+        let name = unsafe { CStr::from_ptr(class.relname.data.as_ptr()) };
+        catalog::with_function(class.relnamespace, name, |_| ()).is_some()
     }
 
     fn class(&self) -> &pg_sys::FormData_pg_class {

@@ -91,10 +91,15 @@ impl TagSequence {
 
     /// The right to draw is SELECT on the sequence. USAGE or UPDATE would allow a direct `nextval`
     /// or `setval`, which races a refill. Returns the role that has it, or `None` if all have.
+    /// A closed tag has a function of its name, for when a restore has left out the ACL.
     pub fn require_right(&self) -> Result<Option<Oid>> {
+        let is_closed = || self.sequence.has_namesake_function();
         let mut roles = [None, Some(catalog::current_user())].into_iter();
         roles
-            .find(|role| self.sequence.allows_select(role.unwrap_or(Oid::INVALID)))
+            .find(|role| {
+                self.sequence
+                    .allows_select(role.unwrap_or(Oid::INVALID), is_closed)
+            })
             .ok_or_else(|| {
                 Code::Forbidden.error(
                 format!("permission denied for tag {}", quoted(&self.name())),
@@ -219,15 +224,26 @@ fn require_coordinator(tag: &str) -> Result<()> {
         ));
     }
     // Otherwise any database's owner could use up the counter of another database's tag.
-    if !ALLOW_GLOBAL_TAGS.get() && !catalog::extension_belongs_to_superuser() {
+    if !ALLOW_GLOBAL_TAGS.get() && !superuser_created_extension_here() {
         return Err(Code::Forbidden.error(
             format!("permission denied for global tag {}", quoted(tag)),
-            "All databases share the coordinator's counters, and no superuser created the extension here.",
+            "All databases share the coordinator's counters, and no superuser ran CREATE EXTENSION in this very database.",
             "As a superuser, run ALTER DATABASE ... SET distid.allow_global_tags = on; then reconnect.",
         ));
     }
+    link::require_usable()?;
     link::ensure_worker();
     Ok(())
+}
+
+/// A database that is made from a template has the template's extension, with that one's owner.
+fn superuser_created_extension_here() -> bool {
+    let home = catalog::function_body(c"distid_state", c"home_database");
+    // The schemas of earlier versions lack that function.
+    let is_home =
+        home.is_none_or(|body| body == format!("SELECT {}::oid", server::database().to_u32()));
+    catalog::extension_belongs_to_superuser()
+        && (is_home || catalog::database_belongs_to_superuser())
 }
 
 /// The error that a draw from a global tag of this database would end in, whichever it is.

@@ -23,7 +23,7 @@ fn members(session: &mut Client) -> Vec<String> {
                     ARRAY(SELECT unnest(initprivs)::text FROM pg_init_privs WHERE objoid = objid ORDER BY 1),
                     (classid, objid) IN (TABLE members)) COLLATE \"C\"
          FROM (SELECT tableoid, oid, proowner, coalesce(proacl, acldefault('f', proowner)),
-                      pg_get_functiondef(oid) FROM pg_proc WHERE prokind <> 'a' AND oid > 16383
+                      CASE WHEN proname <> 'home_database' THEN pg_get_functiondef(oid) END FROM pg_proc WHERE prokind <> 'a' AND oid > 16383
                UNION ALL SELECT tableoid, oid, relowner, relacl, relkind::text FROM pg_class
                UNION ALL SELECT tableoid, oid, nspowner, nspacl, NULL FROM pg_namespace)
              AS o (classid, objid, owner, acl, definition)
@@ -72,7 +72,8 @@ fn rows_defaults_and_state_stay_and_no_id_repeats() {
         .tool("pg_dump")
         .args(["-U", OWNER, DATABASE])
         .succeeds();
-    assert!(!dump.contains("FUNCTION"), "{dump}");
+    let others = dump.replace("FUNCTION distid_tags.closed()", "");
+    assert!(!others.contains(" FUNCTION "), "{dump}");
     assert_contains(dump, &["CREATE SEQUENCE distid_tags.closed"]);
 }
 
@@ -87,6 +88,26 @@ fn closed_tag_that_was_restored_without_owners_stays_closed_in_dumps() {
     app(&server).error("SELECT segment_next('closed')", "42501");
     let dump = server.tool("pg_dump").arg(DATABASE).succeeds();
     assert_contains(dump, &["ON SEQUENCE distid_tags.closed"]);
+}
+
+#[test]
+fn function_that_was_revoked_from_public_stays_so_also_in_dumps() {
+    let (server, mut owner) = start();
+    owner.run(
+        "REVOKE EXECUTE ON FUNCTION uuid_v1, uuid_v4 FROM PUBLIC;
+         GRANT EXECUTE ON FUNCTION uuid_v4 TO app;
+         CREATE TYPE distid_state.other AS (n int)",
+    );
+    server.connect_to(DATABASE).run(ADOPT);
+    let dump = server.tool("pg_dump").arg(DATABASE).succeeds();
+    server.create_empty_database("copy", "UTF8");
+    server.psql("copy", &dump);
+    for database in [DATABASE, "copy"] {
+        let mut app = server.connect_as(database, "app");
+        app.pg_error("SELECT uuid_v1()", "42501");
+        app.run("SELECT uuid_v4()");
+        server.connect_as(database, OWNER).run("SELECT uuid_v1()");
+    }
 }
 
 #[test]

@@ -7,7 +7,9 @@ mod planted;
 #[path = "../packaging/private_copy.rs"]
 #[expect(dead_code, reason = "only the released scripts matter here")]
 mod private_copy;
+mod restores;
 mod tags;
+mod traffic;
 mod updates;
 
 use support::{Builder, Client, Run, Server, Sql};

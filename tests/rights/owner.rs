@@ -193,6 +193,28 @@ fn owner_reaches_the_coordinators_counters_only_with_a_superusers_leave() {
 }
 
 #[test]
+fn superusers_extension_in_a_template_opens_no_global_tag_to_its_copies() {
+    let hub = Server::new();
+    hub.connect().run("SELECT segment_create('order')");
+    let member = Server::builder().set("distid.coordinator", hub.conninfo("postgres"));
+    let server = server_from(member.set("distid.max_wait", "60s"));
+    let create = "SELECT segment_create('order', global => true)";
+    for database in ["template1", "shop"] {
+        server.connect_to(database).run("CREATE EXTENSION distid");
+    }
+    let mut copy = new_database(&server, "copy");
+    copy.run(create);
+    copy.error("SELECT segment_reserve('order', 9000000000)", "42501");
+    assert_contains(copy.error(NEXT, "42501"), &["distid.allow_global_tags"]);
+
+    server.connect().run("CREATE DATABASE own");
+    for (database, role) in [("shop", "keeper"), ("own", "postgres")] {
+        server.connect_as(database, role).run(create);
+        server.connect_as(database, "app").run(NEXT);
+    }
+}
+
+#[test]
 fn owner_sees_no_backend_of_another_database() {
     let (server, mut keeper) = shop();
     let mut neighbour = server.create_database("neighbour");

@@ -153,9 +153,8 @@ fn closed_tags_stay_closed_through_dump_after_dump() {
 }
 
 #[test]
-fn tag_restored_without_grants_is_open_until_public_is_revoked() {
+fn open_tag_restored_without_grants_is_open_until_public_is_revoked() {
     let (server, mut keeper) = shop();
-    keeper.run(CLOSE);
     dump(&server, "shop");
     let mut app = server.connect_as("shop", "app");
     for change in ["SELECT segment_grant('order', 'keeper')", REVOKE] {

@@ -8,20 +8,20 @@ use crate::planted::{assert_binds_nothing_of_keepers, manage_a_tag, plant_lookal
 use crate::private_copy::PrivateCopy;
 use crate::{NEXT, RIGHTS, dump, dumped_grants, new_database, restore, server_from};
 
-const UPDATE: &str = "ALTER EXTENSION distid UPDATE";
+pub const UPDATE: &str = "ALTER EXTENSION distid UPDATE";
 const TAG_OWNERS: &str = "SELECT DISTINCT sequenceowner FROM pg_sequences
                           WHERE schemaname IN ('distid_tags', 'distid_global_tags')";
 
-/// `shop` has the schema of 0.1.0, which `creator` installed. The session is a superuser's.
-fn old_shop(creator: &str) -> (Server, Client, PrivateCopy) {
+/// `shop` has the schema of a release, which `creator` installed. The session is a superuser's.
+pub fn old_shop(creator: &str, version: &str) -> (Server, Client, PrivateCopy) {
     let copy = PrivateCopy::with_distid();
-    let script = "distid--0.1.0.sql";
+    let script = &format!("distid--{version}.sql");
     let released = repository().join("sql/releases").join(script);
     fs::copy(released, copy.extension_dir().join(script)).unwrap();
     // A lock table with room for the update's own locks, but not for two thousand tags.
     let small = (copy.server().set("max_locks_per_transaction", 24)).set("max_connections", 10);
     let server = server_from(small.set("shared_buffers", "1MB"));
-    let create = "CREATE EXTENSION distid VERSION '0.1.0'";
+    let create = &format!("CREATE EXTENSION distid VERSION '{version}'");
     server.connect_as("shop", creator).run(create);
     let admin = server.connect_to("shop");
     (server, admin, copy)
@@ -29,7 +29,7 @@ fn old_shop(creator: &str) -> (Server, Client, PrivateCopy) {
 
 #[test]
 fn old_tags_become_the_owners_to_restore() {
-    let (server, mut admin, _copy) = old_shop("postgres");
+    let (server, mut admin, _copy) = old_shop("postgres", "0.1.0");
     admin.run("SELECT segment_create('order'), segment_create('everywhere', global => true)");
     admin.run(NEXT);
     admin.run("SET lock_timeout = '1min'; BEGIN");
@@ -48,7 +48,7 @@ fn old_tags_become_the_owners_to_restore() {
 
 #[test]
 fn tag_in_use_does_not_hold_up_the_update_and_is_handed_over_later() {
-    let (server, mut admin, _copy) = old_shop("postgres");
+    let (server, mut admin, _copy) = old_shop("postgres", "0.1.0");
     admin.run("SELECT segment_create('order')");
     let mut app = server.connect_as("shop", "app");
     app.run(&format!("BEGIN; {NEXT}"));
@@ -67,7 +67,7 @@ fn tag_in_use_does_not_hold_up_the_update_and_is_handed_over_later() {
 #[test]
 fn tags_that_would_crowd_the_lock_table_do_not_stop_the_update() {
     for tags in [200, 2000] {
-        let (server, mut admin, _copy) = old_shop("postgres");
+        let (server, mut admin, _copy) = old_shop("postgres", "0.1.0");
         admin.run(&format!(
             "DO $$ BEGIN FOR n IN 1..{tags} LOOP
                  EXECUTE format('CREATE SEQUENCE distid_tags.%I MINVALUE -1 START 1', n);
@@ -83,7 +83,7 @@ fn tags_that_would_crowd_the_lock_table_do_not_stop_the_update() {
 
 #[test]
 fn grants_and_revokes_outlive_the_update_and_stay_in_dumps() {
-    let (server, mut admin, _copy) = old_shop("postgres");
+    let (server, mut admin, _copy) = old_shop("postgres", "0.1.0");
     let changes = "
         GRANT EXECUTE ON FUNCTION segment_create, segment_drop TO app;
         GRANT EXECUTE ON FUNCTION segment_reserve TO app WITH GRANT OPTION;
@@ -117,7 +117,7 @@ fn grants_and_revokes_outlive_the_update_and_stay_in_dumps() {
 
 #[test]
 fn owner_updates_and_nothing_planted_before_is_used() {
-    let (server, mut admin, _copy) = old_shop("keeper");
+    let (server, mut admin, _copy) = old_shop("keeper", "0.1.0");
     admin.run("GRANT CREATE ON SCHEMA distid_tags TO keeper; SELECT segment_create('order')");
     let mut keeper = server.connect_as("shop", "keeper");
     for schema in ["public", "pg_temp", "distid_tags"] {
@@ -137,7 +137,7 @@ fn owner_updates_and_nothing_planted_before_is_used() {
 
 #[test]
 fn update_adopts_no_function_of_the_owners() {
-    let (server, _, copy) = old_shop("keeper");
+    let (server, _, copy) = old_shop("keeper", "0.1.0");
     let mut keeper = server.connect_as("shop", "keeper");
     keeper.run("CREATE FUNCTION segment_grant(tag text, role name) RETURNS void BEGIN ATOMIC END");
     keeper.pg_error(UPDATE, "55000");
@@ -163,4 +163,29 @@ fn update_adopts_no_function_of_the_owners() {
 
     keeper.run("ROLLBACK; ALTER EXTENSION distid DROP FUNCTION newcomer; DROP FUNCTION newcomer");
     keeper.run(UPDATE);
+}
+
+#[test]
+fn tag_that_an_earlier_version_closed_outlives_a_restore_without_grants() {
+    let (server, mut admin, _copy) = old_shop("keeper", "0.2.0");
+    admin.run("SELECT segment_create('order'), segment_revoke('order', 'public')");
+    admin.run(UPDATE);
+    dump(&server, "shop");
+    let mut keeper = new_database(&server, "copy");
+    restore(&server, "keeper", "copy", &["--no-acl"]);
+    server.connect_as("copy", "app").error(NEXT, "42501");
+    assert_eq!(keeper.text(NEXT), "1");
+}
+
+#[test]
+fn update_tells_a_database_that_came_from_a_template() {
+    let (server, admin, _copy) = old_shop("postgres", "0.2.0");
+    drop(admin);
+    server.connect().run("CREATE DATABASE clone TEMPLATE shop");
+    let is_home = "SELECT distid_state.home_database() = oid FROM pg_database WHERE datname = current_database()";
+    for (database, expected) in [("shop", true), ("clone", false)] {
+        let mut admin = server.connect_to(database);
+        admin.run(UPDATE);
+        assert_eq!(admin.one::<bool>(is_home), expected);
+    }
 }
