@@ -8,8 +8,9 @@
 
 \set ON_ERROR_STOP on
 
--- Sets up the current database as writer :n of 2. distid has no tables, so FOR ALL TABLES
--- publishes nothing of its own, and each server keeps its own marks and tags.
+-- Sets up the current database as writer :n of 2. Marks and tags are sequences, so each server
+-- keeps its own. FOR ALL TABLES publishes nothing of distid's, unless the database has public IDs:
+-- then it publishes their secret keys.
 --
 -- Before PostgreSQL 16 a server sends back the rows that it received. There, each publishes only
 -- the rows that carry its own worker ID, and so a row must be changed where it was made.

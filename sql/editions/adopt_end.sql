@@ -60,7 +60,7 @@ DO $$
 DECLARE
     keys regclass;
 BEGIN
-    LOCK distid_state_portable.public_id_keys;
+    ALTER TABLE distid_state_portable.public_id_keys DROP CONSTRAINT IF EXISTS is_logged;
     keys := 'distid_state_portable.public_id_keys'::text;
     IF NOT EXISTS (SELECT FROM pg_class WHERE oid = keys AND relkind = 'r' AND NOT relispartition)
         OR ARRAY(SELECT CASE attgenerated WHEN '' THEN atttypid::regtype END FROM pg_attribute
@@ -76,7 +76,7 @@ BEGIN
     END IF;
     INSERT INTO distid_state.public_id_keys (prefix, key)
     SELECT prefix, key FROM ONLY distid_state_portable.public_id_keys;
-    DROP TABLE distid_state_portable.public_id_keys;
+    DROP TABLE distid_state_portable.public_id_keys, distid_state_portable.first_key;
 END
 $$;
 

@@ -7,6 +7,7 @@ DO $$
 DECLARE
     -- Set where the portable edition changes hands, which locks its sequences too.
     everything boolean := current_setting('distid_script.changes_hands', true) = 'on';
+    keys_stay_readable boolean := everything IS NOT TRUE AND to_regclass('distid_state.first_key') IS NOT NULL;
     own_timeout text := current_setting('lock_timeout');
     patience interval := coalesce(nullif(own_timeout::interval, '0'), '5 s');
     began timestamptz := clock_timestamp();
@@ -30,7 +31,7 @@ BEGIN
                 PERFORM set_config('lock_timeout', greatest(
                     extract(epoch FROM coalesce(deadline - clock_timestamp(), patience)) * 1000, 1)::int::text, true);
                 -- LOCK takes no sequence, and with a view it takes the catalogs under it. This ALTER changes nothing.
-                EXECUTE format(CASE WHEN relation.relkind = 'r' AND everything IS NOT TRUE
+                EXECUTE format(CASE WHEN relation.relkind = 'r' AND keys_stay_readable
                     THEN 'LOCK %s IN SHARE ROW EXCLUSIVE MODE' ELSE 'ALTER TABLE %s SET SCHEMA %I' END,
                     relation.name, relation.nspname);
                 -- Mostly short, since a session that waits for us will not let go.

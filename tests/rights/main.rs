@@ -7,6 +7,7 @@ mod planted;
 #[path = "../packaging/private_copy.rs"]
 #[expect(dead_code, reason = "only the released scripts matter here")]
 mod private_copy;
+mod publications;
 mod restores;
 mod tags;
 mod traffic;
