@@ -5,6 +5,7 @@ mod process;
 mod replication;
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::Mutex;
@@ -113,7 +114,14 @@ impl Server {
             let quoted = value.replace('\\', r"\\").replace('\'', "''");
             new += &format!("{start}'{quoted}'\n");
         }
-        fs::write(path, new).expect("write postgresql.conf");
+        // A session may be reading the file, and must not find it empty.
+        let (next, owner) = (
+            self.dir().join("conf.next"),
+            fs::metadata(&path).expect("stat"),
+        );
+        fs::write(&next, new).expect("write postgresql.conf");
+        chown(&next, Some(owner.uid()), Some(owner.gid())).expect("keep its owner");
+        fs::rename(next, path).expect("replace postgresql.conf");
     }
 
     /// Puts the server's clock this many seconds ahead of the real one, or behind if negative.
