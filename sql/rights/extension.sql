@@ -8,11 +8,6 @@ STABLE ROWS 200 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.members() IS 'Private: the objects that distid has installed';
 
--- A restore runs CREATE EXTENSION, which sets the rights on distid's functions. So their ACLs can be trusted.
-CREATE OR REPLACE FUNCTION distid_state.require_admin() RETURNS void
-LANGUAGE sql AS '';
-COMMENT ON FUNCTION distid_state.require_admin IS 'Private: checks nothing in this edition';
-
 SELECT pg_extension_config_dump('distid_state.mark', '');
 SELECT pg_extension_config_dump('distid_state.layout_epoch', '');
 SELECT pg_extension_config_dump('distid_state.layout_bits', '');

@@ -12,11 +12,11 @@ use distid_logic::public_id::{Codec, unknown_prefix};
 use pgrx::pg_sys::{self, CommandId, Oid, Snapshot, SubTransactionId, TransactionId};
 use pgrx::{FromDatum, IntoDatum};
 
-use crate::pg::catalog;
 use crate::pg::invalidation::xact_version;
 use crate::pg::lock::ACCESS_SHARE;
 use crate::pg::memo::Memo;
 use crate::pg::types::Text;
+use crate::pg::{catalog, server};
 
 // Declared here to spare each row pgrx's error guard; they only return globals.
 unsafe extern "C" {
@@ -75,6 +75,13 @@ unsafe fn read_key<'a>(prefix: &[u8], snapshot: Snapshot) -> Option<&'a [u8]> {
     unsafe {
         let table = pg_sys::get_relname_relid(c"public_id_keys".as_ptr(), schema);
         let table = pg_sys::try_table_open(table, ACCESS_SHARE).as_mut()?;
+        // The table is unlogged while it is empty, and a standby then has no file for it.
+        if (*table.rd_rel).relpersistence as u8 == pg_sys::RELPERSISTENCE_UNLOGGED
+            && server::is_standby()
+        {
+            pg_sys::table_close(table, ACCESS_SHARE);
+            return None;
+        }
         let index = pg_sys::RelationGetReplicaIndex(table);
         let mut condition = pg_sys::ScanKeyData::default();
         let equal = pg_sys::BTEqualStrategyNumber as u16;

@@ -181,12 +181,12 @@ fn more_tags_than_a_dump_can_lock(edition: Edition) {
     let small = edition
         .builder()
         .set("max_connections", 10)
-        .set("max_locks_per_transaction", 10);
+        .set("max_locks_per_transaction", 20);
     let (_server, mut owner) = shop_of(edition, small);
-    owner.run("SELECT segment_create('t' || n) FROM generate_series(1, 100) n");
+    owner.run("SELECT segment_create('t' || n) FROM generate_series(1, 200) n");
     assert_findings(&mut owner, &[]);
     owner.run("SELECT segment_create('one more')");
-    assert_findings(&mut owner, &["warning|tags|There are 101 tags"]);
+    assert_findings(&mut owner, &["warning|tags|There are 201 tags"]);
     let findings = owner.text("SELECT * FROM distid_check()");
     assert_contains(findings, &["pg_dump before PostgreSQL 18"]);
 }

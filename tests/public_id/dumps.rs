@@ -83,3 +83,16 @@ fn a_subscriber_to_all_tables_follows_the_publishers_keys() {
     let encode = "SELECT public_id('cus', 1)";
     assert_eq!(target.text(encode), source.text(encode));
 }
+
+#[test]
+fn a_standby_knows_no_prefix_until_the_first_is_created() {
+    let primary = Server::new();
+    let standby = Server::builder().standby_of(&primary, "standby");
+    let mut reader = standby.connect();
+    reader.error("SELECT public_id('ord', 1)", "42704");
+    primary
+        .connect()
+        .run(&format!(r"SELECT public_id_create('ord', '\x{KEY}')"));
+    reader.wait_until("SELECT relpersistence = 'p' FROM pg_class WHERE relname = 'public_id_keys'");
+    assert_eq!(reader.text("SELECT public_id('ord', 1)"), ONE);
+}

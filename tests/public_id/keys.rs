@@ -148,6 +148,7 @@ fn printed_plans_do_not_show_the_key(edition: Edition) {
 #[test]
 fn the_extensions_owner_can_attach_no_code_to_the_keys() {
     let (_server, mut owner) = Edition::Extension.start();
+    owner.run("SELECT public_id_create('ord')");
     owner.run("CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'");
     for sql in [
         "CREATE TRIGGER t BEFORE INSERT ON distid_state.public_id_keys EXECUTE FUNCTION f()",
