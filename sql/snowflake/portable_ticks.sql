@@ -144,7 +144,8 @@ BEGIN
         DETAIL = format('Its worker ID is %s, and its shard IDs are "%s".', distid_state.configured_worker(), (
             SELECT string_agg(concat_ws('-', lower(run), nullif(upper(run) - 1, lower(run))), ',')
             FROM unnest(distid_state.configured_shards()) run)),
-        HINT = 'Add it to the shard_ids of distid_configure(), in one database only.';
+        HINT = 'Write to the database that has this shard. While a shard is being moved, none has it: '
+               'finish the move. Only a new shard''s ID belongs in the shard_ids of distid_configure here.';
 END
 $$;
 COMMENT ON FUNCTION distid_state.refuse_shard IS 'Internal: raises the error for another database''s worker ID';

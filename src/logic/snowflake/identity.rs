@@ -46,7 +46,8 @@ impl Identity {
                 "distid.worker_id and distid.shard_ids name \"{}\" here.",
                 self.usage().fixed
             ),
-            "Add it to distid.shard_ids, on one server only.",
+            "Write to the server that has this shard. While a shard is being moved, none has it: \
+             finish the move. Only a new shard's ID belongs in distid.shard_ids here.",
         )
     }
 
