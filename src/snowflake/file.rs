@@ -6,12 +6,12 @@ use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
 use distid_logic::error::Result;
-use distid_logic::snowflake::{FILE_NAME, MarkFile};
+use distid_logic::snowflake::{FILE_NAME, MarkFile, check_file};
 use pgrx::pg_sys::{self, Oid};
 use uuid::Uuid;
 
 use crate::pg::lock::ObjectLock;
-use crate::pg::server::Server;
+use crate::pg::server::{self, Server};
 
 const DRAFT: &str = "distid.mark.new";
 /// More than a sound file holds.
@@ -24,6 +24,37 @@ fn sync_unless_disabled(sync: impl FnOnce() -> io::Result<()>) -> io::Result<()>
     } else {
         Ok(())
     }
+}
+
+fn write_draft(contents: &[u8], sync: bool) -> io::Result<()> {
+    // One that was left behind may not be writable.
+    drop(fs::remove_file(DRAFT));
+    let write = || {
+        let mut draft = File::create(DRAFT)?;
+        draft.write_all(contents)?;
+        sync_unless_disabled(|| if sync { draft.sync_all() } else { Ok(()) })
+    };
+    write()
+        .map_err(|cause| io::Error::other(format!("Writing its draft \"{DRAFT}\" failed: {cause}")))
+}
+
+/// Whether the next reservation could write the file. This leaves the file as it is, and does not
+/// wait for a session that is writing it.
+pub(super) fn check() -> Result<()> {
+    if server::is_standby() {
+        return Ok(());
+    }
+    let rehearse = |in_place, contents: &[u8]| {
+        if in_place && File::options().write(true).open(FILE_NAME).is_ok() {
+            return Ok(());
+        }
+        let outcome = write_draft(contents, false);
+        drop(fs::remove_file(DRAFT));
+        outcome
+    };
+    let lock = ObjectLock::on(Oid::INVALID, Oid::INVALID);
+    lock.try_hold(|| check_file(&Server, rehearse))
+        .unwrap_or(Ok(()))
 }
 
 impl MarkFile for Server {
@@ -40,16 +71,7 @@ impl MarkFile for Server {
     }
 
     fn replace_file(&self, contents: &[u8]) -> io::Result<()> {
-        // One that was left behind may not be writable.
-        drop(fs::remove_file(DRAFT));
-        let write_draft = || {
-            let mut draft = File::create(DRAFT)?;
-            draft.write_all(contents)?;
-            sync_unless_disabled(|| draft.sync_all())
-        };
-        write_draft().map_err(|cause| {
-            io::Error::other(format!("Writing its draft \"{DRAFT}\" failed: {cause}"))
-        })?;
+        write_draft(contents, true)?;
         fs::rename(DRAFT, FILE_NAME)?;
         sync_unless_disabled(|| File::open(".")?.sync_all())
     }

@@ -1,4 +1,4 @@
-//! The rows behind the status views. None of these draws, waits or writes.
+//! The rows behind the status views. None of these draws, waits or changes anything.
 
 use distid_logic::error::Result;
 use distid_logic::workers::Worker;
@@ -6,9 +6,9 @@ use pgrx::prelude::*;
 
 use super::database::CurrentDatabase;
 use super::identity::{self, Resolved};
-use super::settings;
 use super::shared::SHARED;
 use super::slots::{Counter, Slot};
+use super::{file, settings};
 use crate::pg::call::{Call, row, sql_function};
 use crate::pg::types::{Interval, Row, Timestamp};
 use crate::pg::{catalog, server};
@@ -25,7 +25,9 @@ fn check(shard: Option<i64>) -> Result<()> {
     let (database, rules) = (CurrentDatabase::glance()?, settings::rules()?);
     let worker = Resolved::now(&rules.layout)?.worker(shard, &rules.layout)?;
     database.check_layout(rules)?;
-    database.generator(rules).check(worker)
+    database.generator(rules).check(worker)?;
+    // All worker IDs share the file, so one rehearsal is enough.
+    shard.map_or_else(file::check, |_| Ok(()))
 }
 
 fn status(call: &Call) -> Result<Row> {

@@ -191,6 +191,16 @@ pub(super) fn lower(host: &impl Host, layout: &Layout, limit: Tick) -> Result<()
     replace(host, &Slot::new(host, layout, &file).encode())
 }
 
+/// The error that the next write would end in. `rehearse` tries one that changes nothing, and is
+/// told whether the file may be written in place.
+pub fn check_file(
+    host: &impl Host,
+    rehearse: impl FnOnce(bool, &[u8]) -> std::io::Result<()>,
+) -> Result<()> {
+    let in_place = host.read(|state| state.file.is_some_and(|file| file.spare_slot.is_some()));
+    rehearse(in_place, &[b' '; 2 * SLOT_BYTES]).map_err(unwritable)
+}
+
 fn replace(host: &impl Host, slot: &str) -> Result<()> {
     host.replace_file(slot.repeat(2).as_bytes())
         .map_err(unwritable)

@@ -14,7 +14,7 @@ pub mod text_form;
 
 pub use admin::{Retired, Status};
 pub use clock::{Moment, Rules};
-pub use file::floor_of_file;
+pub use file::{check_file, floor_of_file};
 pub use identity::Identity;
 pub use issue::CachedRange;
 pub use reservation::{Database, Generator};
