@@ -33,3 +33,4 @@ END
 $$;
 
 DROP FUNCTION IF EXISTS @extschema@.key_widening_plan(regclass, name, interval, int);
+DROP FUNCTION IF EXISTS distid_state.monitored_last_value(regclass), distid_state.key_gauges();
