@@ -9,6 +9,7 @@ mod health;
 mod link;
 mod pg;
 mod planner;
+mod positions;
 mod public_id;
 mod segment;
 mod snowflake;

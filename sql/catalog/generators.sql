@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION distid_state.fed_columns() RETURNS TABLE (
     rel regclass,
     att name,
     kind text,       -- 'sequence', 'tag' or 'snowflake'
-    seq regclass,    -- NULL for snowflakes, and for a tag that does not exist
+    seq regclass,    -- NULL for snowflakes, and for a tag or sequence that does not exist
     argument text,   -- the tag, or a worker ID if the call names one
     is_bare boolean  -- the column gets the generator's number as it is
 )
@@ -15,10 +15,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
         WHERE relkind IN ('r', 'p', 'f') AND relpersistence <> 't' AND attnum > 0 AND NOT attisdropped
           AND attgenerated = '' AND relnamespace <> 'pg_catalog'::regnamespace AND relname !~ '^distid_[0-9]+_'
     ),
+    functions AS MATERIALIZED (
+        SELECT func, distid_state.function_source(func) AS source FROM distid_state.user_functions()
+        WHERE func IN (SELECT refobjid FROM pg_depend WHERE (classid, refclassid) = ('pg_attrdef'::regclass, 'pg_proc'::regclass))
+    ),
     -- Given no table, pg_get_expr takes no lock.
     sources (rel, att, home, class, object, source) AS MATERIALIZED (
         SELECT rel, att, home, def.tableoid, def.oid, pg_get_expr(adbin, 0)
         FROM columns JOIN pg_attrdef def ON (adrelid, adnum) = (rel, num)
+        UNION ALL
+        -- A default that is just a call of one of the user's functions.
+        SELECT rel, att, home, NULL, NULL, source
+        FROM functions JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_proc'::regclass, func, 'pg_attrdef'::regclass)
+        JOIN pg_attrdef def ON def.oid = objid JOIN columns ON (rel, num) = (adrelid, adnum)
+        WHERE pg_get_expr(adbin, 0) = func::text
         UNION ALL
         SELECT rel, att, home, type.tableoid, type.oid, pg_get_expr(typdefaultbin, 0)
         FROM columns JOIN pg_type type ON type.oid = atttypid WHERE typdefaultbin IS NOT NULL AND NOT atthasdef
@@ -34,8 +44,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
         WHERE strpos(source, 'nextval(') > 0
         UNION ALL
         SELECT rel, att, 'sequence', seq, NULL, source
-        FROM sources, distid_state.sequences_in(source, home) seq
+        FROM sources LEFT JOIN distid_state.sequences_in(source, home) seq ON true
         WHERE source ~* 'nextval' AND (class IS NULL OR strpos(source, 'nextval((') > 0)
+          AND (seq IS NOT NULL OR source ~ '^nextval[(][(]''[^'']*''::text[)]::regclass[)]$')
         UNION ALL
         SELECT rel, att, 'tag', tags.oid, tag, source
         FROM sources CROSS JOIN regexp_matches(
@@ -53,10 +64,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
         FROM calls, regexp_replace(source, E'''[^'']*''|"[^"]*"|=>|\\mselect\\M', '', 'gi') rest
         UNION
         -- An identity, or an owned sequence that the application calls itself.
-        SELECT rel, att, 'sequence', seqrelid, NULL, true
+        SELECT rel, att, 'sequence', seqrelid, NULL, NOT atthasdef
         FROM columns JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
         JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
-        WHERE (rel, att) NOT IN (SELECT rel, att FROM calls)
+        WHERE NOT EXISTS (SELECT FROM calls WHERE (calls.rel, calls.att) = (columns.rel, columns.att))
     )
     SELECT rel::regclass, att, kind, seq::regclass, argument, is_bare FROM (
         TABLE feeds

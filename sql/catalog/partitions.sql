@@ -17,7 +17,8 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
     pg_get_expr(relpartbound, 0) bound,
     regexp_match(bound, '^FOR VALUES FROM [(](?:M..VALUE|''?(-?[0-9]+)).*[)] '
                         'TO [(](?:M..VALUE|''?(-?[0-9]+))') ends
-    WHERE partrelid = tbl
+    -- The second test is made first, and spares a leaf the joins.
+    WHERE partrelid = tbl AND EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = tbl)
 $$;
 COMMENT ON FUNCTION distid_state.key_partitions IS
     'Internal: a table''s partitions, with the range of generated IDs that each takes';
@@ -34,10 +35,12 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off A
         ) parts
         WHERE CASE WHEN is_default THEN some_range_holds IS NOT TRUE ELSE ids @> id::numeric IS NOT FALSE END
     )
-    SELECT rel, via, NOT EXISTS (SELECT FROM routes below WHERE below.via = routes.rel) AND EXISTS (
+    SELECT rel, via, CASE WHEN EXISTS (
                SELECT FROM pg_partitioned_table
                JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
                WHERE partrelid = rel AND attname = col AND partstrat <> 'h')
+           THEN NOT EXISTS (SELECT FROM distid_state.key_partitions(rel, col) WHERE ids @> id::numeric IS NOT FALSE)
+           ELSE false END
     FROM routes
 $$;
 COMMENT ON FUNCTION distid_state.key_routes IS
@@ -46,9 +49,20 @@ COMMENT ON FUNCTION distid_state.key_routes IS
 CREATE OR REPLACE FUNCTION distid_state.has_partition(tbl regclass, col name, id bigint)
 RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH routes AS (SELECT * FROM distid_state.key_routes(tbl, col, id))
-    SELECT EXISTS (SELECT FROM routes
-                   WHERE NOT is_dead_end AND rel NOT IN (SELECT via FROM routes WHERE via IS NOT NULL))
+    SELECT EXISTS (
+        SELECT rel FROM distid_state.key_routes(tbl, col, id) WHERE NOT is_dead_end
+        EXCEPT
+        SELECT via FROM distid_state.key_routes(tbl, col, id))
 $$;
 COMMENT ON FUNCTION distid_state.has_partition IS
     'Internal: false if no partition of a table can take the ID';
+
+CREATE OR REPLACE FUNCTION distid_state.default_routes(tbl regclass, col name, id bigint) RETURNS
+    TABLE (rel regclass, part regclass)
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT via, rel FROM distid_state.key_routes(tbl, col, id)
+    JOIN pg_partitioned_table ON (partrelid, partdefid) = (via, rel) AND partstrat = 'r'
+    JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0]) AND attname = col
+$$;
+COMMENT ON FUNCTION distid_state.default_routes IS
+    'Internal: the tables that have no range for an ID, and the default partitions that take it instead';

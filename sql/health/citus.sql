@@ -14,8 +14,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT 'warning', name,
            format('ALTER %s has set it to "%s". Citus sends that command to every node, and nodes that share '
                   'a worker ID make the same snowflakes.', target, value),
-           CASE name WHEN 'distid.worker_id' THEN format('Run ALTER %s SET distid.worker_id = citus.', target)
-                ELSE format('Run ALTER %s RESET %s.', target, name) END
+           CASE name WHEN 'distid.worker_id' THEN format('Run: ALTER %s SET distid.worker_id = citus;', target)
+                ELSE format('Run: ALTER %s RESET %s;', target, name) END
     FROM stored
     WHERE name IN ('distid.worker_id', 'distid.shard_ids') AND value ~ '^[^[:alpha:]]*[0-9]'
       AND distid_state.citus_has_workers()

@@ -1,4 +1,4 @@
--- How much room each key has left. Only catalogs and sequences are read.
+-- How much room each key has left.
 
 CREATE OR REPLACE FUNCTION distid_state.column_links() RETURNS
     TABLE (from_rel regclass, from_att name, to_rel regclass, to_att name)
@@ -30,23 +30,29 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION
         SELECT rel, att, to_rel, to_att FROM reached JOIN links ON (from_rel, from_att) = (holder_rel, holder_att)
     ),
+    types AS MATERIALIZED (
+        SELECT oid AS type, CASE typtype WHEN 'd' THEN distid_state.base_type(oid) ELSE oid END AS base
+        FROM pg_type WHERE typcategory = 'N'
+    ),
     rooms AS MATERIALIZED (
-        SELECT type.oid AS type, room
-        FROM pg_type type JOIN (
-            VALUES ('int2'::regtype, 32767), ('int4', 2147483647), ('int8', 9223372036854775807)
-        ) integers (base, room) ON base = CASE typtype WHEN 'd' THEN distid_state.base_type(type.oid)
-                                                       ELSE type.oid END
+        SELECT rel, att, holder_rel, holder_att, atttypid, atttypmod, attinhcount,
+               CASE base WHEN 'int2'::regtype THEN 32767 WHEN 'int4'::regtype THEN 2147483647
+                         WHEN 'int8'::regtype THEN 9223372036854775807
+                         WHEN 'numeric'::regtype THEN CASE WHEN atttypmod > 0 AND digits BETWEEN 1 AND 18
+                                                           THEN (10::numeric ^ digits)::bigint - 1 END END AS room
+        FROM reached JOIN pg_attribute ON (attrelid, attname) = (holder_rel, holder_att) JOIN types ON type = atttypid,
+             LATERAL (SELECT ((atttypmod - 4) >> 16) - ((atttypmod - 4) & 2047)) modifier (digits)
     ),
     limits AS (
         SELECT DISTINCT ON (rel, att) rel, att, room,
-               format('column %s.%I (%s)', holder_rel, holder_att, atttypid::regtype) AS narrowest
-        FROM reached JOIN pg_attribute ON (attrelid, attname) = (holder_rel, holder_att)
-        JOIN rooms ON type = atttypid
+               min(atttypid) FILTER (WHERE (holder_rel, holder_att) = (rel, att)) OVER (PARTITION BY rel, att) AS declared,
+               format('column %s.%I (%s)', holder_rel, holder_att, format_type(atttypid, atttypmod)) AS narrowest
+        FROM rooms WHERE room IS NOT NULL
         ORDER BY rel, att, room, (holder_rel, holder_att) <> (rel, att), attinhcount, holder_rel, holder_att
     )
-    SELECT rel, att, atttypid::regtype, kind, seq, is_bare, room, narrowest
-    FROM fed JOIN limits USING (rel, att) JOIN pg_attribute ON (attrelid, attname) = (rel, att)
-    WHERE atttypid IN (SELECT type FROM rooms)
+    SELECT rel, att, declared::regtype, kind, seq, is_bare, room, narrowest
+    FROM fed JOIN limits USING (rel, att)
+    WHERE declared IS NOT NULL
       -- Citus uses up a worker's copy of a narrow sequence on purpose. The Citus coordinator has the real one.
       AND NOT (distid_state.citus_is_worker() AND rel IN (SELECT rel FROM distid_state.citus_tables())
                AND EXISTS (SELECT FROM pg_sequence WHERE seqrelid = seq AND seqtypid <> 'int8'::regtype))
@@ -57,36 +63,56 @@ COMMENT ON FUNCTION distid_state.fed_keys IS
 CREATE OR REPLACE FUNCTION distid_state.key_gauges() RETURNS TABLE (
     rel regclass, att name, declared regtype, kind text, seq regclass, highest bigint, ceiling bigint,
     share_used float8, limited_by text, by_column boolean, is_full boolean, cycles boolean, is_bare boolean,
-    obstacle text)
+    obstacle text, room bigint,
+    first_taken bigint,  -- If the generator is behind its table: the first stored key that it will give,
+    last_taken bigint,   -- the last one,
+    is_near boolean)     -- and whether inserts are about to fail.
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- A descending sequence is mirrored, so that one rule serves both directions.
     SELECT rel, att, declared, kind, seq,
            CASE WHEN last_id IS NOT NULL OR next_id <> seqstart THEN coalesce(last_id, next_id - seqincrement) END::bigint,
            (direction * ceiling)::bigint,
-           CASE WHEN obstacle IS NOT NULL THEN NULL
-                WHEN direction * next_id > ceiling THEN 1
-                ELSE greatest(coalesce(direction * last_id, direction * next_id - 1) - floor + 1, 0)
-                     / (ceiling - least(floor, ceiling) + 1) END::float8,
-           CASE WHEN by_column THEN narrowest WHEN kind = 'tag' THEN format('tag %L', relname)
+           CASE WHEN next > ceiling THEN 1
+                WHEN next IS NOT NULL THEN greatest(coalesce(direction * last_id, next - 1) - floor + 1, 0)
+                                           / (ceiling - least(floor, ceiling) + 1) END::float8,
+           CASE WHEN ceiling < hard_end THEN format('the free range below the keys of %s', rel)
+                WHEN by_column THEN narrowest WHEN kind = 'tag' THEN format('tag %L', relname)
                 ELSE format('sequence %s', seq) END,
            by_column,
-           direction * next_id > ceiling,
-           seqcycle AND own_end <= column_end,
+           next > ceiling OR is_cornered AND is_near,
+           cycles,
            is_bare,
-           obstacle
-    FROM distid_state.fed_keys() JOIN pg_sequence ON seqrelid = seq JOIN pg_class ON oid = seq,
+           obstacle,
+           room,
+           CASE WHEN NOT is_cornered AND (wall = next OR NOT cycles) THEN direction * wall END::bigint,
+           (direction * top)::bigint,
+           is_near
+    FROM distid_state.key_readings(false) JOIN pg_sequence ON seqrelid = seq JOIN pg_class ON oid = seq,
     sign(seqincrement::numeric) direction,
     LATERAL (
         SELECT CASE direction WHEN 1 THEN seqmax ELSE -seqmin::numeric END AS own_end,
                CASE direction WHEN 1 THEN room ELSE room::numeric + 1 END AS column_end,
-               CASE WHEN kind = 'tag' THEN seqstart WHEN direction = 1 THEN seqmin
-                    ELSE -seqmax::numeric END AS own_floor
-    ) ends,
+               CASE direction WHEN 1 THEN seqmin ELSE -seqmax::numeric END AS own_floor,
+               direction * seqstart AS start, direction * next_id AS next, direction * seqincrement AS step,
+               least(direction * taken[1], direction * taken[2]) AS wall,
+               greatest(direction * taken[1], direction * taken[2]) AS top
+        OFFSET 0
+    ) mirrored,
     LATERAL (
-        SELECT least(own_end, column_end) AS ceiling, column_end <= own_end AS by_column,
-               CASE WHEN column_end <= own_end THEN greatest(least(own_floor, 1), -column_end) ELSE own_floor END AS floor
-    ) span,
-    distid_state.sequence_position(seq)
+        SELECT least(own_end, column_end) AS hard_end, column_end <= own_end AS by_column,
+               seqcycle AND own_end <= column_end AS cycles, is_unique AND wall - next < 1000 * step AS is_near
+    ) ends,
+    -- There is no going on above the stored keys, or it was restarted below zero for want of room there.
+    LATERAL (
+        SELECT (is_unique AND NOT cycles AND (top + step > hard_end OR own_floor < 0 AND top > 0.75 * hard_end)) IS TRUE
+    ) stuck (is_cornered),
+    LATERAL (
+        SELECT CASE WHEN is_cornered THEN greatest(least(wall - 1, hard_end), -9223372036854775807) ELSE hard_end END AS ceiling,
+               -- A sequence counts from where it began, which MINVALUE does not tell.
+               CASE WHEN next >= start THEN least(start, CASE WHEN by_column THEN 1 END)
+                    WHEN next > 0 THEN greatest(CASE WHEN NOT by_column THEN own_floor END, 1)
+                    ELSE least(next, greatest(own_floor, -abs(hard_end) - 1)) END AS floor
+    ) span
 $$;
 COMMENT ON FUNCTION distid_state.key_gauges IS
     'Internal: how full each key is that a sequence or tag feeds, and whether its next number fails';

@@ -1,62 +1,45 @@
 -- How far a sequence or a tag has come. Nothing here draws a number or waits for DDL.
 
-CREATE OR REPLACE FUNCTION distid_state.monitored_last_value(seq regclass) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    -- The portable edition's owner may lack the right, and PostgreSQL 18 would then just say NULL.
-    IF NOT has_sequence_privilege(seq, 'SELECT, USAGE') THEN
-        RAISE insufficient_privilege;
-    END IF;
-    -- By OID alone: a query by name could be led to a view, which would then run with these rights.
-    RETURN pg_sequence_last_value(seq);
-END
+CREATE OR REPLACE FUNCTION distid_state.monitored_state(seq oid)
+RETURNS TABLE (last_value bigint, is_called boolean, obstacle text)
+LANGUAGE sql ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM distid_state.sequence_state(seq)
 $$;
-COMMENT ON FUNCTION distid_state.monitored_last_value IS
-    'Monitoring: the last value of any sequence, since pg_monitor may read none';
+COMMENT ON FUNCTION distid_state.monitored_state IS 'Monitoring: the row of any sequence, since pg_monitor may read none';
 
 CREATE OR REPLACE FUNCTION distid_state.sequence_position(
     seq regclass,
     OUT last_id bigint,    -- NULL before the first number
     OUT next_id numeric,   -- may lie past the sequence's end
-    OUT obstacle text)     -- why neither is known
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
+    OUT obstacle text)     -- 'rights' or 'busy' if neither is known; 'start' if next_id would miss a RESTART
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    monitors boolean := has_function_privilege('distid_state.monitored_last_value(regclass)', 'EXECUTE');
+    monitors boolean := has_function_privilege('distid_state.monitored_state(oid)', 'EXECUTE');
     options record;
-    live record;
+    state record;
 BEGIN
-    SELECT seqstart, seqincrement, seqmax,
-           relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace) AS is_tag,
-           has_schema_privilege(relnamespace, 'USAGE') AND has_sequence_privilege(seq, 'SELECT') AS is_readable
-    INTO STRICT options FROM pg_sequence JOIN pg_class ON oid = seqrelid WHERE seqrelid = seq;
+    SELECT seqstart, seqincrement, relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace) AS is_tag
+    INTO options FROM pg_sequence JOIN pg_class ON oid = seqrelid WHERE seqrelid = seq;
 
     -- A tag's sequence shows only what it has reserved.
     IF options.is_tag AND monitors THEN
-        SELECT * INTO live FROM distid_state.tag_status(seq);
-        next_id := coalesce(live.next_id, live.reserved_to::numeric + options.seqincrement);
-        IF next_id IS NULL THEN
-            RAISE lock_not_available;
-        END IF;
+        SELECT * INTO state FROM distid_state.tag_status(seq);
+        next_id := coalesce(state.next_id, state.reserved_to::numeric + options.seqincrement);
         last_id := CASE WHEN next_id > options.seqstart THEN next_id - options.seqincrement END;
-    ELSE
-        IF monitors AND NOT has_sequence_privilege(seq, 'SELECT, USAGE') THEN
-            last_id := distid_state.monitored_last_value(seq);
-        ELSE
-            last_id := pg_sequence_last_value(seq);
-        END IF;
-        next_id := coalesce(last_id::numeric + options.seqincrement, options.seqstart);
-        IF last_id IS NULL AND options.is_readable THEN
-            -- It has given no number since it was made or restarted.
-            EXECUTE format('SELECT last_value FROM %s', seq) INTO next_id;
-        ELSIF last_id IS NULL AND NOT monitors AND NOT has_sequence_privilege(seq, 'USAGE') THEN
-            RAISE insufficient_privilege;
-        END IF;
+        obstacle := CASE WHEN next_id IS NULL THEN 'busy' END;
+        RETURN;
     END IF;
-EXCEPTION WHEN insufficient_privilege THEN
-    SELECT NULL, NULL, 'rights' INTO last_id, next_id, obstacle;
--- It is being altered, was just dropped, or is unlogged on a standby.
-WHEN OTHERS THEN
-    SELECT NULL, NULL, 'busy' INTO last_id, next_id, obstacle;
+    SELECT * INTO state FROM distid_state.sequence_state(seq);
+    IF state.obstacle = 'rights' AND monitors THEN
+        SELECT * INTO state FROM distid_state.monitored_state(seq);
+    END IF;
+    obstacle := coalesce(state.obstacle, CASE WHEN state.last_value IS NULL THEN 'start' END);
+    last_id := CASE WHEN state.is_called THEN state.last_value END;
+    next_id := coalesce(last_id::numeric + options.seqincrement, state.last_value, CASE obstacle WHEN 'start' THEN options.seqstart END);
+    -- A tag can be advanced to a number that is not in its series.
+    IF options.is_tag AND next_id > options.seqstart THEN
+        next_id := next_id - mod(next_id - options.seqstart, options.seqincrement);
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION distid_state.sequence_position IS

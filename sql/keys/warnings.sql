@@ -35,6 +35,10 @@ BEGIN
         FROM unnest(key.columns) root, distid_state.key_routes(root.rel, att, next_id) route
         WHERE is_root AND is_dead_end AND distid_state.has_partition(root.rel, att, next_id)
         UNION ALL
+        SELECT format('All new rows of %s will go to its default partition, %s.', route.rel, part),
+               'Make partitions for them right after the migration, with snowflake_partitions.'
+        FROM unnest(key.columns) root, distid_state.default_routes(root.rel, att, next_id) route WHERE is_root
+        UNION ALL
         SELECT format('Table %s is partitioned by %s, so a snowflake may find no partition.',
                       rel, pg_get_partkeydef(rel)),
                format('Check that one takes IDs such as %s.', next_id)

@@ -12,6 +12,7 @@ pub mod local;
 pub mod lock;
 pub mod memo;
 mod page;
+pub mod peek;
 pub mod process;
 pub mod report;
 pub mod role_settings;

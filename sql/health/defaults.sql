@@ -1,0 +1,67 @@
+-- What distid_check() finds in column defaults: a generator that is missing, or that a role may not use.
+
+CREATE OR REPLACE FUNCTION distid_state.default_findings() RETURNS
+    TABLE (severity text, subject text, problem text, remedy text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH fed AS MATERIALIZED (SELECT *, format('%s.%I', rel, att) AS key FROM distid_state.fed_columns()),
+    missing AS (
+        SELECT argument, array_agg(key) AS keys,
+               bool_and(is_bare AND atttypid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype)) AS has_numbers,
+               string_agg(format('(SELECT max(%I)::bigint + 1 FROM %s)', att, rel), ', ') AS starts
+        FROM fed JOIN pg_attribute ON (attrelid, attname) = (rel, att) WHERE kind = 'tag' AND seq IS NULL GROUP BY argument
+    )
+    SELECT 'error', key, format('It draws from tag %L, which does not exist.', argument),
+           'Create it with segment_create, above the numbers in use. If another database has this tag too, give each its own series.'
+           || CASE WHEN has_numbers AND cardinality(keys) <= 20
+                   THEN format(' Run: SELECT %s.segment_create(%L, start => greatest(1, %s));', '@extschema@', argument, starts)
+                   ELSE '' END
+    FROM missing, unnest(keys) key
+    UNION ALL
+    SELECT 'error', key, 'Its default names a sequence that does not exist.', 'Give the default the sequence''s present name.'
+    FROM fed WHERE kind = 'sequence' AND seq IS NULL
+    UNION ALL
+    SELECT 'error', key, problem, remedy
+    FROM (SELECT argument, array_agg(key) AS keys FROM fed
+          WHERE kind = 'snowflake' AND argument IS NOT NULL GROUP BY argument) shards,
+         distid_state.snowflake_problem(CASE WHEN length(argument) < 19 THEN argument::bigint END), unnest(keys) key
+    WHERE code <> '25006' AND problem NOT IN (SELECT problem FROM distid_state.snowflake_findings())
+$$;
+COMMENT ON FUNCTION distid_state.default_findings IS
+    'Internal: the defaults that name a missing tag or sequence, or another''s worker ID';
+
+CREATE OR REPLACE FUNCTION distid_state.right_findings() RETURNS
+    TABLE (severity text, subject text, problem text, remedy text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH drawers AS MATERIALIZED (
+        SELECT format('%s.%I', rel, att) AS key, def.oid AS def, pg_get_expr(adbin, 0) AS source, kind, seq, argument, role,
+               CASE role WHEN 'public' THEN 'PUBLIC' ELSE quote_ident(role) END AS grantee
+        FROM distid_state.fed_columns() JOIN pg_class class ON class.oid = rel
+        JOIN pg_attribute ON (attrelid, attname) = (rel, att) JOIN pg_attrdef def ON (adrelid, adnum) = (rel, attnum),
+        LATERAL (
+            SELECT DISTINCT CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END AS role
+            FROM (
+                SELECT * FROM aclexplode(coalesce(nullif(relacl, '{}'), acldefault('r', relowner)))
+                UNION ALL
+                -- A right to any column lets a role insert rows that take the default.
+                SELECT entry.* FROM pg_attribute, aclexplode(nullif(attacl, '{}')) entry WHERE attrelid = rel AND NOT attisdropped
+            ) entries
+            WHERE privilege_type = 'INSERT') inserters
+    ),
+    lacks (key, role, what, statement) AS (
+        SELECT key, role, format('draw from tag %L', argument), format('SELECT %s.segment_grant(%L, %L)', '@extschema@', argument, role)
+        FROM drawers WHERE kind = 'tag' AND strpos(source, 'segment_next(') > 0 AND NOT has_sequence_privilege(role, seq, 'SELECT')
+        UNION ALL
+        SELECT key, role, format('use sequence %s', seq), format('GRANT USAGE ON SEQUENCE %s TO %s', seq, grantee)
+        FROM drawers WHERE kind = 'sequence' AND source ~ '[[:<:]]nextval[(]' AND NOT has_sequence_privilege(role, seq, 'USAGE, UPDATE')
+        UNION ALL
+        SELECT key, role, format('call %s', func), format('GRANT EXECUTE ON FUNCTION %s TO %s', func, grantee)
+        FROM drawers, LATERAL (
+            SELECT refobjid::regprocedure FROM pg_depend
+            WHERE (classid, objid, refclassid) = ('pg_attrdef'::regclass, def, 'pg_proc'::regclass) OFFSET 0) called (func)
+        WHERE NOT has_function_privilege(role, func, 'EXECUTE')
+    )
+    SELECT 'warning', key, format('Role %I may insert, but may not %s.', role, what),
+           format('Allow it, unless that role supplies its own values. Run: %s;', statement)
+    FROM lacks
+$$;
+COMMENT ON FUNCTION distid_state.right_findings IS 'Internal: the roles that may insert, but may not use a column''s generator';
