@@ -68,7 +68,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
           FROM keys WHERE room < 9223372036854775807) narrow
     WHERE next_id > 0.75 * room
     UNION ALL
-    SELECT 'error', key,
+    SELECT CASE WHEN @extschema@.snowflake_time(min(id)) < now() + interval '1 year' THEN 'error' ELSE 'warning' END, key,
            format('It holds %s, a snowflake of %s with a worker ID of this database, which may make it again.',
                   max(id), @extschema@.snowflake_time(max(id))),
            format('Correct the clock if it is behind. Then move past that ID, or change the worker ID. '
@@ -76,7 +76,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM keys, unnest(taken) id
     WHERE CASE WHEN id BETWEEN (SELECT @extschema@.snowflake_at(reach) FROM present)
                            AND (SELECT @extschema@.snowflake_at(runs_out_at) - 1 FROM @extschema@.snowflake_layout())
-               THEN NOT EXISTS (SELECT FROM distid_state.snowflake_problem(@extschema@.snowflake_worker(id)) WHERE code IS NOT NULL) END
+               THEN NOT EXISTS (SELECT FROM distid_state.snowflake_problem(@extschema@.snowflake_worker(id)) WHERE code <> '25006') END
     GROUP BY key
 $$;
 COMMENT ON FUNCTION distid_state.snowflake_key_findings IS

@@ -1,6 +1,7 @@
 //! The findings that depend on the server, and the queries of `docs/monitoring.md`, read from that page.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
 use support::*;
 
@@ -143,13 +144,39 @@ fn a_default_with_a_worker_id_that_is_not_ours(edition: Edition) {
     let (server, mut owner) = shop_of(edition, edition.builder());
     owner.run("CREATE TABLE orders (id bigint DEFAULT snowflake_next(101), own bigint DEFAULT snowflake_next(7))");
     assert_findings(&mut owner, &["error|public.orders.id|"]);
-    assert!(owner.batch_execute(INSERT).is_err());
+    // This is also how the old server looks in the middle of a shard's move.
+    let remedy = owner.text("SELECT remedy FROM distid_check()");
+    assert!(remedy.starts_with("Write to the"), "{remedy}");
+    assert_eq!(owner.error(INSERT, "22023").hint(), Some(&*remedy));
     match edition == Edition::Extension {
         true => server.set("distid.shard_ids", "100-163"),
         false => owner.run("SELECT distid_configure(7, shard_ids => '100-163')"),
     }
     assert_findings(&mut monitor(&server), &[]);
     server.connect_as(DATABASE, OWNER).run(INSERT);
+}
+
+#[test]
+fn a_mark_file_that_cannot_be_written() {
+    let (server, mut owner) = shop("");
+    let [file, draft] = ["distid.mark", "distid.mark.new"].map(|it| server.data_dir().join(it));
+    let unwritable = ["error|snowflakes|Could not write file \"distid.mark\""];
+    assert_findings(&mut owner, &[]);
+    assert!(!file.exists() && !draft.exists());
+
+    // As on a full disk, no new file can be written.
+    fs::create_dir(&draft).unwrap();
+    assert_findings(&mut monitor(&server), &unwritable);
+    owner.error("SELECT snowflake_next()", "58030");
+    fs::remove_dir(&draft).unwrap();
+    assert_findings(&mut owner, &[]);
+    owner.run("SELECT snowflake_next()");
+
+    // From now on it is written in place, for as long as that works.
+    fs::create_dir(&draft).unwrap();
+    assert_findings(&mut owner, &[]);
+    fs::set_permissions(file, Permissions::from_mode(0o400)).unwrap();
+    assert_findings(&mut owner, &unwritable);
 }
 
 #[test]

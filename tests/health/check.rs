@@ -8,7 +8,7 @@ in_both_editions!(
     the_remedy_for_a_full_key_from_start_to_end,
     more_tags_than_a_dump_can_lock,
     a_layout_in_its_last_year_and_past_it,
-    it_draws_nothing_locks_no_tag_and_waits_for_no_ddl,
+    it_draws_nothing_keeps_no_lock_and_waits_for_no_ddl,
     a_standby_is_healthy,
     keys_that_are_filling_or_full,
     tags_and_the_columns_that_they_feed,
@@ -23,6 +23,9 @@ const PRESENT: &str = "
 const NEXT: &str = "
     CREATE TABLE next PARTITION OF orders
         FOR VALUES FROM (snowflake_at(date_trunc('day', now()) + '2 days')) TO (MAXVALUE);";
+const BY_SERIAL: &str = "
+    CREATE TABLE orders (id serial PRIMARY KEY) PARTITION BY RANGE (id);
+    CREATE TABLE low PARTITION OF orders FOR VALUES FROM (1) TO (5000);";
 
 struct Case<'a> {
     schema: &'a str,
@@ -78,6 +81,27 @@ fn keys_that_are_filling_or_full(edition: Edition) {
             findings: &["error|public.orders.id|Snowflakes have reached"],
             sqlstate: Some("22003"),
             remedy: "ALTER TABLE orders ALTER id TYPE bigint",
+        },
+        Case {
+            schema: "CREATE TABLE orders (id numeric(3)); CREATE SEQUENCE s START 1000 OWNED BY orders.id;
+                     ALTER TABLE orders ALTER id SET DEFAULT nextval('s')",
+            findings: &["error|public.orders.id|The key is full: column public.orders.id (numeric(3,0)) ends at 999"],
+            sqlstate: Some("22003"),
+            remedy: "ALTER TABLE orders ALTER id TYPE bigint",
+        },
+        Case {
+            schema: "CREATE SEQUENCE hidden START 2147483648;
+                     CREATE FUNCTION next_key() RETURNS bigint LANGUAGE plpgsql AS $$BEGIN RETURN nextval('hidden'); END$$;
+                     CREATE TABLE orders (id int DEFAULT next_key())",
+            findings: &["error|public.orders.id|The key is full"],
+            sqlstate: Some("22003"),
+            remedy: "ALTER TABLE orders ALTER id TYPE bigint",
+        },
+        Case {
+            schema: "CREATE TABLE orders (id int DEFAULT nextval('gone'::text))",
+            findings: &["error|public.orders.id|Its default names a sequence that does not exist"],
+            sqlstate: Some("42P01"),
+            remedy: "CREATE SEQUENCE gone",
         },
     ]);
 }
@@ -155,6 +179,18 @@ fn missing_partitions(edition: Edition) {
             sqlstate: None,
             remedy: "CREATE TABLE rest PARTITION OF eu DEFAULT",
         },
+        Case {
+            schema: &format!("{BY_SERIAL} SELECT setval('orders_id_seq', 4999)"),
+            findings: &["error|public.orders|No partition takes 5000 in id, which comes next"],
+            sqlstate: Some("23514"),
+            remedy: "CREATE TABLE rest PARTITION OF orders DEFAULT",
+        },
+        Case {
+            schema: &format!("{BY_SERIAL} SELECT setval('orders_id_seq', 4500)"),
+            findings: &["warning|public.orders|No partition takes 5501 in id, which comes soon"],
+            sqlstate: None,
+            remedy: "CREATE TABLE rest PARTITION OF orders DEFAULT",
+        },
     ]);
 }
 
@@ -164,9 +200,8 @@ fn the_remedy_for_a_full_key_from_start_to_end(edition: Edition) {
         "CREATE TABLE orders (id serial PRIMARY KEY); SELECT setval('orders_id_seq', 2147483647)",
     );
     let remedy = owner.text("SELECT remedy FROM distid_check()");
-    let plan = &remedy[remedy.find("key_widening_plan").expect("a call")..remedy.len() - 1];
-    let statements = format!("SELECT statement FROM {plan} WHERE statement IS NOT NULL");
-    let statements: Vec<String> = owner.column(&statements);
+    let plan = owner.query(&statements(&remedy), &[]).expect("the plan");
+    let statements: Vec<String> = plan.iter().filter_map(|row| row.get("statement")).collect();
     owner.run(&statements[0]);
     assert_contains(
         owner.text(CHECK),
@@ -218,15 +253,17 @@ fn a_sequence_that_the_portable_editions_owner_cannot_read() {
         &mut owner,
         &["warning|public.orders.id|The key cannot be watched"],
     );
-    superuser.run("GRANT SELECT ON SEQUENCE orders_id_seq TO owner");
+    superuser.run(&statements(
+        &owner.text("SELECT remedy FROM distid_check()"),
+    ));
     assert_findings(&mut owner, &[]);
 }
 
-fn it_draws_nothing_locks_no_tag_and_waits_for_no_ddl(edition: Edition) {
+fn it_draws_nothing_keeps_no_lock_and_waits_for_no_ddl(edition: Edition) {
     let (server, mut owner) = shop_of(edition, edition.builder());
     owner.run(&format!(
         "{PARTITIONED} {PRESENT} SELECT segment_create('t');
-             CREATE TABLE items (n serial, t bigint DEFAULT segment_next('t'));
+             CREATE TABLE items (n serial PRIMARY KEY, t bigint DEFAULT segment_next('t'));
              CREATE TABLE wheel (n int GENERATED ALWAYS AS IDENTITY (MAXVALUE 2 CYCLE));
              SELECT setval('wheel_n_seq', 2)"
     ));
@@ -237,8 +274,7 @@ fn it_draws_nothing_locks_no_tag_and_waits_for_no_ddl(edition: Edition) {
     monitor.run("SET statement_timeout = '20s'; BEGIN READ ONLY");
     assert_findings(&mut monitor, &[unready]);
     let locks = "SELECT relation::regclass FROM pg_locks JOIN pg_class ON oid = relation
-                     WHERE relnamespace::regnamespace::text IN ('public', 'distid_tags')
-                       AND relname !~ '_seq$'";
+                     WHERE relnamespace::regnamespace::text IN ('public', 'distid_tags')";
     assert_eq!(monitor.text(locks), "");
     monitor.run("COMMIT");
     assert_eq!(owner.text(sequences), before);

@@ -6,7 +6,8 @@ use crate::shop::*;
 
 in_both_editions!(
     every_kind_of_key_is_listed_fullest_first,
-    a_role_sees_only_the_positions_that_it_may_read
+    a_role_sees_only_the_positions_that_it_may_read,
+    a_sequence_counts_from_where_it_began
 );
 
 const HEADROOM: &str =
@@ -71,4 +72,34 @@ fn a_role_sees_only_the_positions_that_it_may_read(edition: Edition) {
     assert_eq!(monitor(&server).text(positions), all);
     owner.run("SELECT segment_grant('t', 'app'); GRANT USAGE ON orders_b_seq TO app");
     assert_eq!(app.text(positions), all);
+}
+
+fn a_sequence_counts_from_where_it_began(edition: Edition) {
+    let (_server, mut owner) = shop_of(edition, edition.builder());
+    let far_below = "START 10000 MINVALUE -9223372036854775808 MAXVALUE 9999999999";
+    for (options, last, share) in [
+        (far_below, 10_000_i64, "0.00"),
+        (far_below, 5, "0.00"),
+        (far_below, -5, "0.50"),
+        (far_below, 8_000_000_000, "0.80"),
+        (
+            "START 9000000000 MAXVALUE 9999999999",
+            9_000_000_000,
+            "0.00",
+        ),
+        (
+            "INCREMENT -1 START -1 MAXVALUE 9223372036854775807 MINVALUE -1000",
+            -100,
+            "0.10",
+        ),
+    ] {
+        owner.run(&format!(
+            "CREATE TABLE orders (id bigint GENERATED ALWAYS AS IDENTITY ({options}));
+             SELECT setval('orders_id_seq', {last})"
+        ));
+        let found = owner.text("SELECT round(share_used::numeric, 2) FROM key_headroom()");
+        assert_eq!(found, share, "{options} at {last}");
+        assert_eq!(owner.text(CHECK).is_empty(), share < "0.75");
+        owner.run("DROP TABLE orders");
+    }
 }

@@ -1,6 +1,9 @@
 //! Finding what will stop inserts in a running database.
 
 mod alerts;
+mod behind;
 mod check;
 mod headroom;
+mod remedies;
+mod scale;
 mod shop;

@@ -37,3 +37,12 @@ pub fn assert_findings(session: &mut Client, starts: &[&str]) {
         session.one::<bool>("SELECT NOT EXISTS (SELECT FROM distid_check() WHERE remedy IS NULL)")
     );
 }
+
+/// The SQL that a remedy ends in.
+#[track_caller]
+pub fn statements(remedy: &str) -> String {
+    match remedy.split_once("Run: ") {
+        Some((_, sql)) => sql.into(),
+        None => panic!("no statement in: {remedy}"),
+    }
+}

@@ -266,6 +266,13 @@ fn expressions_that_snowflakes_break_are_blocked_or_warned_of() {
             "CREATE TABLE orders (id bigserial) PARTITION BY RANGE ((id / 1000))".into(),
             "may find no partition",
         ),
+        (
+            "CREATE TABLE orders (id bigserial) PARTITION BY RANGE (id);
+             CREATE TABLE low PARTITION OF orders FOR VALUES FROM (0) TO (1000);
+             CREATE TABLE rest PARTITION OF orders DEFAULT"
+                .into(),
+            "go to its default partition, public.rest",
+        ),
     ] {
         assert_warned(&mut owner, &schema, culprit);
     }
