@@ -23,35 +23,32 @@ CREATE OR REPLACE FUNCTION distid_state.fed_keys() RETURNS TABLE (
     narrowest text   -- the column that sets it
 )
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE fed AS MATERIALIZED (SELECT DISTINCT rel, att, kind, seq, is_bare FROM distid_state.fed_columns()),
-    links AS MATERIALIZED (SELECT * FROM distid_state.column_links()),
-    reached (rel, att, holder_rel, holder_att) AS (
-        SELECT rel, att, rel, att FROM fed
+    -- A key's facts travel with it. Joining them back could become a nested loop over all keys.
+    WITH RECURSIVE links AS MATERIALIZED (SELECT * FROM distid_state.column_links()),
+    reached (rel, att, kind, seq, is_bare, holder_rel, holder_att) AS (
+        SELECT rel, att, kind, seq, is_bare, rel, att FROM distid_state.fed_columns()
         UNION
-        SELECT rel, att, to_rel, to_att FROM reached JOIN links ON (from_rel, from_att) = (holder_rel, holder_att)
-    ),
-    types AS MATERIALIZED (
-        SELECT oid AS type, CASE typtype WHEN 'd' THEN distid_state.base_type(oid) ELSE oid END AS base
-        FROM pg_type WHERE typcategory = 'N'
+        SELECT rel, att, kind, seq, is_bare, to_rel, to_att
+        FROM reached JOIN links ON (from_rel, from_att) = (holder_rel, holder_att)
     ),
     rooms AS MATERIALIZED (
-        SELECT rel, att, holder_rel, holder_att, atttypid, atttypmod, attinhcount,
-               CASE base WHEN 'int2'::regtype THEN 32767 WHEN 'int4'::regtype THEN 2147483647
-                         WHEN 'int8'::regtype THEN 9223372036854775807
-                         WHEN 'numeric'::regtype THEN CASE WHEN atttypmod > 0 AND digits BETWEEN 1 AND 18
-                                                           THEN (10::numeric ^ digits)::bigint - 1 END END AS room
-        FROM reached JOIN pg_attribute ON (attrelid, attname) = (holder_rel, holder_att) JOIN types ON type = atttypid,
+        SELECT reached.*, atttypid, atttypmod, attinhcount,
+               CASE CASE WHEN atttypid < 16384 THEN atttypid ELSE distid_state.base_type(atttypid) END::regtype
+                   WHEN 'int2'::regtype THEN 32767 WHEN 'int4'::regtype THEN 2147483647 WHEN 'int8'::regtype THEN 9223372036854775807
+                   WHEN 'numeric'::regtype THEN CASE WHEN digits BETWEEN 1 AND 18 THEN (10::numeric ^ digits)::bigint - 1 END
+               END AS room
+        FROM reached JOIN pg_attribute ON (attrelid, attname) = (holder_rel, holder_att),
              LATERAL (SELECT ((atttypmod - 4) >> 16) - ((atttypmod - 4) & 2047)) modifier (digits)
     ),
-    limits AS (
-        SELECT DISTINCT ON (rel, att) rel, att, room,
-               min(atttypid) FILTER (WHERE (holder_rel, holder_att) = (rel, att)) OVER (PARTITION BY rel, att) AS declared,
-               format('column %s.%I (%s)', holder_rel, holder_att, format_type(atttypid, atttypmod)) AS narrowest
+    limits AS MATERIALIZED (
+        SELECT DISTINCT ON (rel, att, kind, seq, is_bare) *,
+               min(atttypid) FILTER (WHERE (holder_rel, holder_att) = (rel, att)) OVER (PARTITION BY rel, att) AS declared
         FROM rooms WHERE room IS NOT NULL
-        ORDER BY rel, att, room, (holder_rel, holder_att) <> (rel, att), attinhcount, holder_rel, holder_att
+        ORDER BY rel, att, kind, seq, is_bare, room, (holder_rel, holder_att) <> (rel, att), attinhcount, holder_rel, holder_att
     )
-    SELECT rel, att, declared::regtype, kind, seq, is_bare, room, narrowest
-    FROM fed JOIN limits USING (rel, att)
+    SELECT rel, att, declared::regtype, kind, seq, is_bare, room,
+           format('column %s.%I (%s)', holder_rel, holder_att, format_type(atttypid, atttypmod))
+    FROM limits
     WHERE declared IS NOT NULL
       -- Citus uses up a worker's copy of a narrow sequence on purpose. The Citus coordinator has the real one.
       AND NOT (distid_state.citus_is_worker() AND rel IN (SELECT rel FROM distid_state.citus_tables())

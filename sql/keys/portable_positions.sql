@@ -2,12 +2,14 @@
 -- which frees its locks.
 
 CREATE OR REPLACE FUNCTION distid_state.has_safe_schema(rel regclass) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner oid := (SELECT nspowner FROM pg_namespace WHERE oid = (SELECT relnamespace FROM pg_class WHERE oid = rel));
+BEGIN
     -- A schema's owner can lead a name to a view. The installer could as well replace this function.
-    SELECT rolsuper OR rolname IN (current_user, 'pg_database_owner')
-           OR nspowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state')
-    FROM pg_class class JOIN pg_namespace schema ON schema.oid = relnamespace JOIN pg_roles role ON role.oid = nspowner
-    WHERE class.oid = rel
+    RETURN owner IN ('pg_database_owner'::regrole, (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state'))
+           OR pg_has_role(owner, current_user, 'USAGE');
+END
 $$;
 COMMENT ON FUNCTION distid_state.has_safe_schema IS 'Internal: whether no stranger can rename a relation''s schema';
 
@@ -16,9 +18,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- Its owner can put a view under its name, and planning a query calls the functions in a table's indexes.
     RETURN distid_state.has_safe_schema(rel) AND EXISTS (
-        SELECT FROM pg_class class JOIN pg_roles role ON role.oid = relowner
-        WHERE class.oid = rel AND (rolsuper OR rolname = current_user OR relkind = 'S'
-              AND relowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state')));
+        SELECT FROM pg_class WHERE oid = rel AND (
+            pg_has_role(relowner, current_user, 'USAGE')
+            OR relkind = 'S' AND relowner = (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state')));
 END
 $$;
 COMMENT ON FUNCTION distid_state.may_query IS 'Internal: whether a relation can be read without running its owner''s code';
