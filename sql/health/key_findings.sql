@@ -1,8 +1,9 @@
 -- What distid_check() finds in keys: too little room, and generators that are behind their tables.
 
-CREATE OR REPLACE FUNCTION distid_state.widening_remedy(tbl regclass, col name, room bigint) RETURNS text
+CREATE OR REPLACE FUNCTION distid_state.widening_remedy(tbl regclass, col name, room bigint, narrowest text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN room IN (32767, 2147483647)
+    SELECT CASE WHEN starts_with(narrowest, 'constraint') THEN 'Raise the limit in that constraint.'
+                WHEN room IN (32767, 2147483647)
                 THEN format('Widen it with the statements of its plan. Run: SELECT * FROM %s.key_widening_plan(%L, %L);',
                             '@extschema@', tbl, col)
                 WHEN room < 9223372036854775807 THEN 'Change the type of that column to bigint.'
@@ -22,7 +23,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            CASE WHEN is_full THEN format('The key is full: %s ends at %s.', limited_by, ceiling)
                 ELSE format('The key is %s%% full: it has reached %s, and %s ends at %s.',
                             floor(share_used * 100), highest, limited_by, ceiling) END,
-           CASE WHEN by_column THEN distid_state.widening_remedy(rel, att, room)
+           CASE WHEN by_column THEN distid_state.widening_remedy(rel, att, room, limited_by)
                 ELSE 'Lift its limit, unless another server has the numbers beyond. Run: ' || CASE kind
                     WHEN 'tag' THEN format('SELECT %s.segment_alter(%L, max_id => %s);', '@extschema@', relname, room)
                     ELSE format('ALTER SEQUENCE %s AS bigint NO %s;', seq, CASE WHEN ascends THEN 'MAXVALUE' ELSE 'MINVALUE' END) END END
@@ -63,7 +64,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     )
     SELECT CASE WHEN next_id > room THEN 'error' ELSE 'warning' END, key,
            format('Snowflakes have reached %s, and %s ends at %s.', next_id, narrowest, room),
-           distid_state.widening_remedy(rel, att, room)
+           distid_state.widening_remedy(rel, att, room, narrowest)
     FROM (SELECT rel, att, key, room, narrowest, @extschema@.snowflake_at(now()) AS next_id
           FROM keys WHERE room < 9223372036854775807) narrow
     WHERE next_id > 0.75 * room

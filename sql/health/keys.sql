@@ -12,6 +12,22 @@ $$;
 COMMENT ON FUNCTION distid_state.column_links IS
     'Internal: where the numbers of a column go next, by foreign key or inheritance';
 
+CREATE OR REPLACE FUNCTION distid_state.checked_limit(con oid) RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
+BEGIN
+    -- Its text is read, since trying it would run its owner's code. Only comparisons with numbers, joined by AND, count.
+    RETURN (
+        SELECT least(min(found[2]::numeric - (found[1] = '<')::int), 9223372036854775807)
+        FROM regexp_replace(pg_get_constraintdef(con), '"[^"]*"|::[a-z]+| NO INHERIT| NOT VALID|[()'']', '', 'g') plain,
+             regexp_matches(plain, ' (<=?) ([0-9]+)', 'g') found
+        WHERE plain ~ '^CHECK [[:alnum:]_]* [<>]=? -?[0-9]+( AND [[:alnum:]_]* [<>]=? -?[0-9]+)*$'
+          AND (SELECT conbin::text !~ 'FUNCEXPR' FROM pg_constraint WHERE oid = con));
+EXCEPTION WHEN lock_not_available THEN
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION distid_state.checked_limit IS 'Internal: the highest number that a plain CHECK on one column allows';
+
 CREATE OR REPLACE FUNCTION distid_state.fed_keys() RETURNS TABLE (
     rel regclass,
     att name,
@@ -20,7 +36,7 @@ CREATE OR REPLACE FUNCTION distid_state.fed_keys() RETURNS TABLE (
     seq regclass,
     is_bare boolean,
     room bigint,     -- the largest value that the key and all its references can hold
-    narrowest text   -- the column that sets it
+    narrowest text   -- the column or constraint that sets it
 )
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- A key's facts travel with it. Joining them back could become a nested loop over all keys.
@@ -32,7 +48,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM reached JOIN links ON (from_rel, from_att) = (holder_rel, holder_att)
     ),
     rooms AS MATERIALIZED (
-        SELECT reached.*, atttypid, atttypmod, attinhcount,
+        SELECT reached.*, atttypid, attnum, attinhcount,
+               format('column %s.%I (%s)', holder_rel, holder_att, format_type(atttypid, atttypmod)) AS narrowest,
                CASE CASE WHEN atttypid < 16384 THEN atttypid ELSE distid_state.base_type(atttypid) END::regtype
                    WHEN 'int2'::regtype THEN 32767 WHEN 'int4'::regtype THEN 2147483647 WHEN 'int8'::regtype THEN 9223372036854775807
                    WHEN 'numeric'::regtype THEN CASE WHEN digits BETWEEN 1 AND 18 THEN (10::numeric ^ digits)::bigint - 1 END
@@ -42,13 +59,18 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     ),
     limits AS MATERIALIZED (
         SELECT DISTINCT ON (rel, att, kind, seq, is_bare) *,
-               min(atttypid) FILTER (WHERE (holder_rel, holder_att) = (rel, att)) OVER (PARTITION BY rel, att) AS declared
-        FROM rooms WHERE room IS NOT NULL
+               min(atttypid) FILTER (WHERE (holder_rel, holder_att) = (rel, att)) OVER key AS declared,
+               min(attnum) FILTER (WHERE (holder_rel, holder_att) = (rel, att)) OVER key AS num
+        FROM rooms WHERE room IS NOT NULL WINDOW key AS (PARTITION BY rel, att)
         ORDER BY rel, att, kind, seq, is_bare, room, (holder_rel, holder_att) <> (rel, att), attinhcount, holder_rel, holder_att
     )
-    SELECT rel, att, declared::regtype, kind, seq, is_bare, room,
-           format('column %s.%I (%s)', holder_rel, holder_att, format_type(atttypid, atttypmod))
-    FROM limits
+    SELECT rel, att, declared::regtype, kind, seq, is_bare, least(room, checked),
+           CASE WHEN checked < room THEN format('constraint %I', conname) ELSE narrowest END
+    FROM limits LEFT JOIN LATERAL (
+        SELECT conname, distid_state.checked_limit(oid) AS checked FROM pg_constraint
+        WHERE conrelid = rel AND contype = 'c' AND conkey = ARRAY[num]
+          AND NOT EXISTS (SELECT FROM pg_sequence WHERE seqrelid = seq AND seqincrement < 0)
+        ORDER BY checked LIMIT 1) lowest ON true
     WHERE declared IS NOT NULL
       -- Citus uses up a worker's copy of a narrow sequence on purpose. The Citus coordinator has the real one.
       AND NOT (distid_state.citus_is_worker() AND rel IN (SELECT rel FROM distid_state.citus_tables())

@@ -98,6 +98,14 @@ fn keys_that_are_filling_or_full(edition: Edition) {
             remedy: "ALTER TABLE orders ALTER id TYPE bigint",
         },
         Case {
+            schema: "CREATE TABLE orders (id bigserial CONSTRAINT low CHECK (id BETWEEN 1 AND 5000000000),
+                         CHECK (id < 9 OR id > 8), CHECK (id % 10 < 5));
+                     SELECT setval('orders_id_seq', 5000000000)",
+            findings: &["error|public.orders.id|The key is full: constraint low ends at 5000000000"],
+            sqlstate: Some("23514"),
+            remedy: "ALTER TABLE orders DROP CONSTRAINT low",
+        },
+        Case {
             schema: "CREATE TABLE orders (id int DEFAULT nextval('gone'::text))",
             findings: &["error|public.orders.id|Its default names a sequence that does not exist"],
             sqlstate: Some("42P01"),
@@ -177,7 +185,7 @@ fn missing_partitions(edition: Edition) {
                      CREATE TABLE eu PARTITION OF items FOR VALUES IN ('eu') PARTITION BY RANGE (o)",
             findings: &["error|public.eu|No partition takes the present snowflakes"],
             sqlstate: None,
-            remedy: "CREATE TABLE rest PARTITION OF eu DEFAULT",
+            remedy: "CREATE TABLE rest PARTITION OF eu FOR VALUES FROM (0) TO (MAXVALUE)",
         },
         Case {
             schema: &format!("{BY_SERIAL} SELECT setval('orders_id_seq', 4999)"),
@@ -213,11 +221,7 @@ fn the_remedy_for_a_full_key_from_start_to_end(edition: Edition) {
 }
 
 fn more_tags_than_a_dump_can_lock(edition: Edition) {
-    let small = edition
-        .builder()
-        .set("max_connections", 10)
-        .set("max_locks_per_transaction", 10);
-    let (_server, mut owner) = shop_of(edition, small);
+    let (_server, mut owner) = shop_with_few_locks(edition);
     owner.run("SELECT segment_create('t' || n) FROM generate_series(1, 100) n");
     assert_findings(&mut owner, &[]);
     owner.run("SELECT segment_create('one more')");

@@ -14,7 +14,7 @@ in_both_editions!(
 
 const TAG: &str = "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT segment_next('it''s'));";
 const ROWS: &str = "INSERT INTO orders SELECT generate_series(1, 1000);";
-const CHILDREN: &str = "CREATE TABLE items (o bigint REFERENCES orders ON DELETE CASCADE);
+const CHILDREN: &str = "CREATE TABLE items (o bigint REFERENCES orders (id) ON DELETE CASCADE);
                         INSERT INTO items SELECT id FROM orders";
 const COUNTS: &str = "SELECT (SELECT count(*) FROM orders), (SELECT count(*) FROM items)";
 

@@ -10,13 +10,9 @@ const NEARLY_FULL: &str = "SELECT count(*) FROM key_headroom() WHERE share_used 
 const LOCKS: &str = "SELECT count(*) FROM pg_locks JOIN pg_class ON oid = relation
                      WHERE relnamespace = 'public'::regnamespace AND pid = pg_backend_pid()";
 
-/// A server whose lock table is sure to hold 100 locks, where `role` has 300 keys that are nearly full.
+/// A server with a small lock table, where `role` has 300 keys that are nearly full.
 fn crowded(edition: Edition, role: &str) -> (Server, Client) {
-    let small = edition
-        .builder()
-        .set("max_connections", 10)
-        .set("max_locks_per_transaction", 10);
-    let (server, mut owner) = shop_of(edition, small);
+    let (server, mut owner) = shop_with_few_locks(edition);
     owner.run("GRANT CREATE ON SCHEMA public TO app");
     server.connect_as(DATABASE, role).run(
         "DO $$BEGIN FOR n IN 1..300 LOOP

@@ -46,3 +46,13 @@ pub fn statements(remedy: &str) -> String {
         None => panic!("no statement in: {remedy}"),
     }
 }
+
+/// As [`shop_of`], on a server whose lock table is sure to hold only 100 locks. Installing takes more.
+pub fn shop_with_few_locks(edition: Edition) -> (Server, Client) {
+    let (server, _) = shop_of(edition, edition.builder());
+    server.set("max_connections", 10);
+    server.set("max_locks_per_transaction", 10);
+    server.restart();
+    let owner = server.connect_as(DATABASE, OWNER);
+    (server, owner)
+}
