@@ -36,8 +36,10 @@ fn server_problems() -> TableIterator<
         let problem = format!(
             "The configuration has another {name} than the one in use, which is \"{in_use}\"."
         );
-        let remedy =
-            format!("Restart the server to apply it, or run ALTER SYSTEM SET {name} = '{in_use}'.");
+        let remedy = format!(
+            "Restart the server to apply it. Or, to keep the one in use, as a superuser run: \
+             LOAD 'distid'; ALTER SYSTEM SET {name} = '{in_use}'; SELECT pg_reload_conf();"
+        );
         add("warning", &name, &problem, &remedy);
     }
 
