@@ -17,9 +17,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET lock_timeout =
 BEGIN
     -- Its text is read, since trying it would run its owner's code. Only comparisons with numbers, joined by AND, count.
     RETURN (
-        SELECT least(min(found[2]::numeric - (found[1] = '<')::int), 9223372036854775807)
+        SELECT least(min(bound[2]::numeric - (bound[1] = '<')::int), 9223372036854775807)
         FROM regexp_replace(pg_get_constraintdef(con), '"[^"]*"|::[a-z]+| NO INHERIT| NOT VALID|[()'']', '', 'g') plain,
-             regexp_matches(plain, ' (<=?) ([0-9]+)', 'g') found
+             regexp_matches(plain, ' (<=?) ([0-9]+)', 'g') bound
         WHERE plain ~ '^CHECK [[:alnum:]_]* [<>]=? -?[0-9]+( AND [[:alnum:]_]* [<>]=? -?[0-9]+)*$'
           AND (SELECT conbin::text !~ 'FUNCEXPR' FROM pg_constraint WHERE oid = con));
 EXCEPTION WHEN lock_not_available THEN

@@ -122,6 +122,29 @@ fn a_missing_worker_id_is_an_error_and_blocks_a_migration() {
 }
 
 #[test]
+fn the_remedies_for_settings_can_be_pasted_into_psql() {
+    let (server, mut owner) = extension_on(Server::builder().unset("distid.worker_id"));
+    let remedy = |owner: &mut Client| owner.text("SELECT remedy FROM distid_check()");
+    let healthy = "SELECT NOT EXISTS (SELECT FROM distid_check())";
+    server.psql(DATABASE, &statements(&remedy(&mut owner)));
+    owner.wait_until(healthy);
+    owner.run("SELECT snowflake_next()");
+
+    server.set("distid.layout", "twitter");
+    await_finding(&server, "warning", "distid.layout");
+    server.psql(DATABASE, &statements(&remedy(&mut owner)));
+    owner.wait_until(healthy);
+
+    server.psql(DATABASE, "LOAD 'distid'; ALTER SYSTEM RESET distid.layout;");
+    server.restart();
+    let remedy = remedy(&mut server.connect_as(DATABASE, OWNER));
+    let (sql, _) = remedy.split_once(" and restart").expect("a statement");
+    server.psql(DATABASE, sql.trim_start_matches("Run "));
+    server.restart();
+    assert_findings(&mut monitor(&server), &[]);
+}
+
+#[test]
 fn a_changed_layout() {
     let (server, mut owner) = extension_on(Server::builder());
     owner.run("SELECT snowflake_next()");

@@ -41,7 +41,7 @@ pub fn assert_findings(session: &mut Client, starts: &[&str]) {
 /// The SQL that a remedy ends in.
 #[track_caller]
 pub fn statements(remedy: &str) -> String {
-    match remedy.split_once("Run: ") {
+    match remedy.split_once("Run: ").or(remedy.split_once("run: ")) {
         Some((_, sql)) => sql.into(),
         None => panic!("no statement in: {remedy}"),
     }
