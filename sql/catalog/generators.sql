@@ -10,7 +10,8 @@ CREATE OR REPLACE FUNCTION distid_state.fed_columns() RETURNS TABLE (
 )
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET standard_conforming_strings = on AS $$
     WITH columns AS NOT MATERIALIZED (
-        SELECT attrelid AS rel, attname AS att, attnum AS num, atttypid, atthasdef, relnamespace AS home
+        SELECT attrelid AS rel, attname AS att, attnum AS num, atttypid, atthasdef, attgenerated AS generated,
+               relnamespace AS home
         FROM pg_attribute JOIN pg_class class ON class.oid = attrelid
         WHERE relkind IN ('r', 'p', 'f') AND relpersistence <> 't' AND attnum > 0 AND NOT attisdropped
           AND attgenerated = '' AND relnamespace <> 'pg_catalog'::regnamespace AND relname !~ '^distid_[0-9]+_'
@@ -28,7 +29,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
         SELECT rel, att, home, NULL, NULL, source
         FROM functions JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_proc'::regclass, func, 'pg_attrdef'::regclass)
         JOIN pg_attrdef def ON def.oid = objid JOIN columns ON (rel, num) = (adrelid, adnum)
-        WHERE pg_get_expr(adbin, 0) = func::text
+        WHERE CASE WHEN generated = '' THEN pg_get_expr(adbin, 0) = func::text END
         UNION ALL
         SELECT rel, att, home, type.tableoid, type.oid, pg_get_expr(typdefaultbin, 0)
         FROM columns JOIN pg_type type ON type.oid = atttypid WHERE typdefaultbin IS NOT NULL AND NOT atthasdef

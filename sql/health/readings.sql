@@ -13,7 +13,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
               AND (relispartition OR (
                   SELECT count(DISTINCT pg_get_expr(adbin, 0)) = 1
                   FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-                  WHERE attrelid IN (tbl, inhrelid) AND attname = col))
+                  WHERE attrelid IN (tbl, inhrelid) AND attname = col AND attgenerated = ''))
             OFFSET 0) child
     )
     SELECT array_agg(indexrelid), bool_or(indisunique) FROM tree, LATERAL (
