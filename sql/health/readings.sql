@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION distid_state.key_indexes(tbl regclass, col name, OUT 
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH RECURSIVE tree (rel, has_children) AS (
         SELECT oid, relhassubclass FROM pg_class WHERE oid = tbl
-        UNION
+        UNION ALL
         SELECT child.* FROM tree, LATERAL (
             SELECT oid, relhassubclass FROM pg_inherits JOIN pg_class ON oid = inhrelid
             WHERE has_children AND inhparent = rel
@@ -75,6 +75,15 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION distid_state.take_readings IS 'Internal: the answers to the questions of own_readings, by their numbers';
 
+CREATE OR REPLACE FUNCTION distid_state.owners_readings(tbl regclass, questions jsonb) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    -- In the query's text, they would be copied into the context of each error that frees a lock.
+    SELECT set_config('distid_state.questions', questions::text, true);
+    SELECT result::jsonb
+    FROM distid_state.ask(tbl, 'SELECT distid_state.take_readings(current_setting(''distid_state.questions'')::jsonb)')
+$$;
+COMMENT ON FUNCTION distid_state.owners_readings IS 'Internal: take_readings as a table''s owner, or NULL if that fails';
+
 CREATE OR REPLACE FUNCTION distid_state.own_readings(of_snowflakes boolean, tables regclass []) RETURNS TABLE (
     rel regclass, att name, declared regtype, kind text, seq regclass, is_bare boolean, room bigint, narrowest text,
     last_id bigint, next_id numeric, obstacle text,
@@ -110,10 +119,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         GROUP BY relowner, needs_owner
     ),
     answered AS MATERIALIZED (
-        SELECT questions, coalesce(
-            CASE WHEN needs_owner
-                 THEN (distid_state.ask(any_table, format('SELECT distid_state.take_readings(%L)', questions))).result::jsonb END,
-            distid_state.take_readings(questions)) AS answers
+        SELECT questions, coalesce(CASE WHEN needs_owner THEN distid_state.owners_readings(any_table, questions) END,
+                                   distid_state.take_readings(questions)) AS answers
         FROM batches
     ),
     answers AS MATERIALIZED (
