@@ -10,6 +10,7 @@ mod link;
 mod password;
 mod pg;
 mod planner;
+mod positions;
 mod public_id;
 mod segment;
 mod snowflake;

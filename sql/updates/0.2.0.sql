@@ -35,6 +35,8 @@ $$;
 DROP FUNCTION IF EXISTS
 @extschema@.key_widening_plan(regclass, name, interval, int),
 distid_state.citus_blockers(regclass, name, text),
+distid_state.key_gauges(),
+distid_state.monitored_last_value(regclass),
 distid_state.partitions_name(regclass, text),
 distid_state.partitions_expired(regclass, timestamptz),
 distid_state.partitions_keep(regclass, interval, int, interval, text, text),

@@ -82,12 +82,11 @@ fn calls_at_the_same_time_make_each_partition_once() {
 
 #[test]
 fn a_call_leaves_to_the_next_what_would_fill_the_lock_table() {
-    let builder = Server::builder().fake_clock();
-    let site = extension(
-        builder
-            .set("max_connections", 10)
-            .set("max_locks_per_transaction", 10),
-    );
+    let site = extension(Server::builder().fake_clock());
+    // Installing takes more locks than this leaves.
+    site.server.set("max_connections", 10);
+    site.server.set("max_locks_per_transaction", 10);
+    site.server.restart();
     let (mut session, notices) = site.connect_with_notices();
     session.run(EVENTS);
     for (now, arguments, partitions) in [("2027-01-15", "149", 150), ("2028-01-15", "0, '0'", 1)] {
