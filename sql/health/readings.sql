@@ -138,6 +138,7 @@ CREATE OR REPLACE FUNCTION distid_state.monitored_readings(of_snowflakes boolean
     rel regclass, att name, declared regtype, kind text, seq regclass, is_bare boolean, room bigint, narrowest text,
     last_id bigint, next_id numeric, obstacle text, taken bigint [], is_unique boolean)
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.require_admin();
     SELECT * FROM distid_state.own_readings(of_snowflakes, NULL)
 $$;
 COMMENT ON FUNCTION distid_state.monitored_readings IS 'Monitoring: the readings of all keys, since pg_monitor may read no table';

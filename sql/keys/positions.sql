@@ -3,6 +3,7 @@
 CREATE OR REPLACE FUNCTION distid_state.monitored_state(seq oid)
 RETURNS TABLE (last_value bigint, is_called boolean, obstacle text)
 LANGUAGE sql ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.require_admin();
     SELECT * FROM distid_state.sequence_state(seq)
 $$;
 COMMENT ON FUNCTION distid_state.monitored_state IS 'Monitoring: the row of any sequence, since pg_monitor may read none';

@@ -17,7 +17,7 @@ const TAGS: &str = r#"
     SELECT segment_create('open'), segment_create('closed'), segment_create('订 "x"; --');
     SELECT segment_revoke(tag, 'public') FROM segment_status WHERE tag <> 'open'"#;
 const FINDINGS: &str = "
-    SELECT severity, problem FROM distid_state.rights_findings()
+    SELECT severity, problem FROM distid_state.exposure_findings()
     UNION ALL SELECT severity, problem FROM distid_state.server_problems() WHERE subject = 'rights'";
 
 fn dump(server: &Server, database: &str) {
@@ -40,7 +40,7 @@ fn assert_closed(app: &mut Client) {
 
 /// Runs the remedy of each finding, as it is printed.
 fn mend(session: &mut Client) {
-    for remedy in session.column::<String>("SELECT remedy FROM distid_state.rights_findings()") {
+    for remedy in session.column::<String>("SELECT remedy FROM distid_state.exposure_findings()") {
         session.run(remedy.strip_prefix("Run ").unwrap());
     }
 }

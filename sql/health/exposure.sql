@@ -1,7 +1,7 @@
 -- Rights that a restore or a blanket GRANT has left wrong. PostgreSQL gives restored objects the restoring
 -- role's default privileges, and runs none of distid's code meanwhile.
 
-CREATE OR REPLACE FUNCTION distid_state.rights_findings() RETURNS
+CREATE OR REPLACE FUNCTION distid_state.exposure_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH entries AS (
@@ -40,5 +40,5 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         format('Run SELECT %s.segment_revoke(%L, ''public'');', '@extschema@', relname)
     FROM distid_state.unrecorded_tags() tag JOIN pg_class ON oid = tag
 $$;
-COMMENT ON FUNCTION distid_state.rights_findings IS
+COMMENT ON FUNCTION distid_state.exposure_findings IS
 'Internal: the grants that let a role change marks, read keys or draw by accident, and the closed tags that a restore could open';
