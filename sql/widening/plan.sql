@@ -67,8 +67,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             SELECT 1, 'copy', format('Reads and writes go on. Logs the changes of %s, builds its wide copy (%s), and replays the log.',
                                      array_to_string(tops, ', '), (SELECT pg_size_pretty(sum(pg_total_relation_size(rel))) FROM unnest(copied) rel))
             WHERE CASE WHEN is_begun THEN EXISTS (
-                SELECT FROM unnest(tops) top WHERE distid_state.widening_gauge(top, 'ready')
-                    IS DISTINCT FROM distid_state.widening_digest(distid_state.widening_recipe(units[turn], top))) ELSE tops <> '{}' END
+                SELECT FROM unnest(tops) top WHERE NOT distid_state.widening_is_ready(units[turn], top)) ELSE tops <> '{}' END
             UNION ALL
             SELECT 2, 'swap', concat(
                 CASE tops WHEN '{}' THEN 'A short lock, under which ALTER TABLE rewrites this small table.'

@@ -88,10 +88,17 @@ COMMENT ON FUNCTION distid_state.widening_version IS 'Internal: a text that stay
 
 CREATE OR REPLACE FUNCTION distid_state.widening_digest(recipe distid_state.task []) RETURNS bigint
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT abs(sum(hashtext(concat(statement, CASE phase WHEN 'capture' THEN distid_state.widening_version(top, source) END)))) + 1
+    SELECT abs(sum(hashtextextended(concat(statement, CASE phase WHEN 'capture' THEN distid_state.widening_version(top, source) END), 0)))
+           % 4611686018427387904 + 1
     FROM unnest(recipe)
 $$;
 COMMENT ON FUNCTION distid_state.widening_digest IS 'Internal: what the gauge "ready" holds once a recipe is done';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_is_ready(change distid_state.change, top regclass) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.widening_gauge(top, 'ready') IS NOT DISTINCT FROM distid_state.widening_digest(distid_state.widening_recipe(change, top))
+$$;
+COMMENT ON FUNCTION distid_state.widening_is_ready IS 'Internal: whether a copy is whole, and nothing has changed since its last review';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_pending(job distid_state.job, recipe distid_state.task [])
 RETURNS distid_state.task []
@@ -183,6 +190,7 @@ DECLARE
     change distid_state.change := distid_state.widening_change(job);
     tbl regclass;
     recipe distid_state.task[];
+    digest bigint;
     pending distid_state.task[];
     tasks distid_state.task[] := '{}';
 BEGIN
@@ -193,8 +201,10 @@ BEGIN
     FOREACH tbl IN ARRAY job.tops LOOP
         PERFORM distid_state.widening_hold(job, tbl) WHERE job.reviews > 0;
         recipe := distid_state.widening_recipe(change, tbl);
+        -- Taken first, so that it vouches for nothing that the review has not seen.
+        digest := distid_state.widening_digest(recipe);
         pending := distid_state.widening_pending(job, recipe);
-        PERFORM distid_state.widening_gauge(tbl, 'ready', CASE pending WHEN '{}' THEN distid_state.widening_digest(recipe) ELSE 0 END);
+        PERFORM distid_state.widening_gauge(tbl, 'ready', CASE pending WHEN '{}' THEN digest ELSE 0 END);
         PERFORM distid_state.widening_gauge(tbl, 'mirrors', 0) WHERE pending <> '{}';
         tasks := tasks || pending;
     END LOOP;

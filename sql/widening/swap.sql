@@ -113,7 +113,7 @@ BEGIN
     END IF;
     BEGIN
         IF EXISTS (SELECT FROM distid_state.widening_filled_views(change)) OR EXISTS (
-            SELECT FROM unnest(change.tops) top WHERE distid_state.widening_pending(job, distid_state.widening_recipe(change, top)) <> '{}')
+            SELECT FROM unnest(change.tops) top WHERE NOT distid_state.widening_is_ready(change, top))
         THEN
             RETURN job;
         END IF;
