@@ -138,7 +138,9 @@ fn the_tables_of_another_role_are_read_without_its_code(edition: Edition) {
     assert_findings(&mut superuser, &[BEHIND]);
     superuser.run("GRANT app TO owner");
     assert_findings(&mut monitor(&server), &[BEHIND]);
-    superuser.run("BEGIN READ ONLY; SELECT distid_check(); COMMIT");
+    // A session evaluates an index's constants only once.
+    let mut fresh = server.connect_to(DATABASE);
+    fresh.run("BEGIN READ ONLY; SELECT distid_check(); COMMIT");
     let log = server.log();
     let mut runs = log.lines().filter(|line| line.contains("LOG:  spy ran"));
     assert!(runs.all(|line| line.ends_with("as app")), "{log}");
