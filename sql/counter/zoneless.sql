@@ -19,7 +19,8 @@ BEGIN
     PERFORM set_config('timezone', distid_state.counter_settings(counter) ->> 'time_zone', true);
     BEGIN
         -- Only DateStyle says which of two such fields is the month.
-        IF written IS NOT NULL AND (fields[1] <= 12 AND fields[2] <= 12 AND fields[1] <> fields[2]) IS NOT TRUE THEN
+        -- And PostgreSQL reads GMT+0100 as POSIX does, with the opposite sign and as 100 hours.
+        IF written !~* '(gmt|utc|ut) ?[-+] ?[0-9]' AND (fields[1] <= 12 AND fields[2] <= 12 AND fields[1] <> fields[2]) IS NOT TRUE THEN
             RETURN written::timestamptz;
         END IF;
     EXCEPTION WHEN data_exception THEN

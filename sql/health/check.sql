@@ -102,6 +102,8 @@ BEGIN
                 'severity', 'warning', 'subject', 'distid_check',
                 'problem', format('A part of the check could not run: %s.', SQLERRM),
                 'remedy', CASE SQLSTATE WHEN '54000' THEN hint
+                          WHEN '42501' THEN 'Rights are missing, as after a restore with --no-acl. In the portable edition, have the role that '
+                                            'owns schema distid_state, or a superuser, run distid-portable.sql again.'
                           ELSE 'Fix the errors listed with this one, or try again when no DDL is running.' END);
         END;
     END LOOP;

@@ -11,7 +11,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM pg_db_role_setting LEFT JOIN pg_database ON oid = setdatabase, unnest(setconfig) setting
         WHERE setdatabase = 0 OR datname = current_database()
     )
-    SELECT 'warning', name,
+    SELECT 'error', name,
            format('ALTER %s has set it to "%s". Citus sends that command to every node, and nodes that share '
                   'a worker ID make the same snowflakes.', target, value),
            CASE name WHEN 'distid.worker_id' THEN format('Run: ALTER %s SET distid.worker_id = citus;', target)

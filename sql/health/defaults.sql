@@ -6,9 +6,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH fed AS MATERIALIZED (SELECT *, format('%s.%I', rel, att) AS key FROM distid_state.fed_columns()),
     missing AS (
         SELECT argument, array_agg(key) AS keys,
-               bool_and(is_bare AND atttypid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype)) AS has_numbers,
+               bool_and(is_bare AND atttypid IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype)
+                        AND NOT relrowsecurity) AS has_numbers,
                string_agg(format('(SELECT max(%I)::bigint + 1 FROM %s)', att, rel), ', ') AS starts
-        FROM fed JOIN pg_attribute ON (attrelid, attname) = (rel, att) WHERE kind = 'tag' AND seq IS NULL GROUP BY argument
+        FROM fed JOIN pg_attribute ON (attrelid, attname) = (rel, att) JOIN pg_class ON oid = rel
+        WHERE kind = 'tag' AND seq IS NULL GROUP BY argument
     )
     SELECT 'error', key, format('It draws from tag %L, which does not exist.', argument),
            'Create it with segment_create, above the numbers in use. If another database has this tag too, give each its own series.'
@@ -35,7 +37,15 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH drawers AS MATERIALIZED (
         SELECT format('%s.%I', rel, att) AS key, def.oid AS def, pg_get_expr(adbin, 0) AS source, kind, seq, argument, role,
                CASE role WHEN 'public' THEN 'PUBLIC' ELSE quote_ident(role) END AS grantee
-        FROM distid_state.fed_columns() JOIN pg_class class ON class.oid = rel
+        FROM (
+            SELECT rel, att, kind, seq, argument FROM distid_state.fed_columns()
+            UNION ALL
+            SELECT adrelid, attname, 'counter', refobjid, NULL
+            FROM pg_attrdef def JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) AND attinhcount = 0
+            JOIN pg_depend ON (classid, objid, refclassid, refobjsubid) = (def.tableoid, def.oid, 'pg_class'::regclass, 0)
+            WHERE CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) ~ '(^|[.])counter_next(_text)?[(]' END
+              AND EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = (refobjid, 'settings'))
+        ) fed JOIN pg_class class ON class.oid = rel
         JOIN pg_attribute ON (attrelid, attname) = (rel, att) JOIN pg_attrdef def ON (adrelid, adnum) = (rel, attnum),
         LATERAL (
             SELECT DISTINCT CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END AS role
@@ -53,6 +63,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION ALL
         SELECT key, role, format('use sequence %s', seq), format('GRANT USAGE ON SEQUENCE %s TO %s', seq, grantee)
         FROM drawers WHERE kind = 'sequence' AND source ~ '[[:<:]]nextval[(]' AND NOT has_sequence_privilege(role, seq, 'USAGE, UPDATE')
+        UNION ALL
+        SELECT key, role, format('draw from counter %s', seq), format('GRANT SELECT, INSERT, UPDATE ON %s TO %s', seq, grantee)
+        FROM drawers WHERE kind = 'counter' AND NOT (
+            has_any_column_privilege(role, seq, 'SELECT') AND has_any_column_privilege(role, seq, 'INSERT')
+            AND has_any_column_privilege(role, seq, 'UPDATE'))
         UNION ALL
         SELECT key, role, format('call %s', func), format('GRANT EXECUTE ON FUNCTION %s TO %s', func, grantee)
         FROM drawers, LATERAL (

@@ -19,26 +19,32 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     )
     SELECT 'error', rel::text,
         format('Role %s may change it directly, which can make IDs repeat.', role),
-        format('Run REVOKE %s ON %s FROM %s CASCADE;', string_agg(DISTINCT privilege_type, ', '), rel, role)
+        format('Take that back. Run: REVOKE %s ON %s FROM %s CASCADE;', string_agg(DISTINCT privilege_type, ', '), rel, role)
     FROM entries WHERE privilege_type <> 'SELECT' GROUP BY rel, role
     UNION ALL
     SELECT 'error', rel::text,
         format('Role %s may read the keys of public IDs, through default privileges or a grant to all.', role),
-        format('Run REVOKE SELECT ON %1$s FROM %2$s CASCADE; GRANT SELECT (prefix) ON %1$s TO PUBLIC;', rel, role)
+        format('Take that back. Run: REVOKE SELECT ON %1$s FROM %2$s CASCADE; GRANT SELECT (prefix) ON %1$s TO PUBLIC;', rel, role)
     FROM entries WHERE privilege_type = 'SELECT' AND rel = 'distid_state.public_id_keys'::regclass
         AND (reads_by_default OR role = 'PUBLIC')
     UNION ALL
     SELECT 'error', format('tag %L', relname),
         format('The tag is closed, but default privileges let role %s draw from it. If that is meant, call segment_grant().', role),
-        format('Run SELECT %s.segment_revoke(%L, %L);', '@extschema@', relname, role_name)
+        format('Take that back. Run: SELECT %s.segment_revoke(%L, %L);', '@extschema@', relname, role_name)
     FROM entries JOIN pg_proc ON (proname, pronamespace, pronargs) = (relname, relnamespace, 0)
     WHERE privilege_type = 'SELECT' AND reads_by_default AND relnamespace <> 'distid_state'::regnamespace
         AND strpos(prosrc, quote_literal(role_name)) = 0
     UNION ALL
     SELECT 'warning', format('tag %L', relname),
         'The tag was not closed by this version''s segment_revoke(), so a restore with --no-acl would open it.',
-        format('Run SELECT %s.segment_revoke(%L, ''public'');', '@extschema@', relname)
+        format('Close it again. Run: SELECT %s.segment_revoke(%L, ''public'');', '@extschema@', relname)
     FROM distid_state.unrecorded_tags() tag JOIN pg_class ON oid = tag
+    UNION ALL
+    SELECT 'error', 'distid_state',
+        format('The portable edition belongs to role %s, which no longer owns the database but may still change marks and read keys.', nspowner::regrole),
+        'Have a superuser run distid-portable.sql again, which hands it over.'
+    FROM pg_namespace WHERE nspname = 'distid_state' AND NOT pg_has_role(nspowner, 'pg_database_owner', 'MEMBER')
+        AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'distid')
 $$;
 COMMENT ON FUNCTION distid_state.exposure_findings IS
 'Internal: the grants that let a role change marks, read keys or draw by accident, and the closed tags that a restore could open';

@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION distid_state.widening_remedy(tbl regclass, col name, 
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN starts_with(narrowest, 'constraint') THEN 'Raise the limit in that constraint.'
                 WHEN room IN (32767, 2147483647)
-                THEN format('Widen it with the statements of its plan. Run: SELECT * FROM %s.key_widening_plan(%L, %L);',
+                THEN format('Widen it by running the statements of its plan. This lists them. Run: SELECT * FROM %s.key_widening_plan(%L, %L);',
                             '@extschema@', tbl, col)
                 WHEN room < 9223372036854775807 THEN 'Change the type of that column to bigint.'
                 ELSE 'Restart its generator in a range that no row uses.' END
@@ -72,7 +72,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT CASE WHEN @extschema@.snowflake_time(min(id)) < now() + interval '1 year' THEN 'error' ELSE 'warning' END, key,
            format('It holds %s, a snowflake of %s with a worker ID of this database, which may make it again.',
                   max(id), @extschema@.snowflake_time(max(id))),
-           format('Correct the clock if it is behind. Then move past that ID, or change the worker ID. '
+           format('Correct the clock if it is behind. If it is right, change the worker ID. Or, once that time is near, move past the ID. '
                   'Run: SELECT %s.snowflake_advance(%s);', '@extschema@', max(id))
     FROM keys, unnest(taken) id
     WHERE CASE WHEN id BETWEEN (SELECT @extschema@.snowflake_at(reach) FROM present)

@@ -40,7 +40,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         WHERE relkind = 'p'
     )
     SELECT severity, rel::text, problem,
-           CASE WHEN (partstrat, partnatts) = ('r', 1)
+           -- A call with another span or zone would upset that job's retention.
+           CASE WHEN EXISTS (SELECT FROM pg_inherits WHERE inhparent = rel
+                               AND starts_with(obj_description(inhrelid, 'pg_class'), 'Kept by snowflake_partitions'))
+                THEN 'Run its snowflake_partitions job, with ahead of 1 or more, and see that it stays scheduled.'
+                WHEN (partstrat, partnatts) = ('r', 1)
                 THEN format('Make partitions ahead of time, and schedule that. Run: CALL %s.snowflake_partitions(%L, ''1 month'');',
                             '@extschema@', rel)
                 ELSE 'Make partitions ahead of time.' END

@@ -1,8 +1,8 @@
 -- What a partition must take from its table, and PostgreSQL does not pass on.
 --
 -- A query that names a partition meets only the partition's own grants and row security. So the
--- partition loses each default privilege that its table lacks, and gets row security with no policy,
--- which shows no row. Copies of the table's policies would go stale.
+-- partition loses each default privilege that its table lacks, and gets row security with one policy,
+-- which shows a row if the table does. Copies of the table's policies would go stale.
 
 CREATE OR REPLACE FUNCTION distid_state.partitions_inheritance(tbl regclass, parts regclass[])
 RETURNS TABLE (part regclass, statement text)
@@ -27,6 +27,16 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     UNION ALL
     SELECT oid, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', oid::regclass) FROM below
     WHERE NOT relrowsecurity AND (SELECT bool_or(relrowsecurity) FROM above)
+    UNION ALL
+    -- Without it, pg_dump --enable-row-security would dump the partition as empty. Citus takes no such policy.
+    SELECT below.oid, format(
+        'CREATE POLICY distid_as_table ON %1$s FOR SELECT USING (EXISTS (SELECT FROM %2$s distid_table WHERE distid_table.%3$I OPERATOR(pg_catalog.=) %1$s.%3$I '
+        'AND distid_table.tableoid OPERATOR(pg_catalog.=) %1$s.tableoid AND distid_table.ctid OPERATOR(pg_catalog.=) %1$s.ctid))',
+        below.oid::regclass, secured, attname)
+    FROM below, (SELECT oid::regclass FROM above WHERE relrowsecurity ORDER BY distid_state.tree_level(oid) LIMIT 1) top (secured),
+         pg_partitioned_table JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+    WHERE partrelid = tbl AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = below.oid)
+      AND tbl NOT IN (SELECT rel FROM distid_state.citus_tables())
     UNION ALL
     SELECT oid, format('ALTER TABLE %s FORCE ROW LEVEL SECURITY', oid::regclass) FROM below
     WHERE NOT relforcerowsecurity AND (SELECT bool_or(relrowsecurity AND relforcerowsecurity) FROM above)

@@ -53,6 +53,8 @@ BEGIN
     -- Its owner would otherwise archive it as empty.
     PERFORM distid_state.execute_under(format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', part), path)
     FROM pg_class WHERE oid = part AND relforcerowsecurity;
+    PERFORM distid_state.execute_under(format('DROP POLICY distid_as_table ON %s', part), path)
+    FROM pg_policy WHERE (polrelid, polname) = (part, 'distid_as_table');
     PERFORM distid_state.execute_under(format('ALTER TABLE %s DETACH PARTITION %s', tbl, part), path);
     -- With another comment, it stays if somebody attaches it again.
     PERFORM distid_state.execute_under(format(

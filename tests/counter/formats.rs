@@ -75,7 +75,13 @@ fn a_time_with_no_zone_is_read_in_the_counters(edition: Edition) {
         "SELECT counter_next('inv', '2020-01-01'), counter_next('inv', '2020-01-01'::varchar)",
     );
     assert_eq!(owner.text("SELECT scope, last FROM inv"), "2020-01-01|2");
-    for at in ["01/02/2026", "soon", "2026-02-30"] {
+    for at in [
+        "01/02/2026",
+        "soon",
+        "2026-02-30",
+        "Thu Dec 31 2026 10:00:00 GMT+0100",
+        "2027-01-01 00:30 UTC-5",
+    ] {
         let error = owner.error(&format!("SELECT counter_next('inv', '', '{at}')"), "22023");
         assert_contains(error, &[at, "ISO 8601"]);
     }

@@ -305,3 +305,31 @@ fn a_standby_is_healthy(edition: Edition) {
     let standby = Server::builder().standby_of(&primary, "standby");
     assert_findings(&mut monitor(&standby), &[]);
 }
+
+#[test]
+fn a_role_that_may_not_draw_from_a_defaults_counter() {
+    let (server, mut owner) = shop(
+        "SELECT counter_create('numbers'); CREATE TABLE orders (id bigint DEFAULT counter_next('numbers'));
+         GRANT SELECT, INSERT ON orders TO app",
+    );
+    assert_findings(
+        &mut owner,
+        &["warning|public.orders.id|Role app may insert, but may not draw from counter"],
+    );
+    let remedy = owner.text("SELECT split_part(remedy, 'Run: ', 2) FROM distid_check()");
+    owner.run(&remedy);
+    assert_eq!(server.connect_as(DATABASE, APP).one::<i64>(INSERT), 1);
+}
+
+#[test]
+fn a_portable_edition_that_a_former_owner_keeps() {
+    let (server, _) = Edition::Portable.start();
+    let mut superuser = server.connect_to(DATABASE);
+    superuser.run("ALTER DATABASE shop OWNER TO app");
+    assert_contains(
+        superuser.text(CHECK),
+        &["error|distid_state|", "role owner"],
+    );
+    superuser.run(portable_sql());
+    assert_findings(&mut server.connect_as(DATABASE, APP), &[]);
+}

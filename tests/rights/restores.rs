@@ -41,7 +41,7 @@ fn assert_closed(app: &mut Client) {
 /// Runs the remedy of each finding, as it is printed.
 fn mend(session: &mut Client) {
     for remedy in session.column::<String>("SELECT remedy FROM distid_state.exposure_findings()") {
-        session.run(remedy.strip_prefix("Run ").unwrap());
+        session.run(remedy.split_once("Run: ").unwrap().1);
     }
 }
 

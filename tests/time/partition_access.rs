@@ -34,7 +34,7 @@ fn a_partition_gives_no_access_that_its_table_denies(edition: Edition) {
     ));
     assert_eq!(owner.text(rights), "INSERT SELECT");
     assert_eq!(app.text("SELECT what FROM events"), "app");
-    assert_eq!(app.text("SELECT what FROM events_2027"), "");
+    assert_eq!(app.text("SELECT what FROM events_2027"), "app");
     app.pg_error("TRUNCATE events_2027", "42501");
 
     // A later call brings existing partitions into line.
@@ -43,6 +43,17 @@ fn a_partition_gives_no_access_that_its_table_denies(edition: Edition) {
     ));
     assert_eq!(owner.text(rights), "SELECT");
     assert_eq!(owner.text("SELECT count(*) FROM events_2027"), "0");
+
+    owner.run("CREATE POLICY everything ON events TO owner USING (true)");
+    let mut dump = site.server.tool("pg_dump");
+    dump.args([
+        "--username",
+        OWNER,
+        "--enable-row-security",
+        "--table=events_2027",
+        DATABASE,
+    ]);
+    assert_contains(dump.succeeds(), &["\tother"]);
 
     // Once it is detached, its owner can archive every row.
     site.set_time("2028-06-01");
