@@ -64,3 +64,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE kind IN ('view', 'materialized view', 'rule', 'policy', 'function', 'procedure')
 $$;
 COMMENT ON FUNCTION distid_state.remaking IS 'Internal: the actions that bring dropped dependants back as they were';
+
+CREATE OR REPLACE FUNCTION distid_state.stale_values(rel regclass) RETURNS distid_state.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '55000', format('Table %s stores other values in its generated columns (%s) than their expressions give now, '
+                           'and writing the rows again would change them.', rel, string_agg(quote_ident(attname), ', ' ORDER BY attnum)),
+           format('Use the application''s settings. If a function has changed, keep the values with ALTER TABLE %1$s ALTER COLUMN %2$I '
+                  'DROP EXPRESSION, or compute them anew with UPDATE %1$s SET %2$I = DEFAULT.', rel, min(attname))
+    FROM pg_attribute WHERE attrelid = rel AND attgenerated = 's' AND NOT attisdropped
+$$;
+COMMENT ON FUNCTION distid_state.stale_values IS 'Internal: the obstacle of stored values that cannot be computed again';

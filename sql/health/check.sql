@@ -35,6 +35,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'warning', subject::text, 'This is a part of an online widening whose table is swapped or dropped.',
            format('Run the rest of key_widening_plan. If there is none, remove the parts. Run: %s;', removal)
     FROM distid_state.widening_orphans()
+    UNION ALL
+    SELECT DISTINCT 'error', oid::regclass::text, format('Role %s has a right on this part of an online widening.', role),
+           format('Take that back. Run: REVOKE ALL ON %s FROM %s CASCADE;', oid::regclass, role)
+    FROM pg_class, aclexplode(relacl), distid_state.role_name(grantee) role
+    WHERE relname ~ '^distid_[0-9]+_([0-9]+|log|work|query)$' AND NOT relrowsecurity AND grantee <> relowner
 $$;
 COMMENT ON FUNCTION distid_state.unfinished_findings IS 'Internal: the tables that are halfway through a widening';
 

@@ -59,10 +59,10 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     ),
     lacks (key, role, what, statement) AS (
         SELECT key, role, format('draw from tag %L', argument), format('SELECT %s.segment_grant(%L, %L)', '@extschema@', argument, role)
-        FROM drawers WHERE kind = 'tag' AND strpos(source, 'segment_next(') > 0 AND NOT has_sequence_privilege(role, seq, 'SELECT')
+        FROM drawers WHERE CASE WHEN kind = 'tag' AND strpos(source, 'segment_next(') > 0 THEN NOT has_sequence_privilege(role, seq, 'SELECT') END
         UNION ALL
         SELECT key, role, format('use sequence %s', seq), format('GRANT USAGE ON SEQUENCE %s TO %s', seq, grantee)
-        FROM drawers WHERE kind = 'sequence' AND source ~ '[[:<:]]nextval[(]' AND NOT has_sequence_privilege(role, seq, 'USAGE, UPDATE')
+        FROM drawers WHERE CASE WHEN kind = 'sequence' AND source ~ '[[:<:]]nextval[(]' THEN NOT has_sequence_privilege(role, seq, 'USAGE, UPDATE') END
         UNION ALL
         SELECT key, role, format('draw from counter %s', seq), format('GRANT SELECT, INSERT, UPDATE ON %s TO %s', seq, grantee)
         FROM drawers WHERE kind = 'counter' AND NOT (

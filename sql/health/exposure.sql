@@ -42,9 +42,14 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     UNION ALL
     SELECT 'error', 'distid_state',
         format('The portable edition belongs to role %s, which no longer owns the database but may still change marks and read keys.', nspowner::regrole),
-        'Have a superuser run distid-portable.sql again, which hands it over.'
+        format('Have a superuser hand it over, as by REASSIGN OWNED BY %s TO the new owner, which moves all that the role owns.', nspowner::regrole)
     FROM pg_namespace WHERE nspname = 'distid_state' AND NOT pg_has_role(nspowner, 'pg_database_owner', 'MEMBER')
         AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'distid')
+    UNION ALL
+    SELECT 'error', oid::regclass::text, 'The keys of public IDs are in an unlogged table, which a crash would empty.',
+        format('As its owner, make it a logged one. Run: ALTER TABLE %s SET LOGGED;', oid::regclass)
+    FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass AND CASE WHEN relpersistence = 'u' AND NOT pg_is_in_recovery()
+        THEN EXISTS (SELECT prefix FROM distid_state.public_id_keys) END
 $$;
 COMMENT ON FUNCTION distid_state.exposure_findings IS
 'Internal: the grants that let a role change marks, read keys or draw by accident, and the closed tags that a restore could open';

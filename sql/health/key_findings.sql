@@ -33,10 +33,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT CASE WHEN is_near THEN 'error' ELSE 'warning' END, key,
            format('%s is behind the table, which already holds keys from %s to %s.',
                   CASE kind WHEN 'tag' THEN format('Tag %L', relname) ELSE format('Sequence %s', seq) END, first_taken, last_taken),
-           'Move it past them, once no other server gives these numbers. Run: ' || CASE kind
+           CASE WHEN NOT is_near AND last_taken / nullif(ceiling, 0)::float8 > 0.75
+           THEN 'Give those rows other keys before it gets there, or widen the key. Moving past them would nearly fill it.'
+           ELSE 'Move it past them, once no other server gives these numbers. Run: ' || CASE kind
                WHEN 'tag' THEN format('SELECT %s.segment_advance(%L, %s);', '@extschema@', relname, last_taken)
                ELSE format('SELECT setval(%1$L, %2$s) FROM %1$s WHERE last_value %3$s %2$s;',
-                           seq, last_taken, CASE WHEN ascends THEN '<=' ELSE '>=' END) END
+                           seq, last_taken, CASE WHEN ascends THEN '<=' ELSE '>=' END) END END
     FROM gauges WHERE first_taken IS NOT NULL
     UNION ALL
     SELECT 'warning', key,

@@ -33,6 +33,7 @@ DECLARE
     most int := CASE WHEN step IN (1, -1) THEN 1 ELSE 1000 END;
     index oid;
     keys bigint[];
+    last_keys bigint[];
     ends bigint[] := '{}';
 BEGIN
     IF sign(step) * next_id > sign(step) * bound::numeric THEN
@@ -43,9 +44,14 @@ BEGIN
         IF keys IS NULL THEN
             RETURN NULL;
         ELSIF keys <> '{}' THEN
+            last_keys := distid_state.indexed_keys(index, bound, next_id::bigint, most);
             SELECT array_remove(ARRAY[min(key), max(key)], NULL) INTO ends
-            FROM unnest(ends || keys || distid_state.indexed_keys(index, bound, next_id::bigint, most)) key
-            WHERE mod(key - next_id, step) = 0;
+            FROM unnest(ends || keys || last_keys) key WHERE mod(key - next_id, step) = 0;
+            -- The series may go on anywhere between the two samples.
+            IF ends <> '{}' AND most > 1 AND cardinality(last_keys) = most THEN
+                SELECT ARRAY[min(key), max(key)] INTO ends
+                FROM unnest(ends || (last_keys[most] - mod(last_keys[most] - next_id, step))::bigint) key;
+            END IF;
         END IF;
     END LOOP;
     RETURN ends;

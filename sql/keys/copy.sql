@@ -15,6 +15,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     statement text;
 BEGIN
+    -- Row security also outlasts a later GRANT, but would stop the dumps of a role that reads all tables.
+    is_secure := coalesce(is_secure, NOT EXISTS (
+        SELECT FROM pg_roles WHERE rolcanlogin AND NOT (rolsuper OR rolbypassrls) AND pg_has_role(oid, 'pg_read_all_data', 'MEMBER')));
     -- Default privileges, event triggers and GRANT ON ALL TABLES reach a copy as they reach any table.
     FOREACH statement IN ARRAY ARRAY(
         SELECT (distid_state.definition(classid, objid, 0)).removal FROM (
@@ -37,7 +40,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION distid_state.strip IS
-    'Internal: takes from a copy all that others have given it; if `is_secure`, row security hides its rows from them';
+    'Internal: takes from a copy all that others have given it; row security then hides its rows, as `is_secure` says or where it does no harm';
 
 CREATE OR REPLACE FUNCTION distid_state.column_definitions(columns distid_state.key_column [], rels regclass [])
 RETURNS TABLE (rel regclass, num smallint, att name, is_local boolean, declared text, generation text)
@@ -141,7 +144,7 @@ SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
                distid_state.tree_level(rel) AS level, pg_table_size(rel) AS size,
                (SELECT string_agg((distid_state.copy_name(top, inhparent)).qualified, ', ' ORDER BY inhseqno)
                 FROM pg_inherits WHERE inhrelid = rel) AS parents,
-               bool_and(relkind = 'r') OVER () AND count(*) OVER () > 1 AS inherits, bool_or(relrowsecurity) OVER () AS is_secure
+               bool_and(relkind = 'r') OVER () AND count(*) OVER () > 1 AS inherits, nullif(bool_or(relrowsecurity) OVER (), false) AS is_secure
         FROM distid_state.tree(top) rel JOIN pg_class ON oid = rel, distid_state.copy_name(top, rel)
     ),
     lists AS (

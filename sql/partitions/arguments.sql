@@ -71,12 +71,12 @@ BEGIN
             MESSAGE = 'retain is out of range',
             DETAIL = format('It is %L.', retain),
             HINT = 'Give an age from 0 to 1000 years, such as ''90 days'', or NULL to detach nothing.';
-    ELSIF retain <> '0' AND retain < '1 hour' OR date_trunc('day', retain) = '0' AND extract(second FROM retain) <> 0 THEN
+    ELSIF retain <> '0' AND date_trunc('day', retain) = '0' AND (retain < span OR extract(second FROM retain) <> 0) THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'retain seems to lack its unit',
             DETAIL = format('It was read as %s. A bare number means seconds, and "m" means minutes.',
                             distid_state.partitions_spelled(retain)),
-            HINT = 'Give an hour or more, with its unit, as in ''30 days'' or ''6 months''. '
+            HINT = 'Give days or more, as in ''30 days'' or ''6 months'', or hours that make up a span. '
                    'With ''0'', no past period stays.';
     END IF;
 END

@@ -1,7 +1,7 @@
 -- What a partition must take from its table, and PostgreSQL does not pass on.
 --
 -- A query that names a partition meets only the partition's own grants and row security. So the
--- partition loses each default privilege that its table lacks, and gets row security with one policy,
+-- partition loses each privilege that its table lacks, and gets row security with one policy,
 -- which shows a row if the table does. Copies of the table's policies would go stale.
 
 CREATE OR REPLACE FUNCTION distid_state.partitions_inheritance(tbl regclass, parts regclass[])
@@ -9,19 +9,17 @@ RETURNS TABLE (part regclass, statement text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH above AS MATERIALIZED (SELECT c.* FROM pg_partition_ancestors(tbl) JOIN pg_class c ON c.oid = relid),
     below AS MATERIALIZED (SELECT c.* FROM unnest(parts) part JOIN pg_class c ON c.oid = part),
-    defaults AS MATERIALIZED (
+    rights AS MATERIALIZED (
         SELECT grantee, privilege_type,
                bool_and(has_table_privilege(grantee, above.oid, privilege_type)) AS may_use,
                bool_and(has_table_privilege(grantee, above.oid, privilege_type || ' WITH GRANT OPTION')) AS may_grant
-        FROM pg_default_acl, aclexplode(defaclacl), above
-        WHERE defaclobjtype = 'r' AND defaclrole = (SELECT relowner FROM above WHERE oid = tbl)
-          AND grantee <> defaclrole
+        FROM (SELECT DISTINCT grantee, privilege_type FROM below, aclexplode(relacl) WHERE grantee <> relowner) given, above
         GROUP BY 1, 2
     )
     SELECT below.oid::regclass, format('REVOKE %s%s ON %s FROM %s CASCADE',
                CASE WHEN may_use THEN 'GRANT OPTION FOR ' END, string_agg(privilege_type, ', '),
                below.oid::regclass, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-    FROM below CROSS JOIN aclexplode(relacl) JOIN defaults USING (grantee, privilege_type)
+    FROM below CROSS JOIN aclexplode(relacl) JOIN rights USING (grantee, privilege_type)
     WHERE grantor = relowner AND (NOT may_use OR is_grantable AND NOT may_grant)
     GROUP BY below.oid, grantee, may_use
     UNION ALL

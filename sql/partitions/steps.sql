@@ -53,6 +53,10 @@ BEGIN
     -- Its owner would otherwise archive it as empty.
     PERFORM distid_state.execute_under(format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', part), path)
     FROM pg_class WHERE oid = part AND relforcerowsecurity;
+    -- With no policy left, any other role would archive it as empty too. So those get an error.
+    PERFORM distid_state.execute_under(statement, path) FROM unnest(ARRAY(
+        SELECT DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', part, distid_state.role_name(grantee))
+        FROM pg_class, aclexplode(relacl) WHERE oid = part AND relrowsecurity AND grantee <> relowner)) statement;
     PERFORM distid_state.execute_under(format('DROP POLICY distid_as_table ON %s', part), path)
     FROM pg_policy WHERE (polrelid, polname) = (part, 'distid_as_table');
     PERFORM distid_state.execute_under(format('ALTER TABLE %s DETACH PARTITION %s', tbl, part), path);

@@ -99,6 +99,15 @@ BEGIN
         RETURN;
     END IF;
     EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', source);
+    PERFORM distid_state.refuse(format('cannot move rows out of %s', source), ARRAY(
+        SELECT ('55000', format('Publication %I sends only one of INSERT and DELETE, so its subscribers would lose the rows or get them twice.', pubname),
+                'Let it send both until they have moved.')::distid_state.finding
+        FROM pg_publication, pg_get_publication_tables(pubname::text) published
+        WHERE pubinsert <> pubdelete AND published.relid IN (
+            SELECT relid FROM pg_partition_ancestors(source) UNION SELECT relid FROM pg_partition_tree(source)) GROUP BY pubname));
+    PERFORM distid_state.execute_under(own.statement, path)
+    FROM unnest(ARRAY(SELECT i.statement FROM distid_state.partitions_inheritance(tbl, ARRAY[source]) i
+                      WHERE i.statement ~ ' REPLICA IDENTITY ')) own (statement);
     -- A table with a check pending cannot be altered.
     SET CONSTRAINTS ALL IMMEDIATE;
     resume := distid_state.partitions_pause(
@@ -126,6 +135,15 @@ BEGIN
 
     SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) INTO columns FROM pg_attribute
     WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped AND attgenerated = '';
+    -- An insert computes them anew.
+    SELECT format('SELECT bool_or(ROW(%s)::text <> ROW(%s)::text) FROM %s WHERE %I::bigint <@ %L::int8multirange',
+                  string_agg(quote_ident(attname), ', '),
+                  string_agg(format('(%s)::%s', pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod)), ', '), source, key, missing)
+    INTO statement FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid = source AND attgenerated = 's' HAVING count(*) > 0;
+    IF statement IS NOT NULL AND (distid_state.ask(tbl, statement)).result::boolean THEN
+        PERFORM distid_state.refuse(format('cannot move rows out of %s', source), ARRAY[distid_state.stale_values(tbl)]);
+    END IF;
     FOREACH statement IN ARRAY ARRAY[
         format('CREATE %s TABLE %s AS SELECT %s FROM %s WITH NO DATA',
                (SELECT 'UNLOGGED' FROM pg_class WHERE oid = tbl AND relpersistence <> 't'), waiting, columns, source),

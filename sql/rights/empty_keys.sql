@@ -24,11 +24,11 @@ BEGIN
     END IF;
     -- At the commit, this lock would meet a second writer that waits for our row.
     LOCK distid_state.public_id_keys;
-    IF NOT EXISTS (
-        SELECT FROM pg_trigger WHERE (tgrelid, tgname, tgenabled) = ('distid_state.first_key'::regclass, 'log_keys', 'A')
-    ) THEN
+    -- A restore may have disabled it, or be about to. This also locks the table until the commit.
+    BEGIN
         ALTER TABLE distid_state.first_key ENABLE ALWAYS TRIGGER log_keys;
-    END IF;
+    EXCEPTION WHEN object_in_use THEN NULL;  -- An earlier row of this transaction has done that, and its event is pending.
+    END;
     SET CONSTRAINTS distid_state.log_keys DEFERRED;
     INSERT INTO distid_state.first_key DEFAULT VALUES;
     RETURN true;

@@ -59,7 +59,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT DISTINCT 3, format('%s %s', problem, remedy) FROM unnest(units) unit, distid_state.stored_references(unit)
         UNION ALL
         SELECT DISTINCT 3, format('Role %s gets SELECT on new tables, but not on the copies and logs. If it makes backups, give '
-                                  'it pg_read_all_data until you are done.', grantee::regrole)
+                                  'it pg_read_all_data first.', grantee::regrole)
         FROM pg_default_acl, aclexplode(defaclacl)
         WHERE (defaclobjtype, privilege_type) = ('r', 'SELECT') AND grantee NOT IN (0, defaclrole) AND defaclrole = distid_state.owner_of(key.tbl)
           AND NOT EXISTS (SELECT FROM aclexplode(defaclacl) other WHERE other.privilege_type = 'INSERT' AND other.grantee = aclexplode.grantee)

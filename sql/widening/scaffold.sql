@@ -54,7 +54,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         CREATE CONSTRAINT TRIGGER distid_widening AFTER INSERT ON %1$slog INITIALLY DEFERRED
             FOR EACH ROW WHEN (pg_sequence_last_value(%8$L) > 0) EXECUTE FUNCTION %1$smirror();
         ALTER TABLE %1$slog ENABLE ALWAYS TRIGGER distid_widening;
-        SELECT distid_state.strip(%12$L, %14$L), distid_state.strip(%13$L, false);
+        SELECT distid_state.strip(%12$L, %14$L), distid_state.strip(%13$L, NULL);
         ALTER TABLE %1$slog REPLICA IDENTITY FULL;
         ALTER TABLE %1$swork REPLICA IDENTITY FULL;
         %9$s; %10$s;
@@ -116,7 +116,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         prefix || 'mirrors',
         distid_state.closing('SEQUENCE ' || gauges, owner),
         distid_state.closing(format('FUNCTION %1$scapture, %1$smirror', prefix), owner), gauges,
-        prefix || 'log', prefix || 'work', EXISTS (SELECT FROM distid_state.tree(top) rel JOIN pg_class ON oid = rel WHERE relrowsecurity))
+        prefix || 'log', prefix || 'work', (SELECT true FROM distid_state.tree(top) rel JOIN pg_class ON oid = rel WHERE relrowsecurity LIMIT 1))
         || CASE WHEN distid_state.conceals()
                 THEN format('; SELECT distid_state.conceal(%L, true), distid_state.conceal(%L, true)', prefix || 'log', prefix || 'work')
                 ELSE '' END

@@ -24,7 +24,9 @@ BEGIN
     building := ARRAY(
         SELECT (actor, statement, NULL)::distid_state.action FROM (
             SELECT 1, format('SELECT distid_state.make_again(%L, %L)', label,
-                             concat(preamble, 'CREATE MATERIALIZED VIEW ', copy, method, options, ' AS ', query, ' WITH NO DATA'))
+                             concat(preamble, 'CREATE MATERIALIZED VIEW ', copy, (
+                                 SELECT ' (' || string_agg(quote_ident(attname), ', ' ORDER BY attnum) || ')'
+                                 FROM pg_attribute WHERE attrelid = view AND attnum > 0), method, options, ' AS ', query, ' WITH NO DATA'))
             FROM distid_state.storage_of(view)
             UNION ALL
             SELECT 2, format('REFRESH MATERIALIZED VIEW %1$s; ANALYZE %1$s', copy) FROM pg_class WHERE oid = view AND relispopulated

@@ -141,7 +141,7 @@ fn the_check_names_a_fixed_worker_id_that_citus_sends_to_every_node() {
         admin.run(&format!("ALTER {target} SET {setting} = {value}"));
         for node in cluster.nodes() {
             let alter = format!("ALTER {target} has set it");
-            assert_contains(owner(node).text(CHECK), &["warning", setting, &alter]);
+            assert_contains(owner(node).text(CHECK), &["error", setting, &alter]);
         }
         admin.run(&format!("ALTER {target} RESET {setting}"));
     }

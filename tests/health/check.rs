@@ -330,6 +330,6 @@ fn a_portable_edition_that_a_former_owner_keeps() {
         superuser.text(CHECK),
         &["error|distid_state|", "role owner"],
     );
-    superuser.run(portable_sql());
+    superuser.run("REASSIGN OWNED BY owner TO app");
     assert_findings(&mut server.connect_as(DATABASE, APP), &[]);
 }

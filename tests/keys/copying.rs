@@ -309,3 +309,26 @@ fn a_repeatable_read_writer_that_never_rests_on_one_row_sees_each_of_its_writes(
     owner.run("INSERT INTO done DEFAULT VALUES");
     writer.finish().1.expect("the writer");
 }
+
+#[test]
+fn a_grant_on_all_tables_opens_no_copy_in_silence() {
+    let (server, mut owner) = shop(ORDERS);
+    let copy = owner.text("SELECT format('TABLE distid_%1$s_%1$s', 'items'::regclass::oid)");
+    let grant = "GRANT SELECT ON ALL TABLES IN SCHEMA public TO app";
+    widen_until(&mut owner, "swap");
+    owner.run(grant);
+    assert_eq!(server.connect_as(DATABASE, APP).text(&copy), "");
+
+    owner.run(CANCEL);
+    server
+        .connect()
+        .run("CREATE ROLE backup LOGIN IN ROLE pg_read_all_data");
+    widen_until(&mut owner, "swap");
+    server
+        .tool("pg_dump")
+        .args(["--username=backup", DATABASE])
+        .succeeds();
+    owner.run(grant);
+    let errors = owner.text("SELECT problem FROM distid_check() WHERE severity = 'error'");
+    assert_contains(errors, &["Role app has a right"]);
+}

@@ -100,3 +100,20 @@ fn update_keeps_the_empty_table_published_only_where_it_was() {
         assert_eq!(admin.text(PUBLISHED), published);
     }
 }
+
+#[test]
+fn the_first_key_is_logged_though_a_restore_disables_triggers_meanwhile() {
+    let (server, owner) = Edition::Portable.start();
+    let mut restore = server.connect_to(DATABASE);
+    restore.run("BEGIN; ALTER TABLE distid_state.first_key DISABLE TRIGGER ALL");
+    let creation = Pending::waiting(&server, owner, "SELECT public_id_create('ord')", "Lock");
+    restore.run("COMMIT");
+    creation.finish().1.expect("the first prefix");
+    let persistence = "SELECT relpersistence FROM pg_class WHERE relname = 'public_id_keys'";
+    assert_eq!(restore.text(persistence), "p");
+    restore.run("ALTER TABLE distid_state.public_id_keys SET UNLOGGED");
+    assert_contains(
+        restore.text("SELECT problem FROM distid_check()"),
+        &["unlogged"],
+    );
+}

@@ -39,7 +39,8 @@ fn a_partition_gives_no_access_that_its_table_denies(edition: Edition) {
 
     // A later call brings existing partitions into line.
     owner.run(&format!(
-        "REVOKE INSERT ON events FROM app; ALTER TABLE events FORCE ROW LEVEL SECURITY; {JOB}"
+        "ALTER DEFAULT PRIVILEGES REVOKE INSERT ON TABLES FROM app;
+         REVOKE INSERT ON events FROM app; ALTER TABLE events FORCE ROW LEVEL SECURITY; {JOB}"
     ));
     assert_eq!(owner.text(rights), "SELECT");
     assert_eq!(owner.text("SELECT count(*) FROM events_2027"), "0");
@@ -59,7 +60,7 @@ fn a_partition_gives_no_access_that_its_table_denies(edition: Edition) {
     site.set_time("2028-06-01");
     owner.run(JOB);
     assert_eq!(owner.text("SELECT count(*) FROM events_2027"), "2");
-    assert_eq!(app.text("SELECT count(*) FROM events_2027"), "0");
+    app.pg_error("TABLE events_2027", "42501");
 }
 
 fn a_partition_has_the_replica_identity_of_its_table(edition: Edition) {

@@ -124,3 +124,27 @@ fn a_subscriber_keeps_every_row_through_a_move() {
     publisher.run("INSERT INTO events (what) VALUES ('later')");
     subscriber.wait_until("SELECT string_agg(what, ' ' ORDER BY id) = 'moved later' FROM events");
 }
+
+#[test]
+fn a_move_that_would_change_values_or_a_subscribers_rows_is_refused() {
+    let (_server, mut owner) = Edition::Portable.start();
+    owner.run(
+        "CREATE FUNCTION tax(int) RETURNS int IMMUTABLE RETURN $1;
+         CREATE TABLE sales (id bigint DEFAULT snowflake_next(), n int, due int GENERATED ALWAYS AS (tax(n)) STORED)
+             PARTITION BY RANGE (id);
+         CREATE TABLE rest PARTITION OF sales DEFAULT; INSERT INTO sales (n) VALUES (1);
+         ALTER TABLE sales REPLICA IDENTITY FULL; CREATE PUBLICATION feed FOR TABLE sales WITH (publish = 'insert');
+         CREATE OR REPLACE FUNCTION tax(int) RETURNS int IMMUTABLE RETURN 2 * $1",
+    );
+    let moving = "SELECT distid_state.partitions_move('sales', '1 month', 0, 'UTC')";
+    assert_contains(owner.error(moving, "55000"), &["Publication feed"]);
+    owner.run("ALTER PUBLICATION feed SET (publish = 'insert, delete')");
+    assert_contains(owner.error(moving, "55000"), &["generated columns (due)"]);
+    owner.run(&format!(
+        "ALTER TABLE sales ALTER due DROP EXPRESSION; {moving}"
+    ));
+    assert_eq!(
+        owner.text("SELECT due, tableoid <> 'rest'::regclass FROM sales"),
+        "1|t"
+    );
+}

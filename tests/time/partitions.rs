@@ -275,6 +275,7 @@ fn bad_arguments_are_refused(edition: Edition) {
         ("'1 day', retain => '30'", "30 seconds"),
         ("'1 day', retain => '3650'", "3650 seconds"),
         ("'1 month', retain => '6m'", "00:06:00"),
+        ("'1 month', retain => '120m'", "02:00:00"),
         ("'7'", "7 seconds"),
     ] {
         let call = format!("CALL snowflake_partitions('events', {arguments})");
