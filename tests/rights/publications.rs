@@ -1,6 +1,6 @@
 //! A database with no prefix of public IDs publishes nothing of ours, and its first key is safe all the same.
 
-use support::{DATABASE, Edition, OWNER, Pending, Run, Server, Sql, in_both_editions};
+use support::*;
 
 use crate::updates::{UPDATE, old_shop};
 
