@@ -48,8 +48,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     UNION ALL
     SELECT 'error', oid::regclass::text, 'The keys of public IDs are in an unlogged table, which a crash would empty.',
         format('As its owner, make it a logged one. Run: ALTER TABLE %s SET LOGGED;', oid::regclass)
-    FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass AND CASE WHEN relpersistence = 'u' AND NOT pg_is_in_recovery()
-        THEN EXISTS (SELECT prefix FROM distid_state.public_id_keys) END
+    FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass AND CASE relpersistence WHEN 'u' THEN pg_relation_size(oid) > 0 END
 $$;
 COMMENT ON FUNCTION distid_state.exposure_findings IS
 'Internal: the grants that let a role change marks, read keys or draw by accident, and the closed tags that a restore could open';

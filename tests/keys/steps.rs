@@ -198,12 +198,17 @@ fn a_change_between_the_last_review_and_the_lock_is_seen() {
     owner.run("BEGIN; LOCK items IN ACCESS SHARE MODE");
     let swap = Pending::start(connect(&server), &swap);
     // It then waits within one transaction, for the lock.
-    server.connect().wait_until(&format!(
-        "SELECT wait_event = 'PgSleep' AND EXISTS (SELECT FROM pg_locks
-                    WHERE pid = {0} AND locktype = 'virtualxid') AND backend_xid IS NOT NULL
-                AND pg_sleep(0.2) IS NOT NULL FROM pg_stat_activity WHERE pid = {0}",
+    let sleeper = format!(
+        "SELECT virtualxid FROM pg_locks JOIN pg_stat_activity USING (pid)
+         WHERE pid = {} AND locktype = 'virtualxid' AND wait_event = 'PgSleep'",
         swap.pid
-    ));
+    );
+    let mut observer = server.connect();
+    eventually("the swap sleeps twice in one transaction", || {
+        let first = observer.text(&sleeper);
+        observer.run("SELECT pg_sleep(0.3)");
+        !first.is_empty() && observer.text(&sleeper) == first
+    });
     owner.run("GRANT SELECT ON items TO app; CREATE INDEX late ON items (sku); COMMIT");
     swap.finish().1.expect("the swap");
     let kept = "SELECT has_table_privilege('app', 'items', 'SELECT'), to_regclass('late')";
