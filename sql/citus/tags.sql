@@ -7,9 +7,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(jsonb_object_agg(relname, jsonb_build_object(
         'options', ARRAY[seqstart, seqcache, seqincrement, seqmax],
         'description', coalesce(obj_description(oid, 'pg_class'), ''),
-        'roles', CASE WHEN relacl IS NULL AND NOT distid_state.is_recorded_closed(oid) THEN '{public}' ELSE ARRAY(
-            SELECT DISTINCT CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END
-            FROM aclexplode(nullif(relacl, '{}')) WHERE privilege_type = 'SELECT' AND grantee <> relowner) END
+        'roles', distid_state.tag_roles(oid)
     )), '{}')
     FROM pg_class JOIN pg_sequence ON seqrelid = oid WHERE relnamespace = 'distid_global_tags'::regnamespace
 $$;

@@ -65,6 +65,16 @@ STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.is_recorded_closed IS 'Internal: whether a tag is closed even if it has no ACL';
 
+CREATE OR REPLACE FUNCTION distid_state.tag_roles(sequence regclass) RETURNS name []
+STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN relacl IS NULL AND NOT distid_state.is_recorded_closed(oid) THEN '{public}' ELSE ARRAY(
+        SELECT DISTINCT CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END
+        FROM aclexplode(nullif(relacl, '{}'))
+        WHERE privilege_type = 'SELECT' AND grantee NOT IN (relowner, 'pg_database_owner'::regrole) ORDER BY 1) END
+    FROM pg_class WHERE oid = sequence
+$$;
+COMMENT ON FUNCTION distid_state.tag_roles IS 'Internal: who may draw from a tag, apart from its owners';
+
 CREATE OR REPLACE FUNCTION distid_state.unrecorded_tags() RETURNS SETOF regclass
 STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT c.oid::regclass FROM pg_class c
