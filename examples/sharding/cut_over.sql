@@ -1,5 +1,5 @@
 -- Moving to another server by logical replication. Replication carries rows but not distid's
--- marks, so the new server is told where the old one stopped before it takes a write.
+-- state, so the new server imports that before it takes a write.
 --
 -- Each server has its own distid.worker_id; the old one has wal_level = logical.
 -- Give a superuser's connection string for an empty database on each:
@@ -21,7 +21,8 @@ $script$ AS make_schema \gset
 \connect :old
 :make_schema;
 INSERT INTO orders SELECT FROM generate_series(1, 100);
-CREATE PUBLICATION everything FOR ALL TABLES;
+SELECT public_id_create('order');
+CREATE PUBLICATION everything FOR TABLES IN SCHEMA public;
 
 \connect :new
 :make_schema;
@@ -53,15 +54,14 @@ BEGIN
     END LOOP;
 END $$;
 
--- 3. Read the marks. Unlike max(id), they cover deleted rows too.
-SELECT last_value AS last_id FROM distid_state.mark \gset
-SELECT coalesce(jsonb_object_agg(tag, reserved_to), '{}') AS tags
-FROM segment_status WHERE reserved_to IS NOT NULL \gset
+-- 3. Export the state. Unlike max(id), its marks cover deleted rows too.
+SELECT distid_export() AS state \gset
+SELECT max(id) AS last_id, public_id('order', max(id)) AS last_public_id FROM orders \gset
 
--- 4. Move the new server past them, and send the application there.
+-- 4. Import it on the new server, and send the application there.
 \connect :new
 DROP SUBSCRIPTION moving;
-SELECT snowflake_advance(:last_id);
-SELECT segment_advance(key, value::bigint) FROM jsonb_each_text(:'tags');
+SELECT * FROM distid_import(:'state');
 
-INSERT INTO orders DEFAULT VALUES RETURNING id > :last_id AS above_the_old_server;
+INSERT INTO orders DEFAULT VALUES
+RETURNING id > :last_id AS is_above, public_id('order', :last_id) = :'last_public_id' AS has_the_key;

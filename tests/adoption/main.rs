@@ -5,5 +5,7 @@
 mod private_copy;
 
 mod clients;
+mod handover;
+mod moving;
 mod pgbouncer;
 mod sharding;

@@ -1,6 +1,6 @@
 //! Runs the scripts in `examples/sharding`, then checks what they built.
 
-use std::{env, thread};
+use std::env;
 
 use support::*;
 
@@ -104,7 +104,10 @@ fn a_subscriber_whose_clock_is_behind_takes_over_from_a_busy_publisher() {
     let sessions = [(); 2].map(|()| old.connect_as("postgres", "app"));
     let load = Load::start(sessions, insert, allowed);
     let output = run_example("cut_over.sql", &[("old", &old), ("new", &new)]);
-    assert_eq!(output.trim(), "t");
+    assert_contains(
+        output,
+        &["prefix 'order'|created\ntag 'ticket'|raised", "t|t"],
+    );
     assert!(old.try_connect("postgres", "app").is_err());
 
     let mut session = new.connect();
@@ -121,45 +124,43 @@ fn a_subscriber_whose_clock_is_behind_takes_over_from_a_busy_publisher() {
 }
 
 #[test]
-fn a_shard_moves_under_load_with_no_repeat_and_no_lost_row() {
-    // The new server's clock is behind, so it would use the same ticks again.
-    let builder = Server::builder()
-        .set("distid.layout", "default tick=1s time=33 sequence=20")
-        .set("distid.max_lead", "1min");
-    let old = builder.clone().start();
-    let new = builder.worker_id(8).clock(-3.0).start();
-    new.connect()
-        .run("ALTER DATABASE postgres SET distid.shard_ids = '102'");
-    old.connect().run(
-        "ALTER DATABASE postgres SET distid.shard_ids = '100-101';
-         CREATE SCHEMA shard_101;
-         CREATE TABLE shard_101.orders (id bigint PRIMARY KEY DEFAULT snowflake_next(101))",
-    );
-    let insert = "INSERT INTO shard_101.orders SELECT FROM generate_series(1, 20) RETURNING id";
-    let select = "SELECT snowflake_next(101) FROM generate_series(1, 20)";
-    let [before, after] = [&old, &new].map(|server| {
-        [insert, select].map(|sql| Load::start([server.connect()], sql, &["22023", "42P01"]))
-    });
-    before.iter().for_each(Load::await_ids);
-    let mut slow = old.connect();
-    slow.run("BEGIN");
-    let mut rows = slow.column::<i64>(insert);
-    thread::scope(|scope| {
-        let script = scope.spawn(|| run_example("move_shard.sql", &[("old", &old), ("new", &new)]));
-        slow.wait_until(
-            "SELECT count(*) > 0 FROM pg_locks WHERE mode = 'ShareLock' AND NOT granted",
-        );
-        slow.run("COMMIT");
-        script.join().unwrap();
-    });
-    after.iter().for_each(Load::await_ids);
-    before.iter().for_each(Load::await_failures);
+fn children_in_shared_tables_follow_their_parent_and_an_id_finds_its_row() {
+    let server = empty_server().start();
+    let output = run_example("shared_tables.sql", &[("server", &server)]);
+    assert_eq!(output, "tenants_b|103|bob|tea\n");
 
-    let [before, after] = [before, after].map(|loads| loads.map(|load| load.finish().concat()));
-    assert!(before.concat().iter().max() < after.concat().iter().min());
-    assert_no_repeat([before.concat(), after.concat()].concat());
-    rows.extend(before[0].iter().chain(&after[0]));
-    rows.sort_unstable();
-    let stored = "SELECT id FROM shard_101.orders ORDER BY id";
-    assert_eq!(new.connect().column::<i64>(stored), rows);
+    let mut session = server.connect_to("tenants_a");
+    session.run(
+        "INSERT INTO customers SELECT snowflake_next(100 + n % 2), 'eve' FROM generate_series(1, 10) n;
+         INSERT INTO orders (customer_id) SELECT id FROM customers;
+         INSERT INTO items (order_id, name) SELECT id, 'jam' FROM orders",
+    );
+    let shards = "SELECT snowflake_worker(customer_id), snowflake_worker(order_id),
+                         snowflake_worker(items.id), count(*)
+                  FROM items JOIN orders ON orders.id = order_id GROUP BY 1, 2, 3 ORDER BY 1";
+    assert_eq!(session.text(shards), "100|100|100|5\n101|101|101|5");
+    let stray = "INSERT INTO orders SELECT snowflake_next(), id FROM customers";
+    session.pg_error(stray, "23514");
+    let elsewhere = "INSERT INTO orders (customer_id) VALUES (snowflake_make(now(), 103, 0))";
+    session.error(elsewhere, "22023");
+}
+
+#[test]
+fn two_databases_with_the_same_serial_keys_merge() {
+    let [kept, merged] = [1, 2].map(|id| empty_server().worker_id(id).start());
+    let output = run_example("merge.sql", &[("kept", &kept), ("merged", &merged)]);
+    assert_contains(output, &["2147483649|merged 1"]);
+
+    let mut session = kept.connect();
+    let pairs = "SELECT name, item FROM customers JOIN orders ON customer_id = customers.id";
+    let mut expected = Vec::new();
+    for side in ["kept", "merged"] {
+        expected.extend((1..=6).map(|n| format!("{side} {n}|for {side} {n}")));
+    }
+    let found = session.text(&format!("{pairs} ORDER BY 1"));
+    assert_eq!(found, expected.join("\n"));
+    let unchanged = "SELECT id FROM customers WHERE name IN ('merged 4', 'merged 5') ORDER BY id";
+    assert_eq!(session.text(unchanged), merged.connect().text(unchanged));
+    let next = "SELECT snowflake_next() > max(id) FROM orders";
+    assert!(session.one::<bool>(next));
 }
