@@ -12,6 +12,7 @@ mod preloading;
 mod public_ids;
 mod refills;
 mod rights;
+mod shard_move;
 mod sparse;
 mod sustained;
 mod tags;

@@ -380,7 +380,7 @@ CREATE FUNCTION pg_temp.subscribe(source text, shape text) RETURNS void LANGUAGE
     SELECT pg_temp.expect('copying');
     SELECT pg_temp.add_fences(), pg_temp.note(jsonb_build_object('phase', 'incoming', 'shape', shape));
     SELECT pg_temp.exec(format('CREATE SUBSCRIPTION %I CONNECTION %L PUBLICATION %1$I '
-        'WITH (create_slot = false, slot_name = %L, disable_on_error = true)', link, source, slot)) FROM move;
+        'WITH (create_slot = false, slot_name = %3$L, disable_on_error = true)', link, source, slot)) FROM move;
 $$;
 
 CREATE FUNCTION pg_temp.resume() RETURNS void LANGUAGE sql AS $$

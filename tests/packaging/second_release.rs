@@ -63,7 +63,9 @@ fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition:
         }
         Edition::Portable => {
             owner.run(&old_portable_sql());
-            owner.run(&format!("SELECT distid_configure({WORKER_ID}); CREATE EXTENSION pgcrypto"));
+            owner.run(&format!(
+                "SELECT distid_configure({WORKER_ID}); CREATE EXTENSION pgcrypto"
+            ));
             portable_sql()
         }
     };
