@@ -53,7 +53,7 @@ begin() {
     local offer dump
     run "$old" 'check_old()'
     offer=$(step "$old" 'offer(true)')
-    run "$new" 'check_new(value)' "$offer"
+    step "$new" 'check_new(value)' "$offer" >&2
     id=$(step "$old" 'publish()')
     run "$old" 'drop_slots()'
     run "$old" 'create_slot()'
@@ -73,22 +73,21 @@ catch_up() {
     run "$new" 'await_copy()'
     until [[ $is_near == t ]]; do
         run "$new" 'check_subscription()'
-        is_near=$(step "$old" "caught_up('1 s')")
+        is_near=$(step "$old" "caught_up(pg_current_wal_flush_lsn(), '1 s')")
     done
 }
 
 switch() {
-    local offer leaving now
+    local closed_at now offer leaving
     say "Switching"
-    run "$old" 'close()'
+    closed_at=$(step "$old" 'close()')
     # Open sessions take up to a second to give the shard ID up. The checks use that time.
     sleep 1 &
     now=$(definitions | shape)
     offer=$(step "$old" 'offer(true)')
     leaving=$(step "$new" "prepare(value, '$now')" "$offer")
-    run "$old" 'drain()'
     wait $!
-    run "$old" 'hand_over(value)' "$leaving"
+    run "$old" "hand_over(value, '$closed_at')" "$leaving"
 }
 
 # A failure must not leave the shard closed in both databases, where that can be helped.

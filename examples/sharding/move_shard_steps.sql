@@ -208,6 +208,11 @@ CREATE FUNCTION pg_temp.check_old() RETURNS void LANGUAGE sql AS $$
     SELECT pg_temp.check_generator(), pg_temp.check_tables();
 $$;
 
+CREATE FUNCTION pg_temp.read_sequence(sequence regclass, OUT last_value bigint, OUT is_called boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('SELECT last_value, is_called FROM %s', sequence) INTO last_value, is_called;
+END $$;
+
 -- What rows do not carry. For each tag in the shard's defaults, "tags" says whether a table that stays uses it too.
 CREATE FUNCTION pg_temp.offer(with_keys boolean) RETURNS jsonb LANGUAGE sql AS $$
     SELECT jsonb_build_object(
@@ -215,8 +220,9 @@ CREATE FUNCTION pg_temp.offer(with_keys boolean) RETURNS jsonb LANGUAGE sql AS $
         'tags', (SELECT coalesce(jsonb_object_agg(argument, is_shared), '{}') FROM (
             SELECT argument, bool_or(relkind IS NULL) AS is_shared FROM distid_state.fed_columns() LEFT JOIN relations USING (rel)
             WHERE kind = 'tag' GROUP BY argument HAVING count(relkind) > 0) used),
-        'sequences', (SELECT jsonb_object_agg(sequencename, last_value) FROM pg_sequences
-                      WHERE schemaname = current_setting('move.schema')))
+        'sequences', ARRAY(
+            SELECT to_jsonb(pg_temp.read_sequence(rel)) || jsonb_build_object('name', (pg_identify_object('pg_class'::regclass, rel, 0)).identity)
+            FROM relations WHERE relkind = 'S'))
 $$;
 
 CREATE FUNCTION pg_temp.unpublish() RETURNS void LANGUAGE sql AS $$
@@ -246,10 +252,8 @@ CREATE FUNCTION pg_temp.drop_slots() RETURNS void LANGUAGE sql AS $$
     FROM move, pg_replication_slots WHERE database = current_database() AND slot_name ^@ (link || '_')
 $$;
 
--- Whether the new server has on disk all that has been committed here.
-CREATE FUNCTION pg_temp.caught_up(patience interval) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    written pg_lsn := pg_current_wal_flush_lsn();
+-- Whether the new server has on disk all that was committed here before a position.
+CREATE FUNCTION pg_temp.caught_up(written pg_lsn, patience interval) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     WHILE clock_timestamp() < statement_timestamp() + patience LOOP
         IF (SELECT confirmed_flush_lsn >= written FROM move JOIN pg_replication_slots ON slot_name = slot) THEN
@@ -261,7 +265,8 @@ BEGIN
 END $$;
 
 -- The triggers' locks wait for open writers. So every write has either committed by now, or will fail.
-CREATE FUNCTION pg_temp.close() RETURNS void LANGUAGE sql AS $$
+-- Returns the WAL position of that moment.
+CREATE FUNCTION pg_temp.close() RETURNS text LANGUAGE sql AS $$
     SELECT pg_temp.expect('copying', 'closed');
     SELECT pg_temp.check_tables();
     SELECT pg_temp.lock_shard('SHARE ROW EXCLUSIVE', CASE WHEN is_portable THEN 'ALTER SEQUENCE distid_state.mark OWNED BY NONE' END) FROM move;
@@ -270,17 +275,17 @@ CREATE FUNCTION pg_temp.close() RETURNS void LANGUAGE sql AS $$
         SELECT FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid WHERE pubname = link AND prrelid = rel);
     SELECT pg_temp.add_fences();
     SELECT pg_temp.exec(format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER distid_move', rel)) FROM relations WHERE is_table;
-    SELECT pg_temp.own_shard(false), pg_temp.note('{"phase": "closed"}');
-$$;
-
-CREATE FUNCTION pg_temp.drain() RETURNS void LANGUAGE sql AS $$
-    SELECT pg_temp.refuse('The new database has not received the last writes within 5 s.', 'See the new server''s log.')
-    WHERE NOT pg_temp.caught_up('5 s')
+    SELECT pg_temp.own_shard(false), pg_temp.note(jsonb_build_object('phase', 'closed', 'closed_at', pg_current_wal_insert_lsn()));
+    SELECT pg_temp.record() ->> 'closed_at';
 $$;
 
 -- Whatever goes along gives no more numbers here. Each ALTER keeps draws out until the commit.
-CREATE FUNCTION pg_temp.hand_over(leaving_tags jsonb) RETURNS void LANGUAGE sql AS $$
+CREATE FUNCTION pg_temp.hand_over(leaving_tags jsonb, closed_at pg_lsn) RETURNS void LANGUAGE sql AS $$
     SELECT pg_temp.expect('closed');
+    SELECT pg_temp.refuse('Another run has changed the move.', 'Let that run end.')
+    WHERE pg_temp.record() ->> 'closed_at' <> closed_at::text;
+    SELECT pg_temp.refuse('The new database has not received the last writes within 3 s.', 'See the new server''s log.')
+    WHERE NOT pg_temp.caught_up(closed_at, '3 s');
     SET LOCAL lock_timeout = '500ms';
     SELECT segment_alter(tag) FROM jsonb_array_elements_text(leaving_tags) tag;
     SELECT pg_temp.exec(format('ALTER SEQUENCE %s NO CYCLE', rel)) FROM relations WHERE relkind = 'S';
@@ -289,9 +294,10 @@ CREATE FUNCTION pg_temp.hand_over(leaving_tags jsonb) RETURNS void LANGUAGE sql 
     SELECT setval(rel, CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END) FROM relations JOIN pg_sequence ON seqrelid = rel;
 $$;
 
+-- Every role can read the record, so it holds no keys.
 CREATE FUNCTION pg_temp.last_offer() RETURNS jsonb LANGUAGE sql AS $$
     SELECT pg_temp.expect('handed');
-    SELECT pg_temp.record() -> 'offer';
+    SELECT jsonb_set(pg_temp.record() -> 'offer', '{state,keys}', distid_export() -> 'keys');
 $$;
 
 -- Disabling a trigger, unlike dropping it, does not wait for readers.
@@ -359,21 +365,22 @@ BEGIN
     RETURN to_jsonb(leaving);
 END $$;
 
-CREATE FUNCTION pg_temp.check_new(offer jsonb) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    staying text;
+CREATE FUNCTION pg_temp.rehearse(offer jsonb, OUT leaving jsonb) LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_temp.refuse('The new database has this shard ID already.', 'Take it out of that database''s shard IDs.')
-    FROM move WHERE shard <@ pg_temp.shards();
-    PERFORM pg_temp.take(offer);
-    SELECT string_agg(quote_literal(tag), ', ') INTO staying FROM distid_state.tags_in(offer -> 'state') WHERE here IS NULL;
-    IF staying IS NOT NULL THEN
-        RAISE NOTICE 'these tags stay behind, since no default of the shard uses them: %', staying;
-    END IF;
-    RAISE SQLSTATE 'DI000';  -- It was a rehearsal.
+    leaving := pg_temp.take(offer);
+    RAISE SQLSTATE 'DI000';
 EXCEPTION WHEN SQLSTATE 'DI000' THEN
     RETURN;
 END $$;
+
+-- Returns a note of the tags that stay behind.
+CREATE FUNCTION pg_temp.check_new(offer jsonb) RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT pg_temp.refuse('The new database has this shard ID already.', 'Take it out of that database''s shard IDs.')
+    FROM move WHERE shard <@ pg_temp.shards();
+    SELECT pg_temp.rehearse(offer);
+    SELECT 'These tags feed no table of the shard, and stay behind: ' || string_agg(quote_literal(tag), ', ')
+    FROM distid_state.tags_in(offer -> 'state') WHERE here IS NULL AND NOT global AND NOT offer -> 'tags' ? tag HAVING count(*) > 0;
+$$;
 
 -- Replication fires no ordinary trigger, so only it can write.
 CREATE FUNCTION pg_temp.subscribe(source text, shape text) RETURNS void LANGUAGE sql AS $$
@@ -410,7 +417,7 @@ CREATE FUNCTION pg_temp.prepare(offer jsonb, shape text) RETURNS jsonb LANGUAGE 
     SELECT pg_temp.expect('incoming');
     SELECT pg_temp.refuse('The schema''s definitions have changed since they were copied.', 'Run this with --back, and start again.')
     WHERE pg_temp.record() ->> 'shape' <> shape;
-    SELECT pg_temp.take(offer);
+    SELECT pg_temp.rehearse(offer);
 $$;
 
 CREATE FUNCTION pg_temp.open(offer jsonb) RETURNS void LANGUAGE plpgsql AS $$
@@ -418,8 +425,8 @@ BEGIN
     PERFORM pg_temp.expect('incoming', 'open');
     IF pg_temp.record() ->> 'phase' = 'incoming' THEN
         PERFORM pg_temp.take(offer);
-        PERFORM setval(format('%s.%I', nsp, key), value::bigint)
-        FROM move, jsonb_each_text(nullif(offer -> 'sequences', 'null'));
+        PERFORM setval(name, last_value, is_called)
+        FROM jsonb_to_recordset(offer -> 'sequences') AS (name regclass, last_value bigint, is_called boolean);
         -- This takes no lock on the tables, as dropping the triggers would.
         PERFORM pg_temp.exec(format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %L',
             fence, 'BEGIN RETURN NULL; END')) FROM move;

@@ -34,6 +34,7 @@ fn pair(edition: Edition) -> (Server, Client, Client) {
 fn a_state_goes_to_either_edition(edition: Edition) {
     let (server, mut old) = edition.start_with(Extension.builder());
     old.run(PAST);
+    old.run("CREATE EXTENSION pgcrypto");
     let ticket: i64 = old.one(TICKET);
     let ahead = "SELECT snowflake_advance(snowflake_at(clock_timestamp() + '900 ms'))";
     old.run(ahead);
@@ -59,6 +60,7 @@ fn a_state_goes_to_either_edition(edition: Edition) {
         let next: i64 = new.one(TICKET);
         assert!(next > ticket && (next - ticket) % 3 == 0);
         assert_eq!(new.text("SELECT segment_next('unused')"), "1");
+        new.run("CREATE EXTENSION pgcrypto");
         let public = "SELECT public_id('order', 42)";
         assert_eq!(new.text(public), old.text(public));
         let closed = "SELECT segment_next('closed')";

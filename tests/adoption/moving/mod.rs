@@ -35,7 +35,8 @@ impl Pair {
     fn start(edition: Edition) -> Self {
         let builder = edition.builder().set("wal_level", "logical");
         let start = |builder, worker: i32, shards: &str, schema: &str| {
-            let (server, _) = edition.start_with(builder);
+            let (server, mut owner) = edition.start_with(builder);
+            owner.run("CREATE EXTENSION pgcrypto");
             server.connect_to(DATABASE).run(&match edition {
                 Edition::Extension => format!(
                     "ALTER DATABASE shop SET distid.worker_id = {worker};
@@ -86,6 +87,7 @@ fn a_shard_moves_under_traffic_and_the_old_database_takes_no_more_writes(edition
     let pair = Pair::start(edition);
     let [mut old, mut new] = pair.sessions();
     old.run("SELECT public_id_create('order'), segment_create('unrelated')");
+    old.run("CREATE SEQUENCE shard_101.restarted; ALTER SEQUENCE shard_101.restarted RESTART 500");
     let slow_id = old.one::<Vec<i64>>(INSERT)[0];
     let traffic = Traffic::start(2, &pair.old, &pair.new, DATABASE);
     let draws = pair
@@ -129,6 +131,7 @@ fn a_shard_moves_under_traffic_and_the_old_database_takes_no_more_writes(edition
     old.pg_error("SELECT nextval('shard_101.orders_line_seq')", "2200H");
     old.run("INSERT INTO stays DEFAULT VALUES");
     new.run("SELECT snowflake_next(102)");
+    assert_eq!(new.text("SELECT nextval('shard_101.restarted')"), "500");
     new.error("SELECT segment_next('unrelated')", "42704");
     let public = "SELECT public_id('order', 42)";
     assert_eq!(new.text(public), old.text(public));
@@ -161,13 +164,14 @@ fn a_move_that_is_killed_goes_back() {
     let pair = Pair::start(Edition::Extension);
     let [mut old, mut new] = pair.sessions();
     let traffic = Traffic::start(2, &pair.old, &pair.new, DATABASE);
-    for step in ["create_slot", "subscribe", "drain"] {
+    for step in ["create_slot", "subscribe", "prepare"] {
         pair.cut_after(step);
         pair.script(&["--back"]).succeeds();
         traffic.await_writes();
         pair.assert_tidy();
         assert_eq!(old.text(FENCES), "");
         assert_eq!(new.text("SELECT to_regnamespace('shard_101')"), "");
+        assert_eq!(new.text("SELECT tag FROM segment_status"), "ticket");
     }
 
     // Going back needs no new server.
