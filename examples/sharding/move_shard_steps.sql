@@ -50,7 +50,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION pg_temp.record() RETURNS jsonb LANGUAGE sql AS $$
-    SELECT pg_advisory_xact_lock(hashtext('distid move'), shard::int) FROM move;
+    SELECT pg_advisory_xact_lock(hashtext('distid move'), hashtext(nsp)) FROM move;
     SELECT coalesce(obj_description(to_regprocedure(fence), 'pg_proc'), '{"phase": "none"}')::jsonb FROM move;
 $$;
 
@@ -71,7 +71,10 @@ $$;
 
 CREATE FUNCTION pg_temp.shards() RETURNS int8multirange LANGUAGE plpgsql AS $$
 BEGIN
-    IF (SELECT is_portable FROM move) THEN
+    IF to_regproc('distid_import') IS NULL THEN
+        PERFORM pg_temp.refuse(format('Database %I has no distid_import in its search_path.', current_database()),
+            'Install or update distid there, or add its schema to the search_path.');
+    ELSIF (SELECT is_portable FROM move) THEN
         RETURN distid_state.configured_shards();
     END IF;
     PERFORM snowflake_layout();  -- loads the library, which defines the setting

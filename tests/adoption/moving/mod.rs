@@ -221,6 +221,8 @@ fn what_replication_would_break_is_refused_before_anything_changes() {
     let [mut old, mut new] = pair.sessions();
     let mut swapped = move_shard(&[], &pair.new, &pair.old, DATABASE);
     assert_contains(swapped.fails(), &["has a schema of this name"]);
+    let mut bare = move_shard(&[], &pair.old, &pair.new, "postgres");
+    assert_contains(bare.fails(), &["postgres has no distid_import"]);
 
     new.run("SELECT segment_alter('ticket', start => 3)");
     assert_contains(pair.script(&[]).fails(), &["'ticket' also feeds a table"]);
