@@ -95,9 +95,9 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION pg_temp.check_generator() RETURNS void LANGUAGE sql AS $$
+CREATE FUNCTION pg_temp.check_generator(worker_id bigint DEFAULT NULL) RETURNS void LANGUAGE sql AS $$
     SELECT pg_temp.refuse(format('Database %I makes no snowflakes. %s', current_database(), problem), remedy)
-    FROM distid_state.snowflake_problem() WHERE code IS NOT NULL
+    FROM distid_state.snowflake_problem(worker_id) WHERE code IS NOT NULL
 $$;
 
 -- Writers queue behind a lock that waits, so each attempt is short.
@@ -371,6 +371,7 @@ END $$;
 CREATE FUNCTION pg_temp.rehearse(offer jsonb, OUT leaving jsonb) LANGUAGE plpgsql AS $$
 BEGIN
     leaving := pg_temp.take(offer);
+    PERFORM set_config('distid.shard_ids', shard::text, true), pg_temp.check_generator(shard) FROM move WHERE NOT is_portable;
     RAISE SQLSTATE 'DI000';
 EXCEPTION WHEN SQLSTATE 'DI000' THEN
     RETURN;
