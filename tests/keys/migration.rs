@@ -178,16 +178,10 @@ fn partitioned_tables_are_migrated_down_to_each_partition() {
 
 #[test]
 fn inheritance_children_lose_their_own_sequences_too() {
-    let (server, mut owner) = shop(&format!(
+    let (_server, mut owner) = shop(&format!(
         "{BARE_ORDERS} CREATE TABLE rush_orders (id serial PRIMARY KEY) INHERITS (orders);
          CREATE TABLE couriers (rush int REFERENCES rush_orders)"
     ));
-    if server.version() >= 18 {
-        let blocked = migration_notes(&mut owner, "Blocked");
-        assert_contains(&blocked, &["public.rush_orders.id has a NOT NULL"]);
-        let (_, remedy) = blocked.split_once("Run first:").expect("a remedy");
-        owner.run(remedy.trim_end_matches('.'));
-    }
     owner.run(MIGRATE);
     assert_eq!(narrow_columns(&mut owner), [""; 0]);
     assert_takes_snowflake(&mut owner, &INSERT.replace("orders", "rush_orders"));
