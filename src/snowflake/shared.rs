@@ -29,7 +29,7 @@ pub static SHARED: Segment<Shared> = unsafe {
         c"distid snowflakes",
         || size_of::<Atomics>() + size_of::<State>() + process::count() * size_of::<Slot>(),
         |block| Shared {
-            atomics: block.value(Atomics::default),
+            atomics: block.value(|| Atomics::new(u64::from_ne_bytes(process::random()))),
             state: block.locked(State::default),
             slots: block.slice(process::count()),
             published: block.locked(Default::default),

@@ -8,6 +8,7 @@ mod reassigning;
 mod restart;
 mod sequence_tools;
 mod status;
+mod twins;
 mod uniqueness;
 mod usage;
 mod waits;

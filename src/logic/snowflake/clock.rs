@@ -4,6 +4,8 @@
 //! to `max_lead` ahead of the clock it is issued at once; up to `max_wait` beyond that, after a
 //! sleep; further ahead, not at all.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use crate::error::{Code, Error, Result};
 use crate::layout::{Layout, Tick};
 use crate::time::{Micros, SECOND, show_moment, show_span};
@@ -27,14 +29,19 @@ pub struct Moment {
 
 /// The position, a tick and a counter in one number, that follows `last` and is not before `earliest`.
 #[inline]
-pub(super) fn position_after(last: u64, earliest: Tick, sequence_bits: u32) -> u64 {
+pub(super) fn position_after(last: u64, earliest: Tick, sequence_bits: u32, seed: u64) -> u64 {
     if earliest <= last >> sequence_bits {
         return last + 1;
     }
-    // A fresh tick starts somewhere in the lower half, so that `id % n` spreads at low traffic.
-    let scatter =
-        u64::from(crc32fast::hash(&earliest.to_le_bytes())).wrapping_mul(0x9E37_79B9) >> 16;
-    earliest << sequence_bits | scatter & (((1 << sequence_bits) - 1) >> 1)
+    first_position(earliest, sequence_bits, seed)
+}
+
+/// A fresh tick starts somewhere in the lower half, so that `id % n` spreads at low traffic. The
+/// place depends on `seed`, so that two quiet servers with one worker ID seldom meet.
+#[cold]
+fn first_position(tick: Tick, sequence_bits: u32, seed: u64) -> u64 {
+    let scatter = BuildHasherDefault::<DefaultHasher>::default().hash_one((seed, tick));
+    tick << sequence_bits | scatter & (((1 << sequence_bits) - 1) >> 1)
 }
 
 impl Rules {
@@ -113,5 +120,19 @@ impl Rules {
             "Correct the clock, or raise distid.max_lead to keep issuing ahead of it. If the \
              clock ran ahead earlier and is right now, see snowflake_reset_clock().",
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_runs_start_fewer_than_one_tick_in_500_at_the_same_place() {
+        for other in (0..64).map(|bit| 1 << bit) {
+            let start = |tick, seed| position_after(0, tick, 12, seed);
+            let same = (1..=50_000).filter(|&tick| start(tick, 0) == start(tick, other));
+            assert!(same.count() < 100, "seeds 0 and {other}");
+        }
     }
 }

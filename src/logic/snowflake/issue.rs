@@ -41,7 +41,7 @@ impl CachedRange {
             if earliest >= stop {
                 return None;
             }
-            let position = clock::position_after(last, earliest, bits);
+            let position = clock::position_after(last, earliest, bits, self.atomics.seed);
             if position >> bits >= stop {
                 return None;
             }

@@ -49,6 +49,8 @@ pub enum Event {
 pub struct Atomics {
     /// Rises whenever the ranges that sessions have cached may no longer hold.
     shared_version: Padded,
+    /// Random for each run of the server. It decides where in a tick the sequence numbers start.
+    pub(super) seed: u64,
     /// Rises before the last positions are lowered.
     pub(super) resets: AtomicU64,
     /// The position of each worker ID's last snowflake: its tick and counter in one number.
@@ -58,15 +60,20 @@ pub struct Atomics {
 
 impl Default for Atomics {
     fn default() -> Self {
-        Self {
-            shared_version: Padded::default(),
-            resets: AtomicU64::default(),
-            last_positions: std::array::from_fn(|_| Padded::default()),
-        }
+        Self::new(0)
     }
 }
 
 impl Atomics {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            shared_version: Padded::default(),
+            seed,
+            resets: AtomicU64::default(),
+            last_positions: std::array::from_fn(|_| Padded::default()),
+        }
+    }
+
     pub(super) fn last_position(&self, worker: u32) -> &AtomicU64 {
         &self.last_positions[worker as usize % WORKERS].0
     }
