@@ -44,6 +44,7 @@ fn server_problems() -> TableIterator<
     }
 
     let errors = [
+        ("distid.shard_ids", snowflake::check_shards()),
         ("distid.uuid_node", uuid::check()),
         ("global tags", segment::check_global_tags()),
     ];

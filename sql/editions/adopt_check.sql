@@ -4,7 +4,7 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 
 DO $$
 BEGIN
-    IF to_regprocedure('@extschema@.distid_configure(int, text, text)') IS NULL THEN
+    IF to_regproc('@extschema@.distid_configure') IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the portable edition of distid is not in this schema',
             DETAIL = 'There is no function @extschema@.distid_configure.',

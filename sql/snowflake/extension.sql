@@ -98,6 +98,11 @@ VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'snowflake_acce
 COMMENT ON FUNCTION @extschema@.snowflake_accept_layout() IS
 'Admin: adopts a changed distid.layout in this database';
 
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_accept_copy() RETURNS void
+VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'snowflake_accept_copy';
+COMMENT ON FUNCTION @extschema@.snowflake_accept_copy() IS
+'Superuser: lets a copy that has taken its source''s place keep the worker ID and shard IDs';
+
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_reset_clock() RETURNS void
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'snowflake_reset_clock';
 COMMENT ON FUNCTION @extschema@.snowflake_reset_clock() IS

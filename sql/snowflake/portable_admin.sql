@@ -116,6 +116,8 @@ BEGIN
     PERFORM distid_state.check_layout();
     IF worker_id <> distid_state.configured_worker() AND NOT worker_id <@ distid_state.configured_shards() THEN
         PERFORM distid_state.refuse_shard(worker_id);
+    ELSIF distid_state.configured_home() <> distid_state.present_home() THEN
+        PERFORM distid_state.refuse_copy();
     END IF;
     PERFORM distid_state.next_tick(distid_state.configured_layout(), distid_state.highest_mark(), 0);
 EXCEPTION WHEN invalid_parameter_value OR object_not_in_prerequisite_state OR system_error OR sequence_generator_limit_exceeded THEN

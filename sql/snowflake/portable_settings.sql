@@ -22,8 +22,12 @@ BEGIN
     IF to_regprocedure('distid_state.configured_worker()') IS NULL THEN
         PERFORM distid_state.store_settings(NULL, '(1735689600000,1,41,10,12,5,f)', '{}');
     END IF;
+    IF to_regprocedure('distid_state.configured_home()') IS NULL THEN
+        PERFORM distid_state.store_home(distid_state.configured_worker() IS NOT NULL);
+    END IF;
 END
 $$;
+COMMENT ON FUNCTION distid_state.configured_home IS 'Internal: where distid_configure() was called; NULL if copies may issue';
 COMMENT ON FUNCTION distid_state.configured_worker IS 'Internal: the worker ID that distid_configure() was given';
 COMMENT ON FUNCTION distid_state.configured_layout IS 'Internal: the layout that distid_configure() was given';
 COMMENT ON FUNCTION distid_state.configured_shards IS 'Internal: the shard IDs that distid_configure() was given';
@@ -155,7 +159,7 @@ $$;
 COMMENT ON FUNCTION distid_state.parse_shards IS 'Internal: the worker IDs that a list names';
 
 CREATE OR REPLACE FUNCTION @extschema@.distid_configure(
-    worker_id int, layout text DEFAULT 'default', shard_ids text DEFAULT ''
+    worker_id int, layout text DEFAULT 'default', shard_ids text DEFAULT '', check_copies boolean DEFAULT TRUE
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
 DECLARE
@@ -164,18 +168,19 @@ DECLARE
     stored distid_state.layout;
 BEGIN
     PERFORM distid_state.require_admin();
-    IF num_nulls(distid_state.checked_worker(l, worker_id), shards) > 0 THEN
+    IF num_nulls(distid_state.checked_worker(l, worker_id), shards, check_copies) > 0 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'an argument of distid_configure() is NULL',
-            DETAIL = format('They are %L, %L and %L.', worker_id, layout, left(shard_ids, 96)),
-            HINT = 'Give a worker ID, and leave out the layout or the shard IDs to take their defaults.';
+            DETAIL = format('They are %L, %L, %L and %L.', worker_id, layout, left(shard_ids, 96), check_copies),
+            HINT = 'Give a worker ID, and leave out the others to take their defaults.';
     ELSIF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = 'the portable edition does not support Citus',
             DETAIL = 'Citus would copy one worker ID to every node.',
             HINT = 'Turn the portable edition into the extension, and set distid.worker_id = citus.';
     ELSIF worker_id = distid_state.configured_worker() AND l = distid_state.configured_layout()
-        AND shards = distid_state.configured_shards() THEN
+        AND shards = distid_state.configured_shards()
+        AND distid_state.configured_home() IS NOT DISTINCT FROM (CASE WHEN check_copies THEN distid_state.present_home() END) THEN
         RETURN;
     END IF;
 
@@ -185,7 +190,7 @@ BEGIN
     ALTER SEQUENCE distid_state.mark OWNED BY NONE;
     stored := distid_state.sound_layout();
     PERFORM distid_state.store_layout(stored), distid_state.close_tick();
-    PERFORM distid_state.store_settings(worker_id, l, shards);
+    PERFORM distid_state.store_settings(worker_id, l, shards), distid_state.store_home(check_copies);
     IF stored <> l THEN
         RAISE WARNING USING
             MESSAGE = format('this database has issued IDs under layout "%s"', distid_state.layout_text(stored)),
@@ -200,5 +205,5 @@ EXCEPTION WHEN lock_not_available THEN
         HINT = 'Try again once that transaction has ended.';
 END
 $$;
-COMMENT ON FUNCTION @extschema@.distid_configure(int, text, text) IS
+COMMENT ON FUNCTION @extschema@.distid_configure(int, text, text, boolean) IS
 'Admin: stores the worker ID, layout and shard IDs of this database';

@@ -109,8 +109,9 @@ BEGIN
                         PERFORM distid_state.store_layout(l);
                     END IF;
                     -- A tick starts somewhere in its lower half, so that id % n spreads at low traffic.
+                    -- The place is random, so that two quiet databases with one worker ID seldom meet.
                     place := setval('distid_state.tick_position', (next.tick << distid_state.time_shift(l))
-                        | (hashint8(next.tick) & (distid_state.low_bits(l.sequence_bits) >> 1)));
+                        | (uuid_hash(gen_random_uuid()) & (distid_state.low_bits(l.sequence_bits) >> 1)));
                     mark := setval('distid_state.mark', place | distid_state.low_bits(distid_state.time_shift(l)));
                 END IF;
             END IF;
@@ -128,9 +129,11 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.open_tick IS 'Private: the next snowflake, in a new tick if need be';
 
+-- A copy can come with its source's tick still open. The first condition is a constant in the plan.
 CREATE OR REPLACE FUNCTION distid_state.issue(l distid_state.layout, mark bigint, place bigint, worker_id bigint)
 RETURNS bigint
 RETURN setval('distid_state.last_id', CASE
+    WHEN distid_state.is_away_from(distid_state.configured_home()) THEN distid_state.refuse_copy()
     WHEN distid_state.may_use(l, mark, place) THEN distid_state.id_at(l, place, worker_id)
     ELSE distid_state.open_tick(worker_id) END);
 COMMENT ON FUNCTION distid_state.issue IS 'Private: the next snowflake, from a position if that is usable';

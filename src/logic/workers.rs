@@ -185,6 +185,11 @@ impl WorkerSet {
         }
     }
 
+    /// Reads a set that was written under any layout.
+    pub fn stored(text: &str) -> Option<Self> {
+        Self::parse(text, &Layout::with_most_workers().ok()?).ok()
+    }
+
     fn parse(text: &str, layout: &Layout) -> Result<Self> {
         let items = text
             .split(',')

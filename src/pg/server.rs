@@ -50,6 +50,12 @@ pub fn is_standby() -> bool {
     unsafe { pg_sys::RecoveryInProgress() }
 }
 
+/// The timeline of a server that is no standby.
+pub fn timeline() -> u32 {
+    // SAFETY: reads shared state only, which is fixed once recovery has ended.
+    unsafe { pg_sys::GetWALInsertionTimeLine() }
+}
+
 #[inline]
 pub fn is_read_only() -> bool {
     // SAFETY: a plain global of this process, which is always set on a standby.

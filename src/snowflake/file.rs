@@ -38,14 +38,21 @@ fn write_draft(contents: &[u8], sync: bool) -> io::Result<()> {
         .map_err(|cause| io::Error::other(format!("Writing its draft \"{DRAFT}\" failed: {cause}")))
 }
 
-/// Whether the next reservation could write the file. This leaves the file as it is, and does not
-/// wait for a session that is writing it.
-pub(super) fn check() -> Result<()> {
+/// Under the file's lock: replaces it, or another of the data directory, atomically and durably.
+pub(super) fn replace(name: &str, contents: &[u8]) -> io::Result<()> {
+    write_draft(contents, true)?;
+    fs::rename(DRAFT, name)?;
+    sync_unless_disabled(|| File::open(".")?.sync_all())
+}
+
+/// Whether the next reservation could write the file, and a draft if it `needs_draft`. This leaves
+/// the file as it is, and does not wait for a session that is writing it.
+pub(super) fn check(needs_draft: bool) -> Result<()> {
     if server::is_standby() {
         return Ok(());
     }
     let rehearse = |in_place, contents: &[u8]| {
-        if in_place && File::options().write(true).open(FILE_NAME).is_ok() {
+        if in_place && !needs_draft && File::options().write(true).open(FILE_NAME).is_ok() {
             return Ok(());
         }
         let outcome = write_draft(contents, false);
@@ -71,9 +78,7 @@ impl MarkFile for Server {
     }
 
     fn replace_file(&self, contents: &[u8]) -> io::Result<()> {
-        write_draft(contents, true)?;
-        fs::rename(DRAFT, FILE_NAME)?;
-        sync_unless_disabled(|| File::open(".")?.sync_all())
+        replace(FILE_NAME, contents)
     }
 
     fn overwrite_file(&self, offset: usize, contents: &[u8], sync: bool) -> io::Result<()> {

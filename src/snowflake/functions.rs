@@ -5,7 +5,7 @@ use distid_logic::snowflake::Retired;
 use distid_logic::time::show_moment;
 
 use super::database::CurrentDatabase;
-use super::{cache, settings, slots};
+use super::{cache, home, settings, slots};
 use crate::pg::call::{Call, sql_function};
 use crate::pg::{invalidation, report, server};
 
@@ -29,6 +29,9 @@ sql_function!(snowflake_accept_layout(call: Call) -> (), full: {
     invalidation::invalidate();
     CurrentDatabase::open()?.generator(settings::rules()?).accept_layout()
 });
+
+sql_function!(snowflake_accept_copy(call: Call) -> (),
+    full: server::require_writable("snowflake_accept_copy").and_then(|()| home::accept()));
 
 sql_function!(snowflake_reset_clock(call: Call) -> (), full: reset_clock());
 

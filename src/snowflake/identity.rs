@@ -12,12 +12,13 @@ use distid_logic::error::Result;
 use distid_logic::host::{Clock, Lock, Wait};
 use distid_logic::layout::Layout;
 use distid_logic::snowflake::Identity;
+use distid_logic::snowflake::home::refuse_inherited;
 use distid_logic::time::{MILLISECOND, Micros};
-use distid_logic::workers::{Worker, WorkerSet};
+use distid_logic::workers::{Run, Worker, WorkerSet};
 use pgrx::pg_sys::GucSource;
 
-use super::reloads;
 use super::settings::{self, AUTO_POOL, SHARD_IDS, WORKER_ID};
+use super::{home, reloads};
 use crate::pg::guc::TextSetting;
 use crate::pg::invalidation::catalog_version;
 use crate::pg::local::Local;
@@ -37,6 +38,8 @@ enum Origin {
 pub struct Resolved {
     pub identity: Identity,
     origins: [Origin; 2],
+    /// Those of its worker IDs that came with a copy, once somebody has looked.
+    pub inherited: WorkerSet,
     catalog_version: u64,
     at: Micros,
 }
@@ -80,6 +83,7 @@ impl Resolved {
         Ok(Self {
             identity,
             origins: [worker.1, shards.1],
+            inherited: WorkerSet::default(),
             catalog_version,
             at,
         })
@@ -88,6 +92,12 @@ impl Resolved {
     #[inline]
     pub fn has_expired(&self) -> bool {
         clock::steady() - self.at > RECHECK
+    }
+
+    /// The worker IDs that a copy of this server would have too. Leases and Citus give it others.
+    pub fn copyable(&self) -> WorkerSet {
+        let own = (self.identity.worker).filter(|_| self.origins[0] != Origin::Citus);
+        Usage::of(own, &self.identity.shards).fixed
     }
 
     /// The worker of `snowflake_next`, with or without its argument.
@@ -104,8 +114,9 @@ impl Resolved {
             }),
             Some(id) => self.identity.shard(id, leased_worker(), layout),
         }?;
-        if worker == Worker::Leased {
-            link::require_usable()?;
+        match worker {
+            Worker::Leased => link::require_usable()?,
+            Worker::Fixed(id) => refuse_inherited(&self.inherited.within(Run::of(id)).collect())?,
         }
         Ok(worker)
     }
@@ -153,6 +164,7 @@ pub fn resolve(shard: Option<i64>, layout: &Layout) -> Result<(Worker, Rc<Resolv
         await_reload()?;
         resolved = Resolved::now(layout)?;
     }
+    resolved.inherited = home::claim(&resolved.copyable())?;
     let (worker, resolved) = (resolved.worker(shard, layout)?, Rc::new(resolved));
     if resolved.identity.coordinator.is_some() {
         resolved.report_use();

@@ -4,6 +4,7 @@ mod cache;
 pub mod database;
 mod file;
 mod functions;
+mod home;
 mod identity;
 pub mod readers;
 mod reloads;
@@ -13,6 +14,7 @@ mod slots;
 mod status;
 
 pub use settings::changed_setting;
+pub use status::check_shards;
 
 pub fn init() {
     settings::define();

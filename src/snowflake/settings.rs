@@ -21,6 +21,7 @@ use crate::pg::server;
 pub static WORKER_ID: TextSetting = Setting::string(c"distid.worker_id", c"");
 pub static SHARD_IDS: TextSetting = Setting::string(c"distid.shard_ids", c"");
 pub static AUTO_POOL: TextSetting = Setting::string(c"distid.auto_pool", c"");
+pub(super) static CHECK_COPIES: Setting<bool> = Setting::switch(c"distid.check_copies", true);
 static LAYOUT: TextSetting = Setting::string(c"distid.layout", c"default");
 static MAX_LEAD: Setting<i32> = Setting::number(c"distid.max_lead", 1_000);
 
@@ -88,8 +89,10 @@ pub fn changed_setting() -> Option<(&'static CStr, String)> {
 
 /// `ALTER SYSTEM` may be changing the layout too, so there a value that fits any layout will do.
 fn check_under<T>(alter_system: bool, check: impl FnOnce(&Layout) -> Result<T>) -> Result<()> {
-    let widest = || Layout::parse("time=33 worker=30 sequence=0 datacenter=15");
-    let layout = if alter_system { widest() } else { layout() };
+    let layout = match alter_system {
+        true => Layout::with_most_workers(),
+        false => layout(),
+    };
     layout.map_or(Ok(()), |layout| check(&layout).map(drop))
 }
 
@@ -120,6 +123,9 @@ pub(super) fn define() {
     let hook =
         check_hook!(|text, system| check_under(system, |layout| WorkerSet::pool(text, layout)));
     AUTO_POOL.define_text(about, Sighup, list(), hook);
+
+    let about = c"Refuses worker IDs that came with a copy of another server.";
+    CHECK_COPIES.define_switch(about, Sighup);
 
     MAX_LEAD.define_span(
         c"How far ahead of the clock a snowflake may be issued.",

@@ -1,6 +1,7 @@
 //! The rows behind the status views. None of these draws, waits or changes anything.
 
 use distid_logic::error::Result;
+use distid_logic::snowflake::home::refuse_inherited;
 use distid_logic::workers::Worker;
 use pgrx::prelude::*;
 
@@ -8,7 +9,7 @@ use super::database::CurrentDatabase;
 use super::identity::{self, Resolved};
 use super::shared::SHARED;
 use super::slots::{Counter, Slot};
-use super::{file, settings};
+use super::{file, home, settings};
 use crate::pg::call::{Call, row, sql_function};
 use crate::pg::types::{Interval, Row, Timestamp};
 use crate::pg::{catalog, server};
@@ -23,11 +24,20 @@ sql_function!(snowflake_problem(call: Call, shard: Option<i64>) -> Row, full: {
 
 fn check(shard: Option<i64>) -> Result<()> {
     let (database, rules) = (CurrentDatabase::glance()?, settings::rules()?);
-    let worker = Resolved::now(&rules.layout)?.worker(shard, &rules.layout)?;
+    let mut resolved = Resolved::now(&rules.layout)?;
+    let workers = resolved.copyable();
+    resolved.inherited = home::inherited(&workers)?;
+    let worker = resolved.worker(shard, &rules.layout)?;
     database.check_layout(rules)?;
     database.generator(rules).check(worker)?;
     // All worker IDs share the file, so one rehearsal is enough.
-    shard.map_or_else(file::check, |_| Ok(()))
+    shard.map_or_else(|| file::check(home::is_outdated(&workers)?), |_| Ok(()))
+}
+
+/// Whether shard IDs came with a copy. Any other trouble is for `snowflake_problem` to report.
+pub fn check_shards() -> Result<()> {
+    let inherited = || home::inherited(&Resolved::now(&settings::rules()?.layout)?.identity.shards);
+    inherited().map_or(Ok(()), |shards| refuse_inherited(&shards))
 }
 
 fn status(call: &Call) -> Result<Row> {

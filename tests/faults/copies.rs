@@ -58,6 +58,7 @@ fn point_in_time_recovery_repeats_no_id_of_a_row(kind: Kind) {
     copy.start();
     copy.wait_for_log("ready to accept connections");
     assert!(row_count(&copy) < all_rows);
+    copy.connect().run("SELECT snowflake_accept_copy()");
     kind.assert_resumes_above_rows(&mut copy.connect());
 }
 

@@ -8,6 +8,7 @@ mod copies;
 mod crashes;
 mod file;
 mod first_use;
+mod homes;
 mod interruptions;
 mod memory;
 mod neighbours;

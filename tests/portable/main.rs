@@ -3,6 +3,7 @@
 mod adoption;
 mod differential;
 mod faults;
+mod homes;
 mod loading;
 mod restoring;
 mod snowflakes;

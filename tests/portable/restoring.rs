@@ -87,6 +87,7 @@ fn dump_of_the_portable_edition_carries_it_whole() {
     as_owner(&target, "pg_restore")
         .args(["--single-transaction", "shop.dump", "--dbname", DATABASE])
         .succeeds();
+    owner.run("SELECT snowflake_accept_copy()");
 
     owner.error(NEXT, "58000");
     target.set_clock(0.0);

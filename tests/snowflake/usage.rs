@@ -164,6 +164,7 @@ fn pg_settings_lists_all_our_settings() {
     let expected = [
         "distid.allow_global_tags|superuser|off",
         "distid.auto_pool|sighup|",
+        "distid.check_copies|sighup|on",
         "distid.coordinator|sighup|",
         "distid.enable_time_bounds|user|on",
         "distid.layout|postmaster|default",

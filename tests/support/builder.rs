@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Mutex;
 
 use crate::install::{libfaketime, new_cluster, old_pg_bin, pg_bin};
@@ -155,6 +156,16 @@ impl Builder {
             .server_tool("pg_basebackup")
             .args(["--pgdata=data", "--checkpoint=fast", "--no-sync"])
             .args(["--no-manifest", "--dbname", &source.conninfo("postgres")])
+            .succeeds();
+        self.configured(server)
+    }
+
+    /// A stopped server whose data directory `command`, such as `mv`, makes of a stopped `source`'s.
+    pub fn files_of(&self, source: &Server, command: &[&str]) -> Server {
+        let server = self.without_data();
+        Command::new(command[0])
+            .args(&command[1..])
+            .args([source.data_dir(), server.data_dir()])
             .succeeds();
         self.configured(server)
     }

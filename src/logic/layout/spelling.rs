@@ -64,6 +64,11 @@ type Parsed<T> = std::result::Result<T, String>;
 type EpochCheck = fn(i64) -> std::result::Result<(), &'static str>;
 
 impl Layout {
+    /// A layout that has the worker IDs of every other.
+    pub fn with_most_workers() -> Result<Self> {
+        Self::parse("time=33 worker=30 sequence=0 datacenter=15")
+    }
+
     pub const MAX_TEXT_BYTES: usize = 256;
 
     pub fn presets() -> [Self; PRESETS.len()] {

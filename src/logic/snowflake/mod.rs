@@ -6,6 +6,7 @@
 mod admin;
 mod clock;
 mod file;
+pub mod home;
 mod identity;
 mod issue;
 mod reservation;

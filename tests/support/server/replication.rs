@@ -45,7 +45,13 @@ impl Server {
 
     /// Fills this server, fresh from `Builder::init`, from `old`. Both must be stopped.
     pub fn upgrade_from(&self, old: &Server) {
+        self.upgrade_with(old, &[]);
+    }
+
+    /// As [`Self::upgrade_from`], with more options for `pg_upgrade`.
+    pub fn upgrade_with(&self, old: &Server, options: &[&str]) {
         let mut command = self.server_tool("pg_upgrade");
+        command.args(options);
         command.arg("--old-bindir").arg(&old.bin);
         command.arg("--old-datadir").arg(old.data_dir());
         command.arg("--new-bindir").arg(&self.bin);
