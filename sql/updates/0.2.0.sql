@@ -33,6 +33,7 @@ END
 $$;
 
 DROP FUNCTION IF EXISTS
+@extschema@.distid_configure(int, text, text),
 @extschema@.key_widening_plan(regclass, name, interval, int),
 distid_state.citus_blockers(regclass, name, text),
 distid_state.key_gauges(),
