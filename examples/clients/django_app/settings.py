@@ -2,6 +2,9 @@
 
 import os
 
+# The path of distid-portable.sql, to use the portable edition and not the extension.
+DISTID_PORTABLE = os.environ.get("DISTID_PORTABLE")
+
 INSTALLED_APPS = ["shop"]
 DATABASES = {
     "default": {

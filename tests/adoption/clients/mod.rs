@@ -66,11 +66,19 @@ impl PythonApp {
         }
     }
 
+    /// The example uses the portable edition once this exists.
+    fn portable_file(&self) -> PathBuf {
+        self.server.dir().join("distid-portable.sql")
+    }
+
     #[track_caller]
     fn python(&self, arguments: &str) -> String {
         let mut command = self.server.tool(&self.python);
         command.current_dir(&self.directory);
         command.env("DJANGO_SETTINGS_MODULE", "settings");
+        if self.portable_file().exists() {
+            command.env("DISTID_PORTABLE", self.portable_file());
+        }
         command.arg("-B").args(arguments.split(' ')).succeeds()
     }
 
@@ -104,6 +112,23 @@ fn django_migrates_and_gets_ids_back() {
     app.assert_inserts_get_their_ids_back("shop_order");
     app.python("-m django migrate shop zero");
     app.assert_extension_is_gone();
+}
+
+#[test]
+fn django_tests_run_in_parallel_on_the_portable_edition() {
+    let app = PythonApp::new("django_app");
+    fs::write(app.portable_file(), portable_sql()).expect("write the portable edition");
+    let printed = app.python("-m django test --parallel 2 --keepdb");
+    assert_contains(printed, &["Found 2 test(s)"]);
+    let drew = "SELECT worker_id, reserved_until IS NOT NULL FROM snowflake_status";
+    let copies = ["test_postgres_1", "test_postgres_2"];
+    let copies = copies.map(|name| app.server.connect_to(name).text(drew));
+    assert!(copies.contains(&"1|t".into()), "{copies:?}");
+
+    app.python("-m django migrate");
+    let mut admin = app.server.connect_to("template1");
+    admin.run("CREATE DATABASE staging TEMPLATE postgres");
+    (app.server.connect_to("staging")).error("SELECT snowflake_next()", "55000");
 }
 
 #[test]

@@ -69,7 +69,7 @@ impl Project {
             _installation: installation,
         };
         if start == Start::Portable {
-            let configure = format!("SELECT distid_configure({WORKER_ID});");
+            let configure = format!("SELECT distid_configure({WORKER_ID}, check_copies => false);");
             let script = [portable_sql(), &configure].concat();
             project.write("distid-portable.sql", &script);
         }
