@@ -23,6 +23,7 @@ pub fn schema_of(server: &Server, database: &str) -> Schema {
         "binary_upgrade_set_next",
         "empty_extension",
         "frozenxid",
+        "CREATE FUNCTION distid_state.configured_home",
         "CREATE FUNCTION distid_state.home_database",
         "pg_catalog.setval(",
     ];

@@ -63,7 +63,9 @@ fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition:
         }
         Edition::Portable => {
             owner.run(&old_portable_sql());
-            owner.run(&format!("SELECT distid_configure({WORKER_ID}); CREATE EXTENSION pgcrypto"));
+            owner.run(&format!(
+                "SELECT distid_configure({WORKER_ID}); CREATE EXTENSION pgcrypto"
+            ));
             portable_sql()
         }
     };
@@ -106,6 +108,21 @@ fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition:
         server.connect_as("restored", OWNER).run(update);
     }
     assert_whole(&server, "restored", &stored);
+
+    let beside = match edition {
+        Edition::Extension => {
+            let backup = edition.builder().installation(&copy.bin);
+            let backup = backup.base_backup_of(&server);
+            backup.start();
+            backup.connect_to(DATABASE).error(SELL, "55000")
+        }
+        Edition::Portable => {
+            let mut again = owned_database(&server, "again");
+            server.psql("again", &server.tool("pg_dump").arg(DATABASE).succeeds());
+            again.error(SELL, "55000")
+        }
+    };
+    assert_contains(beside, &["came with a copy"]);
 
     owner.run("DROP TABLE sales, orders, users, invoice CASCADE; SELECT segment_drop('ticket')");
     owner.run("DROP EXTENSION IF EXISTS pgcrypto");

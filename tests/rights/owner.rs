@@ -58,6 +58,7 @@ fn admin_functions_and_status_views_go_with_the_database() {
 fn owner_cannot_change_what_a_superuser_will_run() {
     let (_server, mut keeper) = shop();
     for statement in [
+        "SELECT snowflake_accept_copy()",
         "SELECT snowflake_reset_clock()",
         "SELECT distid_state.seal('pg_authid')",
         "SELECT distid_state.hand_over_tag('distid_state.mark')",

@@ -87,6 +87,9 @@ fn dump_restores_where_its_owner_is_missing(edition: Edition) {
     restore(&server, "heir", "copy", &["--no-owner"]);
     let mut app = server.connect_as("copy", APP);
     assert_closed(&mut app);
+    server
+        .connect_to("copy")
+        .run("SELECT snowflake_accept_copy()");
     app.run("SELECT segment_next('open'), snowflake_next()");
     app.pg_error("SELECT segment_create('own')", "42501");
     let mut heir = server.connect_as("copy", "heir");
@@ -148,7 +151,7 @@ fn rights_from_the_restorers_default_privileges_are_reported_with_their_remedy(e
 }
 
 /// A call of each function that runs with its owner's rights and is not for everyone.
-const RESERVED: [&str; 15] = [
+const RESERVED: [&str; 16] = [
     "distid_configure(8)",
     "distid_state.finish_draw('closed')",
     "distid_state.tag_status('distid_tags.closed'::regclass)",
@@ -161,6 +164,7 @@ const RESERVED: [&str; 15] = [
     "segment_grant('closed', 'app')",
     "segment_reserve('closed', 5)",
     "segment_revoke('open', 'public')",
+    "snowflake_accept_copy()",
     "snowflake_accept_layout()",
     "snowflake_advance(1)",
     "snowflake_reset_clock()",
@@ -194,6 +198,7 @@ fn portable_admin_functions_refuse_a_role_that_a_restore_let_in() {
             app.error(&format!("SELECT {call}"), "42501");
             as_role.error(&format!("SELECT {call}"), "42501");
         }
+        owner.run("SELECT snowflake_accept_copy()");
         app.run("SELECT segment_next('open'), snowflake_next()");
         owner.run("SELECT segment_create('more'), segment_next('closed')");
         assert_contains(owner.text(FINDINGS), &["error|The grants"]);
