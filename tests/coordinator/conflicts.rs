@@ -101,6 +101,7 @@ fn holder_that_restarts_beside_its_refused_clone_is_not_refused() {
     let coordinator = coordinator();
     let holder = named(&coordinator, "holder", WORKER_ID);
     let clone = clone_of(&holder, "clone");
+    clone.connect().run("SELECT snowflake_accept_copy()");
     stops_with(&mut clone.connect(), SNOWFLAKE, "55006");
     holder.stop(Stop::Fast);
     await_calls(&clone, 3);
@@ -116,6 +117,7 @@ fn outage_leaves_the_holder_working_and_its_clone_refused() {
     let coordinator = coordinator();
     let holder = named(&coordinator, "holder", WORKER_ID);
     let clone = clone_of(&holder, "clone");
+    clone.connect().run("SELECT snowflake_accept_copy()");
     stops_with(&mut clone.connect(), SNOWFLAKE, "55006");
     coordinator.stop(Stop::Fast);
     await_outage(&clone);
