@@ -129,6 +129,7 @@ fn refused_server_resumes_in_its_open_sessions_once_it_has_another_id() {
     first.await_ids();
     await_calls(&source, 2);
     let clone = clone_of(&source, "clone");
+    clone.connect().run("SELECT snowflake_accept_copy()");
     stops_with(&mut clone.connect(), SNOWFLAKE, "55006");
     let second = Load::start([clone.connect()], SNOWFLAKES, &["55006"]);
     second.await_failures();
