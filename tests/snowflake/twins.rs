@@ -24,7 +24,13 @@ fn promoted_clone_beside_its_source_goes_on_and_seldom_repeats(edition: Edition)
 
     let (mut shared, mut repeats) = (0, 0);
     eventually("both servers have used the same ticks", || {
-        let sessions = [&source, &clone].map(|server| server.connect_to(DATABASE));
+        let mut sessions = [&source, &clone].map(|server| server.connect_to(DATABASE));
+        // The clone starts above its source's reservation, and so ahead of it.
+        let latest = sessions.iter_mut().map(|it| it.one("SELECT lone_id()"));
+        let latest: i64 = latest.max().unwrap();
+        for session in &mut sessions {
+            session.run(&format!("SELECT snowflake_advance({latest})"));
+        }
         let ids = draw::<i64>(sessions, "lone_id()", 600);
         let in_both = |shift: u32| {
             let first: HashSet<_> = ids[0].iter().map(|id| id >> shift).collect();
