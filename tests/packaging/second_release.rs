@@ -109,6 +109,21 @@ fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition:
     }
     assert_whole(&server, "restored", &stored);
 
+    let beside = match edition {
+        Edition::Extension => {
+            let backup = edition.builder().installation(&copy.bin);
+            let backup = backup.base_backup_of(&server);
+            backup.start();
+            backup.connect_to(DATABASE).error(SELL, "55000")
+        }
+        Edition::Portable => {
+            let mut again = owned_database(&server, "again");
+            server.psql("again", &server.tool("pg_dump").arg(DATABASE).succeeds());
+            again.error(SELL, "55000")
+        }
+    };
+    assert_contains(beside, &["came with a copy"]);
+
     owner.run("DROP TABLE sales, orders, users, invoice CASCADE; SELECT segment_drop('ticket')");
     owner.run("DROP EXTENSION IF EXISTS pgcrypto");
     edition.create_database(&server, "fresh");
