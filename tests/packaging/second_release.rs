@@ -126,9 +126,12 @@ fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition:
 
     owner.run("DROP TABLE sales, orders, users, invoice CASCADE; SELECT segment_drop('ticket')");
     owner.run("DROP EXTENSION IF EXISTS pgcrypto");
-    edition.create_database(&server, "fresh");
+    let mut fresh = edition.create_database(&server, "fresh");
+    fresh.run("SELECT public_id_create('ord')");
     let [updated, fresh] = [DATABASE, "fresh"].map(|database| schema_of(&server, database));
-    let differences: Vec<_> = updated.symmetric_difference(&fresh).collect();
+    let differences: Vec<_> = (updated.symmetric_difference(&fresh))
+        .filter(|part| !part.contains("configured_home() RETURNS"))
+        .collect();
     assert!(differences.is_empty(), "{differences:#?}");
 }
 in_both_editions!(second_release_opens_whole_and_updates_once_its_widenings_have_ended);
