@@ -46,7 +46,7 @@ WHERE datname = current_database() AND backend_type = 'client backend' AND pid <
 -- 2. Wait until the subscriber has every row.
 SET statement_timeout = '1min';
 DO $$ DECLARE
-    last_write pg_lsn := pg_current_wal_lsn();
+    last_write pg_lsn := pg_current_wal_insert_lsn();  -- with asynchronous commits
 BEGIN
     WHILE NOT EXISTS (SELECT FROM pg_stat_replication
                       WHERE application_name = 'moving' AND replay_lsn >= last_write) LOOP

@@ -81,6 +81,16 @@ BEGIN
     RETURN pg_temp.parse_shards(current_setting('distid.shard_ids'));
 END $$;
 
+-- The worker ID and the shard IDs.
+CREATE FUNCTION pg_temp.ids() RETURNS int8multirange LANGUAGE sql AS $$
+    SELECT pg_temp.shards() + pg_temp.parse_shards(worker_id::text) FROM snowflake_status
+$$;
+
+-- The extension's databases on one server may share IDs. The portable edition's may not.
+CREATE FUNCTION pg_temp.server() RETURNS text LANGUAGE sql AS $$
+    SELECT system_identifier || ' ' || extract(epoch FROM pg_postmaster_start_time()) FROM move, pg_control_system() WHERE NOT is_portable
+$$;
+
 CREATE FUNCTION pg_temp.own_shard(owned boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     one int8multirange := (SELECT int8multirange(int8range(shard, shard, '[]')) FROM move);
@@ -165,6 +175,8 @@ CREATE FUNCTION pg_temp.check_tables() RETURNS void LANGUAGE sql AS $$
         UNION ALL
         SELECT 'A default', adrelid, refobjid FROM pg_attrdef d JOIN pg_depend ON (classid, objid) = (d.tableoid, d.oid)
         WHERE refclassid = 'pg_class'::regclass
+        UNION
+        SELECT 'A default', rel, seq FROM distid_state.fed_columns() WHERE kind = 'sequence' AND seq IS NOT NULL
     ), obstacles (problem, remedy) AS (
         SELECT format('%s has no replica identity, so its updates would fail.', rel),
                format('Add a primary key, or run: ALTER TABLE %s REPLICA IDENTITY FULL;', rel)
@@ -179,6 +191,10 @@ CREATE FUNCTION pg_temp.check_tables() RETURNS void LANGUAGE sql AS $$
         SELECT format('Replication skips the large objects that %s.%I may name.', rel, attname), format('Store them in %s as bytea.', rel)
         FROM relations JOIN pg_attribute ON attrelid = rel JOIN pg_type t ON t.oid = atttypid
         WHERE relkind = 'r' AND attnum > 0 AND 'oid'::regtype IN (t.oid, typbasetype, typelem)
+        UNION ALL
+        SELECT format('Trigger %I on %s fires under replication too, so it would act twice.', tgname, rel),
+               format('Until the move is over: ALTER TABLE %s %s TRIGGER %I;', rel, CASE tgenabled WHEN 'A' THEN 'ENABLE' ELSE 'DISABLE' END, tgname)
+        FROM relations JOIN pg_trigger ON tgrelid = rel WHERE tgenabled IN ('A', 'R') AND tgname <> 'distid_move'
         UNION ALL
         SELECT format('A subscription writes to %s.', rel), format('Take %s out of that subscription.', rel)
         FROM relations JOIN pg_subscription_rel ON srrelid = rel
@@ -199,6 +215,9 @@ CREATE FUNCTION pg_temp.check_old() RETURNS void LANGUAGE sql AS $$
     FROM move WHERE NOT EXISTS (SELECT FROM relations WHERE is_table);
     SELECT pg_temp.refuse('It is not among the shard IDs of the old database.', 'Check the shard ID, and the order of OLD and NEW.')
     FROM move WHERE NOT shard <@ pg_temp.shards();
+    SELECT pg_temp.refuse('It is also the old database''s worker ID, so both databases would make the same snowflakes.',
+        'Give the old database another worker ID.')
+    FROM move JOIN snowflake_status ON worker_id = shard;
     SELECT pg_temp.refuse('A configuration file or a role sets distid.shard_ids, and would keep the shard on the old server.',
         'Set it with ALTER DATABASE alone.')
     FROM move, (
@@ -220,7 +239,7 @@ END $$;
 -- What rows do not carry. For each tag in the shard's defaults, "tags" says whether a table that stays uses it too.
 CREATE FUNCTION pg_temp.offer(with_keys boolean) RETURNS jsonb LANGUAGE sql AS $$
     SELECT jsonb_build_object(
-        'state', distid_export(with_keys),
+        'state', distid_export(with_keys), 'ids', pg_temp.ids(), 'server', pg_temp.server(),
         'tags', (SELECT coalesce(jsonb_object_agg(argument, is_shared), '{}') FROM (
             SELECT argument, bool_or(relkind IS NULL) AS is_shared FROM distid_state.fed_columns() LEFT JOIN relations USING (rel)
             WHERE kind = 'tag' GROUP BY argument HAVING count(relkind) > 0) used),
@@ -230,7 +249,14 @@ CREATE FUNCTION pg_temp.offer(with_keys boolean) RETURNS jsonb LANGUAGE sql AS $
 $$;
 
 CREATE FUNCTION pg_temp.unpublish() RETURNS void LANGUAGE sql AS $$
+    SELECT lo_unlink((r ->> 'offer')::oid), pg_temp.note('{"offer": null}') FROM pg_temp.record() r WHERE r ->> 'offer' IS NOT NULL;
     SELECT pg_temp.exec(format('DROP PUBLICATION %I', link)) FROM move JOIN pg_publication ON pubname = link
+$$;
+
+-- ALTER TABLE can change every row and leave the definitions as they were. Replication carries none of that.
+CREATE FUNCTION pg_temp.column_versions() RETURNS text LANGUAGE sql AS $$
+    SELECT md5(string_agg(concat_ws(' ', attrelid, attnum, a.xmin), ',' ORDER BY attrelid, attnum))
+    FROM relations JOIN pg_attribute a ON attrelid = rel WHERE relkind = 'r' AND attnum > 0
 $$;
 
 CREATE FUNCTION pg_temp.publish() RETURNS text LANGUAGE sql AS $$
@@ -244,6 +270,7 @@ CREATE FUNCTION pg_temp.publish() RETURNS text LANGUAGE sql AS $$
         format('shard %s takes no writes in this database', shard), 'It is being moved, or has been.',
         'Try again in the database that has it now.'))) FROM move;
     SELECT pg_temp.note(jsonb_build_object('phase', 'copying', 'id', left(md5(gen_random_uuid()::text), 16)));
+    SELECT pg_temp.note(jsonb_build_object('columns', pg_temp.column_versions()));
     SELECT pg_temp.record() ->> 'id';
 $$;
 
@@ -277,6 +304,8 @@ CREATE FUNCTION pg_temp.close() RETURNS text LANGUAGE sql AS $$
     SELECT pg_temp.refuse(format('%s is newer than the move, and was not copied.', rel), 'Run this with --back, and start again.')
     FROM move, relations WHERE relkind = 'r' AND NOT EXISTS (
         SELECT FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid WHERE pubname = link AND prrelid = rel);
+    SELECT pg_temp.refuse('The schema''s definitions have changed since they were copied.', 'Run this with --back, and start again.')
+    WHERE pg_temp.record() ->> 'columns' <> pg_temp.column_versions();
     SELECT pg_temp.add_fences();
     SELECT pg_temp.exec(format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER distid_move', rel)) FROM relations WHERE is_table;
     SELECT pg_temp.own_shard(false), pg_temp.note(jsonb_build_object('phase', 'closed', 'closed_at', pg_current_wal_insert_lsn()));
@@ -293,15 +322,16 @@ CREATE FUNCTION pg_temp.hand_over(leaving_tags jsonb, closed_at pg_lsn) RETURNS 
     SET LOCAL lock_timeout = '500ms';
     SELECT segment_alter(tag) FROM jsonb_array_elements_text(leaving_tags) tag;
     SELECT pg_temp.exec(format('ALTER SEQUENCE %s NO CYCLE', rel)) FROM relations WHERE relkind = 'S';
-    SELECT pg_temp.note(jsonb_build_object('phase', 'handed', 'offer', pg_temp.offer(false)));
+    SELECT pg_temp.note(jsonb_build_object('phase', 'handed', 'offer', lo_from_bytea(0, convert_to(pg_temp.offer(false)::text, 'UTF8'))));
     SELECT segment_drop(tag) FROM jsonb_array_elements_text(leaving_tags) tag;
     SELECT setval(rel, CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END) FROM relations JOIN pg_sequence ON seqrelid = rel;
 $$;
 
--- Every role can read the record, so it holds no keys.
+-- Every role can read the record, so the offer is in a large object, which only its owner can.
 CREATE FUNCTION pg_temp.last_offer() RETURNS jsonb LANGUAGE sql AS $$
     SELECT pg_temp.expect('handed');
-    SELECT jsonb_set(pg_temp.record() -> 'offer', '{state,keys}', distid_export() -> 'keys');
+    SELECT jsonb_set(convert_from(lo_get((pg_temp.record() ->> 'offer')::oid), 'UTF8')::jsonb,
+        '{state,keys}', distid_export() -> 'keys');
 $$;
 
 -- Disabling a trigger, unlike dropping it, does not wait for readers.
@@ -372,7 +402,12 @@ END $$;
 CREATE FUNCTION pg_temp.rehearse(offer jsonb, OUT leaving jsonb) LANGUAGE plpgsql AS $$
 BEGIN
     leaving := pg_temp.take(offer);
-    PERFORM set_config('distid.shard_ids', shard::text, true), pg_temp.check_generator(shard) FROM move WHERE NOT is_portable;
+    PERFORM public_id(offer #>> '{state,keys,0,prefix}', 1::bigint);  -- the portable edition needs pgcrypto
+    PERFORM set_config('distid.shard_ids', shard::text, true) FROM move WHERE NOT is_portable;
+    PERFORM pg_temp.refuse('The new server is a copy, and still refuses its source''s shard IDs.',
+        'Once it has a worker ID of its own and none of those, run there: SELECT snowflake_accept_copy();')
+    FROM move, distid_state.snowflake_problem(shard) WHERE NOT is_portable AND problem ~ 'came with a copy';
+    PERFORM pg_temp.check_generator(shard) FROM move WHERE NOT is_portable;
     RAISE SQLSTATE 'DI000';
 EXCEPTION WHEN SQLSTATE 'DI000' THEN
     RETURN;
@@ -380,8 +415,17 @@ END $$;
 
 -- Returns a note of the tags that stay behind.
 CREATE FUNCTION pg_temp.check_new(offer jsonb) RETURNS SETOF text LANGUAGE sql AS $$
+    SELECT pg_temp.refuse(format('In the new database, role %s has its own distid.shard_ids, and would not get the shard.', setrole::regrole),
+        'Set it with ALTER DATABASE alone.')
+    FROM move, pg_db_role_setting, unnest(setconfig) setting
+    WHERE setrole <> 0 AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+        AND setting ^@ 'distid.shard_ids=' AND NOT shard <@ pg_temp.parse_shards(setting) AND NOT is_portable;
     SELECT pg_temp.refuse('The new database has this shard ID already.', 'Take it out of that database''s shard IDs.')
     FROM move WHERE shard <@ pg_temp.shards();
+    SELECT pg_temp.refuse(format('Both databases have %s as a worker ID or shard ID, so they would make the same snowflakes.', lower(common)),
+        'Give the new database a worker ID of its own, and take all of the old one''s shard IDs out of it.')
+    FROM (SELECT pg_temp.ids() * (offer ->> 'ids')::int8multirange AS common) ids
+    WHERE NOT isempty(common) AND (pg_temp.server() = offer ->> 'server') IS NOT TRUE;
     SELECT pg_temp.rehearse(offer);
     SELECT 'These tags feed no table of the shard, and stay behind: ' || string_agg(quote_literal(tag), ', ')
     FROM distid_state.tags_in(offer -> 'state') WHERE here IS NULL AND NOT global AND NOT offer -> 'tags' ? tag HAVING count(*) > 0;

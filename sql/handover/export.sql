@@ -38,7 +38,9 @@ BEGIN
             MESSAGE = 'with_keys is NULL',
             DETAIL = 'It says whether the state holds the secret keys of public IDs.',
             HINT = 'Give true or false.';
-    ELSIF with_keys THEN
+    -- An unlogged table of keys is empty, and a standby cannot read it.
+    ELSIF with_keys AND NOT (pg_is_in_recovery()
+        AND (SELECT relpersistence = 'u' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass)) THEN
         keys := to_jsonb(ARRAY(
             SELECT jsonb_build_object('prefix', prefix, 'key', encode(key, 'hex'))
             FROM distid_state.public_id_keys ORDER BY prefix));

@@ -43,7 +43,8 @@ BEGIN
         MESSAGE = format('worker ID %s came with a copy of another database', distid_state.configured_worker()),
         DETAIL = 'This database was made from a dump or a template. Its source may be making the same snowflakes.',
         HINT = format('If the source is still in use, call distid_configure() with a worker ID that no other database '
-            'has, and the layout %L. If the source is gone, as the database''s owner run: SELECT snowflake_accept_copy();',
+            'has, none of the source''s shard IDs, and the layout %L. Give each tag its own series too. '
+            'If the source is gone, as the database''s owner run: SELECT snowflake_accept_copy();',
             distid_state.layout_text(distid_state.configured_layout()));
 END
 $$;

@@ -136,7 +136,8 @@ pub fn refuse_inherited(workers: &WorkerSet) -> Result<()> {
         "This server was started from a backup or from copied files. Its source may be making \
          the same snowflakes.",
         "If the source still runs, set a distid.worker_id that no other server has, take the \
-         source's IDs out of distid.shard_ids, and reload. If the source is gone, or has given up \
+         source's IDs out of distid.shard_ids, also for databases and roles, and reload. Give each \
+         tag its own series too. If the source is gone, or has given up \
          all the IDs that are set here, as a superuser run: SELECT snowflake_accept_copy();",
     ))
 }

@@ -251,3 +251,71 @@ fn what_replication_would_break_is_refused_before_anything_changes() {
     assert_eq!(new.text("SELECT tag FROM segment_status"), "ticket");
     pair.assert_tidy();
 }
+
+#[test]
+fn a_move_that_would_repeat_ids_or_shut_a_role_out_is_refused() {
+    let pair = Pair::start(Edition::Extension);
+    let mut sessions = pair.sessions();
+    let worker = |id: i32| format!("ALTER DATABASE shop SET distid.worker_id = {id}");
+    let trigger = "CREATE FUNCTION public.number() RETURNS trigger LANGUAGE plpgsql
+                       AS 'BEGIN new.amount := nextval(''public.outside''); RETURN new; END';
+                   CREATE TRIGGER number BEFORE INSERT ON shard_101.orders FOR EACH ROW EXECUTE FUNCTION number()";
+    for (side, change, undo, causes) in [
+        (
+            0,
+            worker(101),
+            worker(1),
+            &["also the old database's worker ID"][..],
+        ),
+        (1, worker(100), worker(2), &["Both databases have 100"]),
+        (
+            1,
+            "ALTER ROLE app SET distid.shard_ids = '102'".into(),
+            "ALTER ROLE app RESET ALL".into(),
+            &["role app has its own distid.shard_ids"],
+        ),
+        (
+            0,
+            format!(
+                "CREATE SEQUENCE outside; {trigger}; ALTER TABLE shard_101.orders ENABLE ALWAYS TRIGGER number"
+            ),
+            "DROP TRIGGER number ON shard_101.orders".into(),
+            &["ties shard_101.orders to outside", "would act twice"],
+        ),
+    ] {
+        sessions[side].run(&change);
+        assert_contains(pair.script(&[]).fails(), causes);
+        sessions[side].run(&undo);
+    }
+
+    pair.cut_after("await_copy");
+    sessions[0].run("ALTER TABLE shard_101.orders ALTER amount TYPE bigint USING amount * 100");
+    assert_contains(pair.script(&[]).fails(), &["definitions have changed"]);
+    pair.script(&["--back"]).succeeds();
+
+    pair.script(&[]).succeeds();
+    let shown = "SELECT count(*) FROM pg_description WHERE description ~ 'ticket'";
+    assert_eq!(pair.old.connect_as(DATABASE, APP).text(shown), "0");
+}
+
+#[test]
+fn a_shard_moves_to_the_other_edition_once_that_can_make_its_public_ids() {
+    let (extension, portable) = (
+        Pair::start(Edition::Extension),
+        Pair::start(Edition::Portable),
+    );
+    let pair = Pair {
+        old: extension.old,
+        new: portable.new,
+    };
+    let [mut old, mut new] = pair.sessions();
+    old.run(&format!("SELECT public_id_create('order'); {INSERT}"));
+    new.run("DROP EXTENSION pgcrypto");
+    assert_contains(pair.script(&[]).fails(), &["pgcrypto"]);
+    pair.new
+        .connect_as(DATABASE, OWNER)
+        .run("CREATE EXTENSION pgcrypto");
+    pair.script(&[]).succeeds();
+    let public = "SELECT public_id('order', id) FROM shard_101.orders";
+    assert_eq!(new.text(public), old.text(public));
+}
