@@ -172,3 +172,11 @@ fn a_state_goes_between_encodings() {
     let done = server.connect().text(&import(&old.text(EXPORT)));
     assert_contains(done, &["tag 'é'|created"]);
 }
+
+#[test]
+fn a_standby_exports_the_state_of_a_database_with_no_prefix() {
+    let primary = Server::new();
+    let standby = Server::builder().standby_of(&primary, "standby");
+    let keys = "SELECT distid_export() -> 'keys'";
+    assert_eq!(standby.connect().text(keys), "[]");
+}
