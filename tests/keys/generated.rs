@@ -192,7 +192,7 @@ impl Script {
                 "ALTER TABLE {table} ADD UNIQUE (region, {col}, memo) DEFERRABLE INITIALLY DEFERRED"
             ));
         }
-        format!("SELECT {col}, region, memo FROM {table} ORDER BY 1")
+        format!("SELECT {col}, region, memo FROM {table} ORDER BY 1, 2, 3")
     }
 }
 
