@@ -80,3 +80,30 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM lacks
 $$;
 COMMENT ON FUNCTION distid_state.right_findings IS 'Internal: the roles that may insert, but may not use a column''s generator';
+
+CREATE OR REPLACE FUNCTION distid_state.public_id_findings() RETURNS
+    TABLE (severity text, subject text, problem text, remedy text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    prefixes text[] := ARRAY(
+        SELECT DISTINCT named[1] FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum),
+            regexp_matches(CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) END, '[[:<:]]public_id[(]''([a-z_]+)''::text', 'g') named);
+BEGIN
+    -- An unlogged table of keys is empty, and a standby cannot read it.
+    IF (SELECT relpersistence = 'p' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass) THEN
+        prefixes := prefixes || ARRAY(SELECT min(prefix)::text FROM distid_state.public_id_keys HAVING count(prefix) > 0);
+    END IF;
+    severity := 'error';
+    FOREACH subject IN ARRAY prefixes LOOP
+        BEGIN
+            PERFORM @extschema@.public_id(subject, 0::bigint);
+        EXCEPTION WHEN insufficient_privilege OR feature_not_supported THEN NULL;
+        WHEN undefined_object OR object_not_in_prerequisite_state THEN
+            GET STACKED DIAGNOSTICS remedy = PG_EXCEPTION_HINT;
+            SELECT format('prefix %L', subject), format('It gives no public ID: %s.', SQLERRM) INTO subject, problem;
+            RETURN NEXT;
+        END;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.public_id_findings IS 'Internal: why public_id would fail, for one stored prefix and for those that defaults name';

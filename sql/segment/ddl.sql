@@ -39,7 +39,8 @@ DECLARE
     own_timeout text := current_setting('lock_timeout');
     patience interval := least(
         nullif(own_timeout::interval, '0'),
-        greatest(coalesce(current_setting('distid.max_wait', true), '5s')::interval, '1ms'));
+        -- Until the library is loaded, the setting is as it was typed, and a bare number means milliseconds.
+        greatest(regexp_replace(coalesce(nullif(current_setting('distid.max_wait', true), ''), '5s'), '^ *([0-9.]+) *$', E'\\1ms')::interval, '1ms'));
     locked regclass;
 BEGIN
     PERFORM distid_state.require_admin();

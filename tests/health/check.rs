@@ -333,3 +333,14 @@ fn a_portable_edition_that_a_former_owner_keeps() {
     superuser.run("REASSIGN OWNED BY owner TO app");
     assert_findings(&mut server.connect_as(DATABASE, APP), &[]);
 }
+
+#[test]
+fn a_prefix_that_gives_no_public_id() {
+    let (_server, mut owner) = Edition::Portable.start();
+    owner.run("CREATE TABLE orders (id text DEFAULT public_id('ord', snowflake_next()))");
+    assert_findings(&mut owner, &["error|prefix 'ord'|It gives no public ID"]);
+    owner.run("SELECT public_id_create('ord')");
+    assert_contains(owner.text(CHECK), &["error|prefix 'ord'|", "pgcrypto"]);
+    owner.run("CREATE EXTENSION pgcrypto");
+    assert_findings(&mut owner, &[]);
+}
