@@ -210,3 +210,13 @@ fn rights_that_a_restore_left_out_are_reported_and_put_back() {
     let mut app = server.connect_as("copy", "app");
     app.pg_error("SELECT segment_create('order')", "42501");
 }
+
+#[test]
+fn a_bare_max_wait_means_milliseconds() {
+    let (server, mut owner) = support::Edition::Portable.start();
+    owner.run("SELECT segment_create('order'); SET distid.max_wait = 50");
+    let mut drawer = server.connect_as(support::DATABASE, support::OWNER);
+    drawer.run("BEGIN; SELECT segment_next('order')");
+    let error = owner.error("SELECT segment_drop('order')", "55P03");
+    support::assert_contains(error, &["0.05 s"]);
+}
