@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION distid_state.exposure_findings() RETURNS
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH entries AS (
         SELECT c.oid::regclass AS rel, c.relname, c.relnamespace, a.privilege_type,
-            CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS role,
+            distid_state.role_name(a.grantee) AS role,
             CASE a.grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(a.grantee) END AS role_name,
             (a.grantee, CASE c.relkind WHEN 'S' THEN 'S' ELSE 'r' END) IN (
                 SELECT usual.grantee, d.defaclobjtype::text FROM pg_default_acl d, aclexplode(d.defaclacl) usual

@@ -18,7 +18,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     )
     SELECT below.oid::regclass, format('REVOKE %s%s ON %s FROM %s CASCADE',
                CASE WHEN may_use THEN 'GRANT OPTION FOR ' END, string_agg(privilege_type, ', '),
-               below.oid::regclass, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+               below.oid::regclass, distid_state.role_name(grantee))
     FROM below CROSS JOIN aclexplode(relacl) JOIN rights USING (grantee, privilege_type)
     WHERE grantor = relowner AND (NOT may_use OR is_grantable AND NOT may_grant)
     GROUP BY below.oid, grantee, may_use
