@@ -84,3 +84,14 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION distid_state.snowflake_key_findings IS
     'Internal: the keys that are too narrow for their snowflakes, or hold some that are yet to be made';
+
+CREATE OR REPLACE FUNCTION distid_state.hidden_key_findings() RETURNS
+    TABLE (severity text, subject text, problem text, remedy text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH forced AS MATERIALIZED (SELECT oid, relowner FROM pg_class WHERE relrowsecurity AND relforcerowsecurity)
+    SELECT 'warning', format('%s.%I', rel, att), 'Row security hides its keys, so its generator may be behind them.',
+           format('Compare the two after an import. The check can do that if role %s has BYPASSRLS, or in the extension.', relowner::regrole)
+    FROM forced JOIN (SELECT * FROM distid_state.key_readings(false) UNION ALL SELECT * FROM distid_state.key_readings(true)) keys ON rel = oid
+    WHERE taken IS NULL AND obstacle IS NULL AND EXISTS (TABLE forced)
+$$;
+COMMENT ON FUNCTION distid_state.hidden_key_findings IS 'Internal: the keys that forced row security keeps the check from reading';

@@ -180,3 +180,16 @@ fn the_remedy_passes_a_series_that_ends_among_another_writers_keys() {
     let id: i64 = owner.one(INSERT);
     assert!(id > 3001 && id % 2 == 1, "{id}");
 }
+
+fn forced_row_security_leaves_no_check_empty(edition: Edition) {
+    let (_server, mut owner) = shop_of(edition, edition.builder());
+    owner.run(&format!(
+        "{LOADED} ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"
+    ));
+    let finding = match edition {
+        Edition::Extension => BEHIND,
+        Edition::Portable => "warning|public.orders.id|Row security hides its keys",
+    };
+    assert_findings(&mut owner, &[finding]);
+}
+in_both_editions!(forced_row_security_leaves_no_check_empty);
