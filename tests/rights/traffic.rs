@@ -2,7 +2,9 @@
 
 use std::thread;
 
-use support::{Client, DATABASE, Edition, Pending, Server, Sql, assert_contains, portable_sql};
+use support::{
+    Client, DATABASE, Edition, Pending, Server, Sql, assert_contains, eventually, portable_sql,
+};
 
 use crate::updates::{UPDATE, old_shop};
 
@@ -84,6 +86,15 @@ fn update_gives_up_at_lock_timeout_and_can_be_cancelled() {
     let mut admin = server.connect_to(DATABASE);
     admin.run("CREATE EXTENSION distid VERSION 'portable'; SET lock_timeout = '1min'");
     let update = Pending::waiting(&server, admin, UPDATE, "Lock");
+    // PostgreSQL reports a cancel that coincides with a lock timeout as that timeout.
+    let past_short_waits = format!(
+        "SELECT EXISTS (SELECT FROM pg_locks
+                        WHERE pid = {} AND waitstart < clock_timestamp() - interval '500 ms')",
+        update.pid
+    );
+    eventually("the update waits patiently", || {
+        reader.one(&past_short_waits)
+    });
     reader.run(&format!("SELECT pg_cancel_backend({})", update.pid));
     update.fails("57014");
 }
