@@ -99,8 +99,7 @@ DECLARE
         FROM unnest(CASE WHEN owned THEN pg_temp.shards() + one ELSE pg_temp.shards() - one END) run);
 BEGIN
     IF (SELECT is_portable FROM move) THEN
-        PERFORM distid_configure(distid_state.configured_worker(), distid_state.layout_text(distid_state.configured_layout()), list,
-                                 check_copies => distid_state.configured_home() IS NOT NULL);
+        PERFORM distid_configure(shard_ids => list);
     ELSE
         EXECUTE format('ALTER DATABASE %I SET distid.shard_ids = %L', current_database(), list);
     END IF;

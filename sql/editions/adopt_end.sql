@@ -83,7 +83,7 @@ $$;
 -- Nothing here cascades, so whatever a user has built on these objects stops the update.
 DO $$
 BEGIN
-    DROP FUNCTION IF EXISTS @extschema@.distid_configure(int, text, text, boolean);
+    DROP FUNCTION IF EXISTS @extschema@.distid_configure(anycompatible, text, text, boolean);
     EXECUTE (
         SELECT 'DROP ROUTINE ' || string_agg(oid::regprocedure::text, ', ')
         FROM pg_proc WHERE pronamespace = 'distid_state_portable'::regnamespace);

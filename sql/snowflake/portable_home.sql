@@ -43,9 +43,9 @@ BEGIN
         MESSAGE = format('worker ID %s came with a copy of another database', distid_state.configured_worker()),
         DETAIL = 'This database was made from a dump or a template. Its source may be making the same snowflakes.',
         HINT = format('If the source is still in use, call distid_configure() with a worker ID that no other database '
-            'has, none of the source''s shard IDs, and the layout %L. Give each tag its own series too. '
+            'has%s. Give each tag its own series too. '
             'If the source is gone, as the database''s owner run: SELECT snowflake_accept_copy();',
-            distid_state.layout_text(distid_state.configured_layout()));
+            CASE WHEN NOT isempty(distid_state.configured_shards()) THEN ', and with shard_ids => '''' or a list of its own' END);
 END
 $$;
 COMMENT ON FUNCTION distid_state.refuse_copy IS 'Internal: raises the error for settings that came with a copy';

@@ -158,27 +158,77 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.parse_shards IS 'Internal: the worker IDs that a list names';
 
+CREATE OR REPLACE FUNCTION distid_state.parse_worker(l distid_state.layout, typed text) RETURNS int
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    word text COLLATE "C" := lower(distid_state.bare(typed) COLLATE "C");
+    numbers bigint[] := regexp_match(word, '^(?:([-+]?[0-9]{1,18}) ?: ?)?([-+]?[0-9]{1,18})$');
+    machine_bits int := l.worker_bits - l.datacenter_bits;
+BEGIN
+    IF word ~ '^(auto$|citus$|env ?:)' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('the portable edition does not support the worker ID %s', distid_state.quoted(word)),
+            DETAIL = 'Only the extension can lease one, ask Citus, or read the server''s environment.',
+            HINT = 'Give a number that no other database or server has.';
+    ELSIF numbers IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('invalid worker ID %s', distid_state.quoted(typed)),
+            DETAIL = 'A worker ID is a number, or datacenter:machine.',
+            HINT = 'Give a value such as 7 or ''3:7''.';
+    ELSIF numbers[1] IS NULL THEN
+        RETURN distid_state.checked_worker(l, numbers[2]);
+    ELSIF l.datacenter_bits = 0 OR numbers[1] >> l.datacenter_bits <> 0 OR numbers[2] >> machine_bits <> 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('invalid worker ID "%s:%s"', numbers[1], numbers[2]),
+            DETAIL = format(CASE l.datacenter_bits WHEN 0 THEN 'Layout "%s" has no datacenter bits.'
+                ELSE 'Layout "%s" has datacenters 0 to %s and machines 0 to %s.' END,
+                distid_state.layout_text(l), distid_state.low_bits(l.datacenter_bits), distid_state.low_bits(machine_bits)),
+            HINT = 'Choose a pair that fits the layout, or give the worker ID as one number.';
+    END IF;
+    RETURN numbers[1] << machine_bits | numbers[2];
+END
+$$;
+COMMENT ON FUNCTION distid_state.parse_worker IS 'Internal: the worker ID that a text names';
+
+-- The worker ID is a number or a text. format() reads it, since a cast could be the caller's code.
 CREATE OR REPLACE FUNCTION @extschema@.distid_configure(
-    worker_id int, layout text DEFAULT 'default', shard_ids text DEFAULT '', check_copies boolean DEFAULT TRUE
+    worker_id anycompatible DEFAULT NULL::text,
+    layout text DEFAULT NULL,
+    shard_ids text DEFAULT NULL,
+    check_copies boolean DEFAULT NULL
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
 DECLARE
-    l distid_state.layout := distid_state.parse_layout(layout);
-    shards int8multirange := distid_state.parse_shards(l, shard_ids);
+    worker int := distid_state.configured_worker();
+    l distid_state.layout;
+    shards int8multirange;
     stored distid_state.layout;
 BEGIN
     PERFORM distid_state.require_admin();
-    IF num_nulls(distid_state.checked_worker(l, worker_id), shards, check_copies) > 0 THEN
+    IF worker_id IS NULL AND (worker IS NULL OR num_nonnulls(layout, shard_ids, check_copies) = 0) THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = 'an argument of distid_configure() is NULL',
-            DETAIL = format('They are %L, %L, %L and %L.', worker_id, layout, left(shard_ids, 96), check_copies),
-            HINT = 'Give a worker ID, and leave out the others to take their defaults.';
+            MESSAGE = 'distid_configure() was given no worker ID',
+            DETAIL = 'It may be left out only where one is set already, and another setting changes.',
+            HINT = 'Give a number that no other database or server has.';
+    END IF;
+
+    -- What is left out keeps its value. At first, that is the layout of the IDs that a restore has brought.
+    l := coalesce(distid_state.parse_layout(layout),
+        CASE WHEN worker IS NULL THEN distid_state.sound_layout() END, distid_state.configured_layout());
+    check_copies := coalesce(check_copies, worker IS NULL OR distid_state.configured_home() IS NOT NULL);
+    worker := distid_state.parse_worker(l, CASE WHEN worker_id IS NULL THEN worker::text ELSE format('%s', worker_id) END);
+    shards := coalesce(distid_state.parse_shards(l, shard_ids), distid_state.configured_shards());
+    PERFORM distid_state.checked_worker(l, upper(shards) - 1);
+
+    IF check_copies AND distid_state.configured_home() <> distid_state.present_home()
+        AND (worker_id IS NULL OR (shard_ids IS NULL AND NOT isempty(shards))) THEN
+        PERFORM distid_state.refuse_copy();
     ELSIF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = 'the portable edition does not support Citus',
             DETAIL = 'Citus would copy one worker ID to every node.',
             HINT = 'Turn the portable edition into the extension, and set distid.worker_id = citus.';
-    ELSIF worker_id = distid_state.configured_worker() AND l = distid_state.configured_layout()
+    ELSIF worker = distid_state.configured_worker() AND l = distid_state.configured_layout()
         AND shards = distid_state.configured_shards()
         AND distid_state.configured_home() IS NOT DISTINCT FROM (CASE WHEN check_copies THEN distid_state.present_home() END) THEN
         RETURN;
@@ -190,7 +240,7 @@ BEGIN
     ALTER SEQUENCE distid_state.mark OWNED BY NONE;
     stored := distid_state.sound_layout();
     PERFORM distid_state.store_layout(stored), distid_state.close_tick();
-    PERFORM distid_state.store_settings(worker_id, l, shards), distid_state.store_home(check_copies);
+    PERFORM distid_state.store_settings(worker, l, shards), distid_state.store_home(check_copies);
     IF stored <> l THEN
         RAISE WARNING USING
             MESSAGE = format('this database has issued IDs under layout "%s"', distid_state.layout_text(stored)),
@@ -205,5 +255,5 @@ EXCEPTION WHEN lock_not_available THEN
         HINT = 'Try again once that transaction has ended.';
 END
 $$;
-COMMENT ON FUNCTION @extschema@.distid_configure(int, text, text, boolean) IS
+COMMENT ON FUNCTION @extschema@.distid_configure(anycompatible, text, text, boolean) IS
 'Admin: stores the worker ID, layout and shard IDs of this database';

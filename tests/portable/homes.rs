@@ -47,7 +47,12 @@ fn copy_from_a_template_refuses_until_it_is_configured_or_accepted() {
     beside.run(&format!("BEGIN; {ACCEPT}; {NEXT}; ROLLBACK"));
     assert_refuses(&mut beside);
     beside.error("SELECT snowflake_next(100)", "55000");
-    (server.connect_as("beside", OWNER)).run("SELECT distid_configure(8, 'tick=1s')");
+    // Neither the source's worker ID nor its shard IDs are kept by being left out.
+    for partial in ["8", "shard_ids => ''"] {
+        let refusal = beside.error(&format!("SELECT distid_configure({partial})"), "55000");
+        assert_contains(refusal, &["shard_ids => ''"]);
+    }
+    (server.connect_as("beside", OWNER)).run("SELECT distid_configure(8, shard_ids => '')");
     assert_eq!(beside.text(WORKER), "8");
 
     for (name, way_out) in [
@@ -66,12 +71,11 @@ fn copy_from_a_template_refuses_until_it_is_configured_or_accepted() {
 #[test]
 fn copies_go_on_if_their_source_turned_the_check_off() {
     let (server, mut owner) = Edition::Portable.start();
-    owner.error("SELECT distid_configure(7, check_copies => NULL)", "22023");
     owner.run("SELECT distid_configure(7, check_copies => false)");
     owner.run(ACCEPT);
     drop(owner);
     assert_goes_on(&mut from_template(&server, "unchecked"));
-    (server.connect_as(DATABASE, OWNER)).run("SELECT distid_configure(7)");
+    (server.connect_as(DATABASE, OWNER)).run("SELECT distid_configure(check_copies => true)");
     assert_refuses(&mut from_template(&server, "checked"));
 }
 

@@ -99,9 +99,15 @@ fn generators_fail_until_the_database_is_configured_with_good_values() {
         "1024",
         "-1",
         "16, 'js53'",
-        "1, NULL",
+        "layout => 'js53'",
+        "''",
+        "'seven'",
+        "7.5",
+        "'3:32'",
+        "'-1:7'",
+        "'0:7', 'js53'",
+        "repeat('7', 1000000)",
         "1, 'twiter'",
-        "1, shard_ids => NULL",
         "1, shard_ids => '5-3'",
         "1, shard_ids => '1000-1024'",
         "1, shard_ids => '1;2'",
@@ -122,6 +128,48 @@ fn generators_fail_until_the_database_is_configured_with_good_values() {
     }
     let refusal = owner.error("SELECT snowflake_next(102)", "22023");
     assert_contains(refusal, &["100-101,300"]);
+}
+
+#[test]
+fn setting_that_is_left_out_keeps_its_value() {
+    let server = Edition::Portable.builder().start();
+    let mut owner = owned_database(&server, DATABASE);
+    owner.run(portable_sql());
+    owner.run("SELECT distid_configure(7, 'js53', '3-4', check_copies => false), snowflake_next()");
+    let settings =
+        "SELECT snowflake_worker(snowflake_next()), layout, distid_state.configured_shards(),
+                           distid_state.configured_home() IS NOT NULL FROM snowflake_status";
+    for (arguments, expected) in [
+        ("8", "8|js53|{[3,5)}|f"),
+        ("shard_ids => '5'", "8|js53|{[5,6)}|f"),
+        ("check_copies => true", "8|js53|{[5,6)}|t"),
+        ("9, shard_ids => ''", "9|js53|{}|t"),
+    ] {
+        owner.run(&format!("SELECT distid_configure({arguments})"));
+        assert_eq!(owner.text(settings), expected);
+    }
+    owner.run("SELECT distid_configure(shard_ids => '15')");
+    for unfit in ["NULL", "layout => 'worker=3'", "1, 'worker=3'"] {
+        owner.error(&format!("SELECT distid_configure({unfit})"), "22023");
+    }
+}
+
+#[test]
+fn worker_id_is_read_as_the_setting_reads_it() {
+    let (_server, mut owner) = Edition::Portable.start();
+    for (typed, worker) in [
+        ("'3:7'", 103),
+        ("' 31 : 0 '", 992),
+        ("'+8'", 8),
+        ("9::int8", 9),
+    ] {
+        owner.run(&format!("SELECT distid_configure({typed})"));
+        let stamped = "SELECT snowflake_worker(snowflake_next())";
+        assert_eq!(owner.one::<i32>(stamped), worker);
+    }
+    for typed in ["auto", " Citus", "env:HOSTNAME"] {
+        owner.error(&format!("SELECT distid_configure('{typed}')"), "0A000");
+    }
 }
 
 #[test]
