@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints and type-checks the Python, JavaScript, TypeScript and Ruby examples.
+# Lints and type-checks the Python, Java, JavaScript, TypeScript and Ruby examples.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -13,6 +13,12 @@ for app in django_app public_ids sqlalchemy_app; do
     "$python/bin/ruff" check --no-cache .
     "$python/bin/mypy" --strict --cache-dir "$python/mypy-$app" .
 done
+
+cd "$here/jdbc"
+javac -Xlint:all -Werror -d "$cache/jdbc" ./*.java
+# Google's rules are warnings, and leave the exit status at 0.
+style=$(checkstyle -c /google_checks.xml .)
+if grep -F '[WARN]' <<<"$style"; then exit 1; fi
 
 cd "$here/rails_app"
 rubocop --cache false --format quiet

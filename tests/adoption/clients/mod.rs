@@ -1,6 +1,7 @@
 //! Runs the programs in `examples/clients` with their real drivers and ORMs.
 
 mod drizzle;
+mod jdbc;
 mod project;
 mod rails;
 mod typeorm;
