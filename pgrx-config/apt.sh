@@ -20,9 +20,9 @@ while_installing /etc/postgresql-common/createcluster.d/distid.conf 644 <<<'crea
 
 apt-get -qq -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends "$@" >&2
 
-# The tests start their own. These two would otherwise start at the next boot.
+# The tests start their own. These would otherwise start at the next boot.
 for package in "$@"; do
-    if [[ -d /run/systemd/system && $package =~ ^(redis-server|pgbouncer)$ ]]; then
+    if [[ -d /run/systemd/system && $package =~ ^(redis-server|pgbouncer|prometheus(-postgres-exporter)?)$ ]]; then
         systemctl --quiet disable "$package"
     fi
 done

@@ -4,6 +4,7 @@ mod alerts;
 mod behind;
 mod check;
 mod headroom;
+mod prometheus;
 mod remedies;
 mod scale;
 mod shop;
