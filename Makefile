@@ -8,7 +8,10 @@ export PG_CONFIG
 scripts := pgrx-config
 staged := $(scripts)/with-stage.sh
 
-.PHONY: help setup demo install portable package stage freeze test test-all test-asserts test-valgrind fuzz lint bench soak clean
+.PHONY: all help setup demo install installcheck uninstall portable dist package stage freeze test test-all test-asserts test-valgrind fuzz lint bench soak clean
+
+all: setup ## Build for the PostgreSQL of PG_CONFIG
+	@$(scripts)/all.sh "$(PG_CONFIG)"
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -19,16 +22,25 @@ setup: ## Install what the build needs and is missing
 demo: setup ## Try distid on a throwaway server
 	@$(staged) $(scripts)/demo.sh
 
-install: setup ## Build, and install into the PostgreSQL of PG_CONFIG
+install: ## Build unless that is done, and install into the PostgreSQL of PG_CONFIG
 	@$(scripts)/install.sh "$(PG_CONFIG)"
 	@echo "==> Installed. Next, run CREATE EXTENSION distid and set distid.worker_id: see docs/install.md."
+
+installcheck: ## Run the SQL tests against the installed files, on a throwaway server
+	@$(scripts)/installcheck.sh "$(PG_CONFIG)"
+
+uninstall: ## Remove the files that make install writes
+	@$(scripts)/uninstall.sh "$(PG_CONFIG)"
 
 portable: ## Write the plain SQL edition, for SCHEMA, into DIST; needs no Rust and no PostgreSQL
 	@mkdir -p "$(DIST)"
 	@sql=$$($(scripts)/assemble.sh portable "$(SCHEMA)") && printf '%s\n' "$$sql" >"$(DIST)/distid-portable.sql"
 	@echo "$(DIST)/distid-portable.sql"
 
-package: portable ## Write a tarball, a .deb, the plain SQL edition and, on 18, an OCI image into DIST
+dist: ## Write the source archive for PGXN into DIST
+	@$(scripts)/dist.sh "$(DIST)"
+
+package: portable ## Write those two, a tarball, a .deb, an RPM and, from 18 on, an OCI image into DIST
 	@$(scripts)/setup.sh package
 	@$(scripts)/package.sh "$(PG_CONFIG)" "$(DIST)"
 

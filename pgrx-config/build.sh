@@ -16,23 +16,4 @@ exec {lock}>"$TARGET_DIR/distid.lock"
 flock "$lock"
 cargo build --locked --release --package distid --no-default-features --features "pg$PG_MAJOR"
 install -D -m 755 "$TARGET_DIR/release/libdistid.so" "$bundle/lib/distid.so"
-
-extension=$bundle/extension
-mkdir -p "$extension"
-sed "s/@CARGO_VERSION@/$VERSION/" distid.control >"$extension/distid.control"
-script=$extension/distid--$VERSION.sql
-"$SCRIPTS/assemble.sh" extension >"$script"
-# The install script can run over an older schema. So an update is the steps of its own release and of
-# each later one, and then that script.
-mapfile -t steps < <(printf '%s\n' sql/updates/*.sql | sort --version-sort)
-for first in "${!steps[@]}"; do
-    "$SCRIPTS/assemble.sh" update |
-        cat "${steps[@]:first}" - >"$extension/distid--$(basename "${steps[first]}" .sql)--$VERSION.sql"
-done
-# The portable edition counts as a version of its own, which only a superuser may name.
-echo 'trusted = false' >"$extension/distid--portable.control"
-cp sql/editions/adopt_check.sql "$extension/distid--portable.sql"
-"$SCRIPTS/assemble.sh" adoption >"$extension/distid--portable--$VERSION.sql"
-install -m 644 LICENSE "$bundle"
-sed "s/@PG_MAJOR@/$PG_MAJOR/" "$SCRIPTS/bundle-install.sh" >"$bundle/install.sh"
-chmod 755 "$bundle/install.sh"
+"$SCRIPTS/lay-out.sh" "$PG_CONFIG" "$bundle"

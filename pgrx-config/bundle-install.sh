@@ -1,10 +1,15 @@
 #!/bin/sh
-# Usage: [DESTDIR=DIR] install.sh [PG_CONFIG]
-# Copies distid into a PostgreSQL installation, through sudo if its directories need that.
+# Usage: [DESTDIR=DIR] install.sh [--remove] [PG_CONFIG]
+# Copies distid into a PostgreSQL installation, or removes it, through sudo if its directories need that.
 set -eu
 
 built_for=@PG_MAJOR@
 bundle=$(dirname "$0")
+action=copy
+if [ "${1:-}" = --remove ]; then
+    action=remove
+    shift
+fi
 pg_config=${1:-pg_config}
 
 die() {
@@ -12,19 +17,31 @@ die() {
     exit 1
 }
 
-# copy MODE DIR FILE...
-# install(1) replaces a file and never writes into it, so a running server keeps its old library.
-copy() {
-    mode=$1 directory=${DESTDIR:-}$2
-    shift 2
-    set -- install -D -m "$mode" -t "$directory" "$@"
+# as_writer COMMAND...: runs it with the right to write to $directory.
+as_writer() {
     if mkdir -p "$directory" 2>/dev/null && [ -w "$directory" ]; then
         "$@"
     elif command -v sudo >/dev/null; then
-        echo "==> Using sudo to copy into $directory" >&2
+        echo "==> Using sudo to write to $directory" >&2
         sudo "$@"
     else
         die "cannot write to $directory" "Run this as the owner of that directory."
+    fi
+}
+
+# place MODE DIR FILE...
+place() {
+    mode=$1 directory=${DESTDIR:-}$2
+    shift 2
+    if [ "$action" = copy ]; then
+        # install(1) replaces a file and never writes into it, so a running server keeps its old library.
+        as_writer install -D -m "$mode" -t "$directory" "$@"
+    elif [ -d "$directory" ]; then
+        for file in "$@"; do
+            shift
+            set -- "$@" "$directory/${file##*/}"
+        done
+        as_writer rm -f -- "$@"
     fi
 }
 
@@ -37,5 +54,5 @@ case $version in
 esac
 
 umask 022
-copy 755 "$("$pg_config" --pkglibdir)" "$bundle"/lib/*
-copy 644 "$("$pg_config" --sharedir)/extension" "$bundle"/extension/*
+place 755 "$("$pg_config" --pkglibdir)" "$bundle/lib/distid.so"
+place 644 "$("$pg_config" --sharedir)/extension" "$bundle"/extension/*

@@ -21,6 +21,7 @@ else
     CACHE_DIR=${DISTID_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/distid}
 fi
 LINTERS_ROOT=$CACHE_DIR/linters
+ACTIONLINT_ROOT=$CACHE_DIR/actionlint-$ACTIONLINT_VERSION
 CARGO_DENY_ROOT=$CACHE_DIR/cargo-deny-$CARGO_DENY_VERSION
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -65,6 +66,9 @@ use_postgres() {
     PQ_LIB_DIR=$("$PG_CONFIG" --libdir)
     export PG_CONFIG PQ_LIB_DIR PGRX_PG_CONFIG_PATH=$PG_CONFIG
 }
+
+# Where make all leaves its bundle for that PostgreSQL. Not in TARGET_DIR, since sudo drops CARGO_TARGET_DIR.
+kept_bundle() { echo "$ROOT/target/bundles/$({ "$1" --version && "$1" --bindir; } | cksum | cut -d ' ' -f 1)"; }
 
 # conda-forge's PostgreSQL 18 includes xlocale.h, which glibc 2.26 removed. The stand-in has one path
 # for all versions and checkouts that share a build cache, since a new path rebuilds pgrx.

@@ -20,6 +20,13 @@ say "shellcheck"
 find pgrx-config examples tests benches -name '*.sh' \
     -exec shellcheck --external-sources --source-path=SCRIPTDIR .ci/run {} +
 
+if actionlint=$(PATH=$ACTIONLINT_ROOT/bin:$PATH command -v actionlint); then
+    say "actionlint"
+    "$actionlint" .github/workflows/*.yml
+else
+    say "The release workflow is not linted, since neither actionlint nor micromamba is on PATH"
+fi
+
 say "sqlfluff"
 mapfile -t sources < <(find sql -name '*.sql' -not -path 'sql/releases/*')
 "$LINTERS_ROOT/bin/sqlfluff" lint --config "$SCRIPTS/sqlfluff.cfg" \

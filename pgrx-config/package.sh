@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: package.sh PG_CONFIG DIR
-# Writes a tarball, a .deb and, from 18 on, an extension image for that PostgreSQL into DIR, and
-# prints their paths.
+# Writes the PGXN archive into DIR, and for that PostgreSQL a tarball, an RPM, a .deb and, from 18 on,
+# an extension image. Prints their paths.
 source "$(dirname "$0")/common.sh"
 
 (($# == 2)) || die "usage: $0 PG_CONFIG DIR"
@@ -9,6 +9,12 @@ use_postgres "$1"
 mkdir -p "$2"
 out=$(realpath "$2")
 make_scratch
+
+if [[ -e $ROOT/.git ]] && have zip; then
+    "$SCRIPTS/dist.sh" "$out"
+else
+    say "No PGXN archive, since that takes a git checkout and zip"
+fi
 
 bundle=distid-$VERSION-pg$PG_MAJOR-linux-$(uname -m)
 "$SCRIPTS/build.sh" "$PG_CONFIG" "$SCRATCH/$bundle"
@@ -23,6 +29,18 @@ elif ! have umoci; then
 else
     "$SCRIPTS/image.sh" "$bundle" "$out/$bundle.oci.tar"
     echo "$out/$bundle.oci.tar"
+fi
+
+summary=$(sed -n 's/^description = "\(.*\)"$/\1/p' "$ROOT/Cargo.toml")
+if have rpmbuild; then
+    rpmbuild -bb --quiet --define "_topdir $SCRATCH/rpm" --define "_dbpath $SCRATCH/rpm/db" \
+        --define "_tmppath $SCRATCH" --define "bundle $SCRATCH/$bundle" --define "pg_major $PG_MAJOR" \
+        --define "distid_version $VERSION" --define "distid_summary $summary" "$SCRIPTS/distid.spec" >&2
+    rpm=$(echo rpm/RPMS/*/*.rpm)
+    cp "$rpm" "$out"
+    echo "$out/${rpm##*/}"
+else
+    say "No RPM, since rpmbuild is not installed"
 fi
 
 if ! have dpkg-deb; then
@@ -53,7 +71,7 @@ Section: database
 Priority: optional
 Installed-Size: $size
 Depends: $depends
-Description: $(sed -n 's/^description = "\(.*\)"$/\1/p' "$ROOT/Cargo.toml")
+Description: $summary
  Run CREATE EXTENSION distid, and give the server its distid.worker_id.
  No restart is needed.
 CONTROL

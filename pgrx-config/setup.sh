@@ -66,9 +66,12 @@ need_for_build() {
     need perl have perl
 }
 
-# Without apt, package.sh leaves the image out and says so.
+# Without apt, package.sh leaves out what it has no tool for, and says so.
 need_for_package() {
-    if have_apt && have "$PG_CONFIG" && (($(pg_major "$PG_CONFIG") >= 18)); then
+    have_apt || return 0
+    need rpm have rpmbuild
+    need zip have zip
+    if have "$PG_CONFIG" && (($(pg_major "$PG_CONFIG") >= 18)); then
         need umoci have umoci
     fi
 }
@@ -77,6 +80,7 @@ need_for_clients() {
     need nodejs have node
     need npm have npm
     need python3-venv python3 -c 'import ensurepip'
+    need default-jdk-headless have javac
 }
 
 need_for_test() {
@@ -91,11 +95,19 @@ need_for_test() {
     need git have git
     need umoci have umoci
     need dpkg-dev have dpkg-shlibdeps
+    need rpm have rpmbuild
+    need zip have zip
+    need unzip have unzip
+    need pgxnclient have pgxn
+    need libpostgresql-jdbc-java test -e /usr/share/java/postgresql.jar
+    need prometheus have promtool
+    need prometheus-postgres-exporter have prometheus-postgres-exporter
 }
 
 need_for_lint() {
     need shellcheck have shellcheck
     need rubocop have rubocop
+    need checkstyle have checkstyle
     need_for_clients
 }
 
@@ -140,6 +152,15 @@ install_cargo_deny() {
     cargo install --quiet --locked --debug --root "$CARGO_DENY_ROOT" "cargo-deny@$CARGO_DENY_VERSION"
 }
 
+# Debian has no actionlint, and its source takes Go.
+install_actionlint() {
+    if have micromamba && [[ ! -x $ACTIONLINT_ROOT/bin/actionlint ]]; then
+        say "Installing actionlint $ACTIONLINT_VERSION into $ACTIONLINT_ROOT"
+        micromamba create --yes --quiet --prefix "$ACTIONLINT_ROOT" \
+            --override-channels --channel conda-forge "actionlint==$ACTIONLINT_VERSION" >&2
+    fi
+}
+
 have cargo || die "cargo is not on PATH" "Install Rust with rustup, and run make without sudo."
 
 need_for_build
@@ -156,4 +177,5 @@ install_missing
 if [[ " $* " == *" lint "* ]]; then
     install_python_linters
     install_cargo_deny
+    install_actionlint
 fi

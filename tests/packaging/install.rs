@@ -9,7 +9,7 @@ use support::{Run, assert_contains, repository};
 use tempfile::TempDir;
 
 use crate::page::Page;
-use crate::private_copy::{PrivateCopy, build_cache};
+use crate::private_copy::{PrivateCopy, build_cache, files_of_distid, install_dirs};
 use crate::{VERSION, examples, pg_config};
 
 pub fn make(checkout: &Path, target: &str) -> Command {
@@ -30,7 +30,7 @@ fn assert_readme_runs(copy: &PrivateCopy) {
 }
 
 #[test]
-fn the_tarball_and_the_deb_install_and_run_the_readme() {
+fn the_tarball_the_deb_and_the_rpm_install_and_run_the_readme() {
     let dir = TempDir::new().unwrap();
     let files = make(repository(), "package")
         .env("DIST", dir.path())
@@ -39,7 +39,7 @@ fn the_tarball_and_the_deb_install_and_run_the_readme() {
         let file = files.lines().find(|file| file.ends_with(ending));
         Path::new(file.unwrap_or_else(|| panic!("no {ending} among {files}")))
     };
-    let copies = [(); 2].map(|()| PrivateCopy::of(&pg_config()));
+    let copies = [(); 3].map(|()| PrivateCopy::of(&pg_config()));
 
     let tarball = package(".tar.gz");
     let mut tar = Command::new("tar");
@@ -62,8 +62,55 @@ fn the_tarball_and_the_deb_install_and_run_the_readme() {
     assert_eq!(dpkg_deb("--field", Path::new("Version")).trim(), VERSION);
     dpkg_deb("--extract", copies[1].root.path());
 
+    assert!(package(".zip").is_file());
+    let rpm = || {
+        let mut command = Command::new("rpm");
+        command
+            .arg("--dbpath")
+            .arg(copies[2].root.path().join("rpm"));
+        command
+    };
+    let name = install_rpm(rpm, package(".rpm"), &copies[2]);
+
     drop(dir);
     copies.iter().for_each(assert_readme_runs);
+    rpm()
+        .args(["--verify", "--nodeps", "--nouser", "--nogroup", &name])
+        .succeeds();
+    rpm().args(["--erase", &name]).succeeds();
+    for dir in install_dirs(&copies[2].bin) {
+        assert_eq!(files_of_distid(&dir).next(), None);
+    }
+}
+
+/// Moves the paths of the PostgreSQL project's RPMs to those of the copy, and returns the package's name.
+fn install_rpm(rpm: impl Fn() -> Command, file: &Path, copy: &PrivateCopy) -> String {
+    let query = |option| {
+        rpm()
+            .args(["--query", option, "--package"])
+            .arg(file)
+            .succeeds()
+    };
+    let name = query("--queryformat=%{NAME}");
+    let major = name.strip_prefix("distid_").unwrap();
+    let server = format!("postgresql{major}-server");
+    assert_contains(query("--requires"), &[&server, "libpq.so.5", "GLIBC_"]);
+
+    let [libraries, scripts] = install_dirs(&copy.bin);
+    let moves = [
+        (format!("/usr/pgsql-{major}/lib"), libraries),
+        (format!("/usr/pgsql-{major}/share/extension"), scripts),
+        (
+            "/usr/share/licenses".into(),
+            copy.root.path().join("licenses"),
+        ),
+    ];
+    rpm()
+        .args(["--install", "--nodeps"])
+        .args(moves.map(|(from, to)| format!("--relocate={from}={}", to.display())))
+        .arg(file)
+        .succeeds();
+    name
 }
 
 fn assert_refuses_another_major_version(installer: &Path, dir: &Path) {

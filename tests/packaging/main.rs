@@ -10,14 +10,13 @@ mod compatibility;
 mod copies;
 mod image;
 mod install;
+mod pgxn;
 mod private_copy;
 mod schema;
 mod second_release;
 
+use std::env;
 use std::path::PathBuf;
-use std::{env, fs};
-
-use support::repository;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -26,17 +25,4 @@ fn pg_config() -> PathBuf {
     env::var_os("PG_CONFIG")
         .unwrap_or("pg_config".into())
         .into()
-}
-
-#[test]
-fn pgxn_metadata_has_the_version_of_cargo_toml() {
-    let text = fs::read_to_string(repository().join("META.json")).unwrap();
-    let meta: serde_json::Value = serde_json::from_str(&text).unwrap();
-    let provided = &meta["provides"]["distid"];
-    assert_eq!(meta["version"], VERSION);
-    assert_eq!(provided["version"], VERSION);
-    for key in ["file", "docfile"] {
-        let file = repository().join(provided[key].as_str().unwrap());
-        assert!(file.is_file(), "{} is missing", file.display());
-    }
 }
