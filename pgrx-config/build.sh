@@ -14,6 +14,6 @@ provide_xlocale
 # Builds for all versions write the same library file, which is copied after cargo unlocks it.
 exec {lock}>"$TARGET_DIR/distid.lock"
 flock "$lock"
-cargo build --locked --release --package distid --no-default-features --features "pg$PG_MAJOR"
+cargo build --locked --release --package distid "${FOR_MAJOR[@]}"
 install -D -m 755 "$TARGET_DIR/release/libdistid.so" "$bundle/lib/distid.so"
 "$SCRIPTS/lay-out.sh" "$PG_CONFIG" "$bundle"

@@ -55,11 +55,14 @@ require_supported() {
             "Install one of those (see docs/install.md) and pass PG_CONFIG=/path/to/pg_config."
 }
 
-# Sets PG_CONFIG and PG_MAJOR, and points cargo at that installation.
+# Sets PG_CONFIG, PG_MAJOR and cargo's options FOR_MAJOR, and points cargo at that installation.
 use_postgres() {
     have "$1" || die "cannot run $1" "Pass PG_CONFIG=/path/to/pg_config, or run make setup."
     PG_MAJOR=$(pg_major "$1")
     require_supported "$PG_MAJOR"
+    FOR_MAJOR=(--no-default-features --features "pg$PG_MAJOR")
+    # The pgrx for 19 declares Rust 1.96, but its pinned version compiles with 1.95.
+    ((PG_MAJOR < 19)) || FOR_MAJOR+=(--ignore-rust-version)
     # One spelling for each installation, since a new one makes pgrx generate its bindings again.
     PG_CONFIG=$("$1" --bindir)/pg_config
     [[ -x $PG_CONFIG ]] || PG_CONFIG=$(realpath "$(command -v "$1")")

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: [PG_CONFIG_<MAJOR>=...] find-postgres.sh MAJOR
-# Prints the pg_config of that major version: the one given, else conda-forge's if micromamba is on
-# PATH, else one that is installed. Versions from one source are of one age, which pg_upgrade needs:
-# it fails from Debian's 15.20 to conda-forge's 18.6 for any table.
+# Prints the pg_config of that major version: the one given, else conda-forge's if it has one and
+# micromamba is on PATH, else one that is installed. Versions from one source are of one age, which
+# pg_upgrade needs: it fails from Debian's 15.20 to conda-forge's 18.6 for any table.
 source "$(dirname "$0")/common.sh"
 
 (($# == 1)) || die "usage: $0 MAJOR"
@@ -22,7 +22,7 @@ if [[ -n ${!given:-} ]]; then
     exit
 fi
 
-if have micromamba; then
+if have micromamba && [[ " ${CONDA_MAJORS[*]} " == *" $major "* ]]; then
     if ! usable "$prefix/bin/pg_config"; then
         say "Installing PostgreSQL $major from conda-forge into $prefix"
         micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
@@ -39,4 +39,4 @@ for candidate in pg_config {"/usr/lib/postgresql/$major","/usr/pgsql-$major"}/bi
     fi
 done
 die "found no PostgreSQL $major with its headers" \
-    "Install it and pass $given=/path/to/pg_config, or put micromamba on PATH."
+    "Install it and pass $given=/path/to/pg_config. With micromamba on PATH, ${CONDA_MAJORS[*]} are downloaded."

@@ -36,7 +36,6 @@ say "The linters of the client examples"
 examples/clients/lint.sh
 
 say "cargo check and clippy, for PostgreSQL $PG_MAJOR"
-everything=(--locked --keep-going --workspace --all-targets)
-everything+=(--no-default-features --features "pg$PG_MAJOR")
+everything=(--locked --keep-going --workspace --all-targets "${FOR_MAJOR[@]}")
 cargo check "${everything[@]}"
 cargo clippy "${everything[@]}" -- -D warnings

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Usage: test-all.sh [MAJOR...]
-# Runs make test on each major version (all by default), with pg_upgrade from the first.
+# Runs make test on each major version (by default those that conda-forge has), with pg_upgrade from the first.
 source "$(dirname "$0")/common.sh"
 
-(($# > 0)) || set -- "${PG_MAJORS[@]}"
+(($# > 0)) || set -- "${CONDA_MAJORS[@]}"
 configs=()
 for major in "$@"; do
     configs+=("$("$SCRIPTS/find-postgres.sh" "$major")")

@@ -4,7 +4,10 @@
 source "$(dirname "$0")/common.sh"
 
 case ${SUITE:-} in
-'') selection=(--package distid-logic --package distid-tests --package distid-benches) ;;
+'')
+    selection=(--package distid-logic --package distid-tests --package distid-benches)
+    (($(pg_major "$DISTID_PG_BIN/pg_config") < 19)) || selection+=(--tests --test pg19)
+    ;;
 logic) selection=(--package distid-logic) ;;
 *)
     selection=(--package distid-tests)

@@ -2,6 +2,9 @@
 //!
 //! Imports point one way: `coordinator`, then the generators, then `link`, `password` and `citus`, then `pg`.
 
+#[cfg(feature = "pg19")]
+extern crate pgrx19 as pgrx;
+
 mod citus;
 mod coordinator;
 mod counter;
@@ -14,6 +17,7 @@ mod positions;
 mod public_id;
 mod segment;
 mod snowflake;
+mod subscriptions;
 mod uuid;
 
 use pgrx::prelude::*;

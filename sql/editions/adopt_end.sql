@@ -31,6 +31,28 @@ BEGIN
 END
 $$;
 
+-- The floors of tags go into their marks, and subscribed marks get the extension's kind.
+DO $$
+DECLARE
+    unused regclass;
+BEGIN
+    PERFORM setval(mark, floor) FROM (
+        SELECT oid, pg_sequence_last_value(to_regclass('distid_state_portable.' || distid_state.floor_name(relname)))
+        FROM pg_class WHERE (relnamespace, relkind) = ('distid_tags'::regnamespace, 'S') OFFSET 0
+    ) tags (mark, floor)
+    WHERE CASE WHEN floor IS NOT NULL THEN floor > coalesce(pg_sequence_last_value(mark), -1) END;
+    FOR unused IN
+        SELECT oid FROM pg_class WHERE (relnamespace, relkind) = ('distid_state_portable'::regnamespace, 'S') AND relname ~ '^floor_'
+    LOOP
+        EXECUTE format('DROP SEQUENCE %s', unused);
+    END LOOP;
+    UPDATE pg_subscription_rel SET srrelid = to_regclass('distid_state.' || quote_ident(relname))
+    FROM pg_class WHERE oid = srrelid AND (relnamespace, relkind) = ('distid_state_portable'::regnamespace, 'S')
+        AND to_regclass('distid_state.' || quote_ident(relname)) IS NOT NULL;
+    PERFORM distid_state.keep_floors();
+END
+$$;
+
 -- A function that is for everyone, but was revoked from PUBLIC, stays with the roles that had it. That is
 -- the user's doing, so dumps must not take it for how the extension was installed.
 DO $$

@@ -57,7 +57,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT '0A000', format('Making %s again would read all rows of %s under a lock.', label, rel),
            format('Drop %s first, and create it again afterwards. Or use snowflake_migrate, which holds its locks that long.', label)
     FROM dependants JOIN pg_class class ON class.oid = rel
-    WHERE change.is_online AND is_known AND kind = 'index' AND NOT is_carried AND relkind = 'r'
+    WHERE (SELECT change.is_online) AND is_known AND kind = 'index' AND NOT is_carried AND relkind = 'r'
       AND rel NOT IN (SELECT rel FROM unnest(change.columns) EXCEPT SELECT unnest(change.copied))
     UNION
     SELECT '2BP01', format('Made again, %s would compare values by another operator.', label),
@@ -130,14 +130,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeou
     SELECT '42501', format('Table %s is in publication %I, which belongs to role %s.', rel, pubname, pubowner::regrole),
            format('Run it as a role that is also a member of %s.', pubowner::regrole)
     FROM actor, tables JOIN pg_publication_rel ON prrelid = rel JOIN pg_publication pub ON pub.oid = prpubid
-    WHERE NOT pg_has_role(actor.oid, pubowner, 'USAGE')
+    WHERE NOT puballtables AND NOT pg_has_role(actor.oid, pubowner, 'USAGE')
+    UNION
+    SELECT '0A000', format('Publication %I leaves out table %s, but would send the rows of its copy.', pubname, rel),
+           'Change its columns with ALTER TABLE, or use the extension, which hides the copy.'
+    FROM tables JOIN pg_publication_rel ON prrelid = rel JOIN pg_publication pub ON pub.oid = prpubid
+    WHERE puballtables AND NOT distid_state.conceals()
     UNION
     SELECT CASE WHEN rolsuper THEN '55000' ELSE '42501' END,
            format(CASE WHEN rolsuper THEN 'Table %s is still getting its first rows from subscription %I.'
                        ELSE 'Table %s gets rows from subscription %I, which only a superuser can move to its copy.' END, rel, subname),
            CASE WHEN rolsuper THEN 'Wait until it has them.' ELSE 'Run it as a superuser, or use snowflake_migrate.' END
-    FROM actor, tables JOIN pg_subscription_rel ON srrelid = rel JOIN pg_subscription sub ON sub.oid = srsubid
-    WHERE NOT rolsuper OR srsubstate <> 'r'
+    FROM actor, tables, distid_state.subscribed_parts(tables.rel) part (member, att)
+    JOIN pg_subscription_rel ON srrelid = member JOIN pg_subscription sub ON sub.oid = srsubid
+    WHERE NOT rolsuper OR srsubstate <> 'r' AND att IS NULL
     UNION
     SELECT * FROM distid_state.stored_references(change) WHERE code IS NOT NULL
     UNION

@@ -38,14 +38,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT '{2}', NULL, format('SELECT distid_state.conceal(%L, false)', copy)
     FROM tables LEFT JOIN pg_class class ON class.oid = to_regclass(copy) WHERE coalesce(relrewrite <> 0, distid_state.conceals())
     UNION ALL
-    SELECT '{3}', NULL, format('SELECT distid_state.hand_over(%L, %L)', rel, copy) FROM tables
-    WHERE rel IN (SELECT prrelid FROM pg_publication_rel UNION ALL SELECT srrelid FROM pg_subscription_rel)
+    SELECT '{3}', owner, format('ALTER SEQUENCE %s OWNED BY %s.%I', seq, copy, att) FROM sequences WHERE NOT is_identity
     UNION ALL
-    SELECT '{4}', owner, format('ALTER SEQUENCE %s OWNED BY %s.%I', seq, copy, att) FROM sequences WHERE NOT is_identity
-    UNION ALL
-    SELECT ARRAY[4, turn, ordinality::int], owner, statement FROM sequences, distid_state.identity_moving(
+    SELECT ARRAY[3, turn, ordinality::int], owner, statement FROM sequences, distid_state.identity_moving(
         seq, copy, att, (rel, att) IN (SELECT rel, att FROM unnest(change.columns) WHERE is_narrow)) WITH ORDINALITY moving (statement)
     WHERE is_identity
+    UNION ALL
+    SELECT '{4}', NULL, format('SELECT distid_state.hand_over(%L, %L)', rel, copy) FROM tables
+    WHERE rel IN (SELECT prrelid FROM pg_publication_rel) OR EXISTS (SELECT FROM distid_state.subscribed_parts(tables.rel))
     UNION ALL
     SELECT '{5}', NULL, 'DROP TABLE ' || string_agg(rel::text, ', ' ORDER BY rel) FROM tables HAVING count(*) > 0
     UNION ALL

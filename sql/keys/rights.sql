@@ -94,6 +94,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                   'and ALTER TABLE %2$s FORCE ROW LEVEL SECURITY afterwards.', rolname, id::regclass)
     FROM (SELECT unnest(change.copied)::oid UNION SELECT unnest(ARRAY[conrelid, confrelid]) FROM foreign_keys) checked (id)
     JOIN pg_class class ON class.oid = id JOIN pg_roles role ON role.oid = relowner
-    WHERE change.is_online AND relrowsecurity AND relforcerowsecurity AND NOT rolbypassrls AND NOT rolsuper
+    -- With a constant false in its place, PostgreSQL 19 fails to plan this UNION.
+    WHERE (SELECT change.is_online) AND relrowsecurity AND relforcerowsecurity AND NOT rolbypassrls AND NOT rolsuper
 $$;
 COMMENT ON FUNCTION distid_state.rights_blockers IS 'Internal: the rights that are missing for a change';

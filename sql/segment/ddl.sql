@@ -102,6 +102,7 @@ BEGIN
     END IF;
     -- DROP SEQUENCE leaves the record of an earlier tag.
     PERFORM distid_state.record_closing(created, false);
+    PERFORM distid_state.renew_floor(tag, created);
 EXCEPTION WHEN duplicate_table OR unique_violation THEN
     IF if_not_exists IS NOT TRUE THEN
         RAISE duplicate_object USING
@@ -146,6 +147,7 @@ BEGIN
                 format('at least %s, up to which the tag has reserved', mark));
         END IF;
         EXECUTE format('ALTER SEQUENCE %s %s', locked, options);
+        PERFORM distid_state.renew_floor(tag, locked);
     END IF;
     IF description IS NOT NULL THEN
         EXECUTE format('COMMENT ON SEQUENCE %s IS %L', locked, description);

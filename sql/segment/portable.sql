@@ -64,6 +64,13 @@ BEGIN
     )) THEN
         PERFORM set_config(note, pg_relation_filenode(sequence)::text, true);
     END IF;
+
+    IF to_drop THEN
+        PERFORM distid_state.drop_floor(tag);
+    ELSE
+        PERFORM setval(sequence, floor) FROM pg_sequence_last_value(distid_state.floor_of(tag)) floor
+        WHERE floor > coalesce(pg_sequence_last_value(sequence), -1);
+    END IF;
     RETURN sequence;
 END
 $$;
@@ -81,6 +88,8 @@ CREATE OR REPLACE FUNCTION distid_state.move_tag(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     sequence regclass := distid_state.find_tag(tag, true);
+    floor regclass := distid_state.floor_of(tag);
+    kept bigint;
     mark bigint;
     series record;
     last numeric;
@@ -88,6 +97,16 @@ BEGIN
     mark := distid_state.lock_mark(sequence);
     IF mark IS NULL THEN
         EXECUTE format('SELECT last_value - 1 FROM %s', sequence) INTO mark;
+    END IF;
+    IF current_setting('server_version_num')::int >= 190000 THEN
+        kept := pg_sequence_last_value(floor);
+        IF kept IS NULL AND past_id IS NULL AND distid_state.is_subscribed(sequence) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('tag %s could repeat its numbers', distid_state.quoted(tag)),
+                DETAIL = (distid_state.lost_floor(tag)).problem,
+                HINT = (distid_state.lost_floor(tag)).remedy;
+        END IF;
+        mark := greatest(mark, kept);
     END IF;
     series := pg_sequence_parameters(sequence);
     stride := series.increment;
@@ -117,6 +136,7 @@ BEGIN
             HINT = 'Raise max_id with segment_alter(), if the columns that take the numbers allow it.';
     END IF;
     last_id := setval(sequence, greatest(last::bigint, past_id, mark));
+    kept := setval(floor, last_id);
     first_id := last_id - (count - 1) * stride;
     RAISE SQLSTATE 'DI000';
 EXCEPTION
@@ -201,6 +221,7 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_advance(tag text, past_id bigint)
 VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM distid_state.require_admin();
+    PERFORM distid_state.make_floor(tag);
     PERFORM distid_state.move_tag(tag, NULL, past_id);
 END
 $$;
@@ -223,3 +244,6 @@ END
 $$;
 COMMENT ON FUNCTION @extschema@.segment_reserve(text, bigint) IS
 'Admin: sets numbers of a tag aside, for another server or an application';
+
+-- For the tags that came from an earlier PostgreSQL.
+DO $$ BEGIN PERFORM distid_state.fill_floors(is_new_copy => false); END $$;

@@ -143,6 +143,8 @@ ROWS 1 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_namespace n JOIN pg_roles o ON o.oid = n.nspowner, pg_database d JOIN pg_roles r ON r.oid = d.datdba
     WHERE n.nspname = 'distid_state' AND d.datname = current_database() AND o.rolsuper AND NOT r.rolsuper
     UNION ALL
+    SELECT 'error', format('tag %L', tag), problem, remedy FROM distid_state.tags_without_floor() tag, distid_state.lost_floor(tag)
+    UNION ALL
     SELECT 'warning', 'citus', 'The portable edition does not support Citus, whose nodes may make the same IDs.',
         'Turn the portable edition into the extension, and set distid.worker_id = citus.'
     WHERE to_regclass('pg_catalog.pg_dist_node') IS NOT NULL

@@ -16,6 +16,9 @@ COMMENT ON FUNCTION distid_state.present_home IS 'Internal: what tells this data
 CREATE OR REPLACE FUNCTION distid_state.store_home(check_copies boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
+    IF to_regprocedure('distid_state.configured_home()') IS NOT NULL THEN
+        PERFORM distid_state.fill_floors(is_new_copy => true) WHERE distid_state.configured_home() <> distid_state.present_home();
+    END IF;
     DROP TYPE IF EXISTS distid_state.home;
     CREATE TYPE distid_state.home AS ();
     COMMENT ON TYPE distid_state.home IS 'Its OID tells this database from a restored dump of it';

@@ -18,7 +18,14 @@ CREATE UNLOGGED SEQUENCE IF NOT EXISTS distid_state.last_id MINVALUE 0;
 COMMENT ON SEQUENCE distid_state.last_id IS 'Admin: its currval is the last snowflake of a session';
 
 CREATE OR REPLACE FUNCTION distid_state.close_tick() RETURNS bigint
-RETURN setval('distid_state.tick_position', -4611686018427387904);
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- A subscription or a restore may have set the mark back.
+    PERFORM setval('distid_state.mark', place | distid_state.low_bits(distid_state.time_shift(distid_state.configured_layout())))
+    FROM pg_sequence_last_value('distid_state.tick_position') place WHERE place > coalesce(pg_sequence_last_value('distid_state.mark'), -1);
+    RETURN setval('distid_state.tick_position', -4611686018427387904);
+END
+$$;
 COMMENT ON FUNCTION distid_state.close_tick IS 'Private: makes the next call open a new tick';
 
 CREATE OR REPLACE FUNCTION distid_state.may_use(l distid_state.layout, mark bigint, place bigint) RETURNS boolean
@@ -89,6 +96,7 @@ DECLARE
     mark bigint;
     place bigint;
     is_stored boolean;
+    lost bigint;
     next record;
     waited_ms numeric := 0;
 BEGIN
@@ -101,8 +109,12 @@ BEGIN
             END IF;
             place := nextval('distid_state.tick_position');
             IF distid_state.may_use(l, mark, place) IS NOT TRUE THEN
-                -- The position counts too, in case a tool or a restore has set the mark back.
-                next := distid_state.next_tick(l, greatest(mark, place), waited_ms);
+                -- The position counts too, in case the mark was set back. If a crash has emptied it, no
+                -- tick was further ahead of the clock than a second.
+                IF place < 0 AND lost IS NULL AND distid_state.is_subscribed('distid_state.mark') THEN
+                    lost := distid_state.lowest_id_at(l, clock_timestamp() + interval '1 s');
+                END IF;
+                next := distid_state.next_tick(l, greatest(mark, place, lost), waited_ms);
                 place := NULL;
                 IF next.wait_ms = 0 THEN
                     IF NOT is_stored THEN

@@ -1,9 +1,10 @@
-//! Everything that differs between PostgreSQL 15 and 18.
+//! Everything that differs between PostgreSQL 15 and 19.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
 use distid_logic::host::Wait;
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, Oid, PlannerInfo, RelOptInfo, TimestampTz};
 
 /// This backend's number, which is below `MaxBackends`.
 pub fn backend_number() -> usize {
@@ -147,4 +148,135 @@ pub unsafe fn restriction_like(
         )
         .cast()
     }
+}
+
+pub type BufferLock = cfg_select! {
+    feature = "pg19" => pg_sys::BufferLockMode::Type,
+    _ => std::ffi::c_int,
+};
+
+pub const BUFFER_SHARE: BufferLock = cfg_select! {
+    feature = "pg19" => pg_sys::BufferLockMode::BUFFER_LOCK_SHARE,
+    _ => pg_sys::BUFFER_LOCK_SHARE as _,
+};
+
+pub const BUFFER_EXCLUSIVE: BufferLock = cfg_select! {
+    feature = "pg19" => pg_sys::BufferLockMode::BUFFER_LOCK_EXCLUSIVE,
+    _ => pg_sys::BUFFER_LOCK_EXCLUSIVE as _,
+};
+
+/// The number of a new group of LWLocks. Each process that uses them calls [`name_tranche`].
+pub fn new_tranche(_name: &CStr) -> i32 {
+    // SAFETY: the name is copied.
+    unsafe {
+        pg_sys::LWLockNewTrancheId(
+            #[cfg(feature = "pg19")]
+            _name.as_ptr(),
+        )
+    }
+}
+
+pub fn name_tranche(_tranche: i32, _name: &'static CStr) {
+    #[cfg(not(feature = "pg19"))]
+    // SAFETY: the name outlives the process's use of it.
+    unsafe {
+        pg_sys::LWLockRegisterTranche(_tranche, _name.as_ptr())
+    }
+}
+
+/// A date's midnight in the session's zone, or an infinity if that is out of range.
+pub fn moment_of_date(date: pg_sys::DateADT) -> TimestampTz {
+    cfg_select! {
+        feature = "pg19" => saturated(date, pg_sys::date2timestamptz_safe),
+        _ => saturated(date, pg_sys::date2timestamptz_opt_overflow),
+    }
+}
+
+/// As [`moment_of_date`], for a local time.
+pub fn moment_of_timestamp(local: pg_sys::Timestamp) -> TimestampTz {
+    cfg_select! {
+        feature = "pg19" => saturated(local, pg_sys::timestamp2timestamptz_safe),
+        _ => saturated(local, pg_sys::timestamp2timestamptz_opt_overflow),
+    }
+}
+
+#[cfg(feature = "pg19")]
+fn saturated<T>(local: T, convert: unsafe fn(T, *mut pg_sys::Node) -> TimestampTz) -> TimestampTz {
+    let mut errors = pg_sys::ErrorSaveContext {
+        type_: pg_sys::NodeTag::T_ErrorSaveContext,
+        ..Default::default()
+    };
+    // SAFETY: both conversions take any value of their type, and only note an error in the context.
+    unsafe { convert(local, (&raw mut errors).cast()) }
+}
+
+#[cfg(not(feature = "pg19"))]
+fn saturated<T>(local: T, convert: unsafe fn(T, *mut i32) -> TimestampTz) -> TimestampTz {
+    let mut overflow = 0;
+    // SAFETY: both conversions take any value of their type, and write to the flag alone.
+    let moment = unsafe { convert(local, &mut overflow) };
+    match overflow {
+        ..0 => TimestampTz::MIN,
+        0 => moment,
+        1.. => TimestampTz::MAX,
+    }
+}
+
+pub type TableVisitor = unsafe fn(*mut PlannerInfo, Oid, *mut RelOptInfo);
+
+/// From now on, the planner calls `visit` for each table, once it has read the table's catalog rows.
+/// Only a process's first call counts.
+pub fn visit_planned_tables(visit: TableVisitor) {
+    type Hook = cfg_select! {
+        feature = "pg19" => pg_sys::build_simple_rel_hook_type,
+        _ => pg_sys::get_relation_info_hook_type,
+    };
+    static HOOKS: OnceLock<(Hook, TableVisitor)> = OnceLock::new();
+
+    #[cfg(feature = "pg19")]
+    unsafe extern "C-unwind" fn hook(
+        root: *mut PlannerInfo,
+        rel: *mut RelOptInfo,
+        entry: *mut pg_sys::RangeTblEntry,
+    ) {
+        let Some(&(earlier, visit)) = HOOKS.get() else {
+            return;
+        };
+        // SAFETY: the arguments are the planner's. This frame has no destructor for an error to skip.
+        unsafe {
+            if let Some(earlier) = earlier {
+                earlier(root, rel, entry);
+            }
+            // It is called for subqueries, functions and the like too.
+            if (*entry).rtekind == pg_sys::RTEKind::RTE_RELATION {
+                pg_sys::panic::pgrx_extern_c_guard(|| visit(root, (*entry).relid, rel));
+            }
+        }
+    }
+
+    #[cfg(not(feature = "pg19"))]
+    unsafe extern "C-unwind" fn hook(
+        root: *mut PlannerInfo,
+        table: Oid,
+        inherited: bool,
+        rel: *mut RelOptInfo,
+    ) {
+        let Some(&(earlier, visit)) = HOOKS.get() else {
+            return;
+        };
+        // SAFETY: the arguments are the planner's. This frame has no destructor for an error to skip.
+        unsafe {
+            if let Some(earlier) = earlier {
+                earlier(root, table, inherited, rel);
+            }
+            pg_sys::panic::pgrx_extern_c_guard(|| visit(root, table, rel));
+        }
+    }
+
+    let place = cfg_select! {
+        feature = "pg19" => &raw mut pg_sys::build_simple_rel_hook,
+        _ => &raw mut pg_sys::get_relation_info_hook,
+    };
+    // SAFETY: the hook is a global of this process.
+    HOOKS.get_or_init(|| (unsafe { place.replace(Some(hook)) }, visit));
 }

@@ -6,6 +6,7 @@ pub mod catalog;
 pub mod clock;
 pub mod compat;
 pub mod config_files;
+mod floor;
 pub mod guc;
 pub mod invalidation;
 pub mod local;

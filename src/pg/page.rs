@@ -1,7 +1,5 @@
 //! A sequence's one page, in shared buffers.
 
-use std::ffi::c_int;
-
 use distid_logic::mark::MarkValue;
 use pgrx::PgRelation;
 use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM};
@@ -71,7 +69,7 @@ impl Page {
     unsafe fn read_and_unpin(&self) -> MarkValue {
         // SAFETY: a sequence's page holds one tuple of this shape.
         let (row, lsn) = unsafe {
-            unguarded::LockBuffer(self.buffer, pg_sys::BUFFER_LOCK_SHARE as c_int);
+            unguarded::LockBuffer(self.buffer, compat::BUFFER_SHARE);
             // This is `PageGetItem`, which pgrx has only with a guard.
             let page = pg_sys::BufferGetPage(self.buffer).cast::<pg_sys::PageHeaderData>();
             let first = (&raw const (*page).pd_linp).cast::<pg_sys::ItemIdData>();

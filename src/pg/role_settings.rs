@@ -3,7 +3,7 @@
 //! PostgreSQL reads these only when a session starts. Reading them again needs no hook in the
 //! session that changes them, which may never have loaded the library.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::CStr;
 use std::ptr;
 
 use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM, HeapTuple, Oid};
@@ -77,7 +77,7 @@ pub fn of_all_sessions<const N: usize>(names: [&CStr; N]) -> Option<Vec<(u32, Op
                 ptr::null_mut(),
                 true,
             );
-            pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_SHARE as c_int);
+            pg_sys::LockBuffer(buffer, compat::BUFFER_SHARE);
             let page = pg_sys::BufferGetPage(buffer);
             for offset in 1..=pg_sys::PageGetMaxOffsetNumber(page) {
                 let item = pg_sys::PageGetItemId(page, offset);

@@ -10,6 +10,7 @@
 //! 3. The writer's [`ObjectLock`].
 //! 4. The lock on the mark file.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::mem::ManuallyDrop;
 
@@ -22,11 +23,12 @@ use pgrx::{IntoDatum, PgRelation};
 use super::lock::{self, ACCESS_SHARE, ObjectLock, ROW_EXCLUSIVE};
 use super::page::Page;
 use super::server::database;
-use super::{catalog, compat, invalidation, standby, text, unguarded};
+use super::{catalog, compat, floor, invalidation, standby, text, unguarded};
 
 pub struct Sequence {
     relation: ManuallyDrop<PgRelation>,
     may_wait: bool,
+    is_writer: Cell<bool>,
 }
 
 impl Drop for Sequence {
@@ -73,6 +75,7 @@ impl Sequence {
         let sequence = Self {
             relation,
             may_wait: true,
+            is_writer: Cell::new(false),
         };
         let class = sequence.class();
         if (class.relkind as u8, class.relpersistence as u8)
@@ -174,6 +177,37 @@ impl Sequence {
     fn writer(&self) -> ObjectLock {
         ObjectLock::on(database(), self.oid())
     }
+
+    fn as_writer<R>(&self, work: impl FnOnce() -> R) -> R {
+        let was_writer = self.is_writer.replace(true);
+        let result = work();
+        self.is_writer.set(was_writer);
+        result
+    }
+
+    /// Raises the mark to its [`floor`], if it has one.
+    pub fn restore(&self) -> Result<()> {
+        self.locked(|| self.read().map(drop))
+    }
+
+    /// Gives a mark a [`floor`], under a lock of its own. Does nothing if `oid` is no logged sequence.
+    pub fn keep_floor(oid: Oid) -> Result<()> {
+        // SAFETY: a catalog lookup, under a lock that is released under the same resource owner.
+        let exists = unsafe {
+            pg_sys::LockRelationOid(oid, ROW_EXCLUSIVE);
+            pg_sys::get_rel_relkind(oid) != 0
+        };
+        if exists && let Ok(sequence) = Self::open(oid) {
+            sequence.locked(|| {
+                let mark = sequence.read()?;
+                floor::write(&sequence.relation, mark.used.then_some(mark.value));
+                Ok(())
+            })?;
+        }
+        // SAFETY: as above.
+        unsafe { pg_sys::UnlockRelationOid(oid, ROW_EXCLUSIVE) };
+        Ok(())
+    }
 }
 
 impl Mark for Sequence {
@@ -185,11 +219,19 @@ impl Mark for Sequence {
     }
 
     fn read(&self) -> Result<MarkValue> {
-        Ok(self.look()?.1)
+        loop {
+            let (_, mark) = self.look()?;
+            // Any other reader finds a write that it does not know, and comes back as the writer.
+            let floor = self.is_writer.get().then(|| floor::read(&self.relation));
+            match floor.flatten() {
+                Some(floor) if floor > mark.value => self.write(floor)?,
+                _ => return Ok(mark),
+            };
+        }
     }
 
     fn locked<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
-        self.unaltered(|| self.writer().hold(work))
+        self.unaltered(|| self.writer().hold(|| self.as_writer(work)))
     }
 
     fn try_locked<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
@@ -197,12 +239,16 @@ impl Mark for Sequence {
         if standby::is_away() {
             return Ok(None);
         }
-        self.try_unaltered(|| self.writer().try_hold(work))
+        self.try_unaltered(|| self.writer().try_hold(|| self.as_writer(work)))
             .flatten()
             .transpose()
     }
 
     fn write(&self, value: i64) -> Result<MarkValue> {
+        // First, so that whatever has the mark's WAL record has the floor's.
+        if floor::exists(&self.relation) {
+            floor::write(&self.relation, Some(value));
+        }
         // SAFETY: `setval` alone runs as the owner, and an abort restores the user too.
         unsafe {
             let (mut user, mut context) = (Oid::INVALID, 0);

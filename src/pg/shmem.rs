@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use distid_logic::host::Lock;
 use pgrx::pg_sys::{self, LWLock, LWLockMode};
 
+use super::compat;
 use super::local::Local;
 
 /// For a segment's own header, and for aligning its parts.
@@ -161,8 +162,8 @@ impl<View> Segment<View> {
                 bytes,
                 tranche: 0,
             };
-            (block.bytes, block.tranche) = *block.value(|| (bytes, pg_sys::LWLockNewTrancheId()));
-            pg_sys::LWLockRegisterTranche(block.tranche, self.name.as_ptr());
+            (block.bytes, block.tranche) = *block.value(|| (bytes, compat::new_tranche(self.name)));
+            compat::name_tranche(block.tranche, self.name);
             let view = (self.lay_out)(&mut block);
             pg_sys::dsm_pin_mapping(segment);
             if is_new {

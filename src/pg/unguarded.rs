@@ -5,12 +5,10 @@
 //! way back to PostgreSQL, or go through [`guard`] with a closure that owns nothing and cannot
 //! panic.
 
-use std::ffi::c_int;
-
 pub use pgrx::pg_sys::ffi::pg_guard_ffi_boundary as guard;
 use pgrx::pg_sys::{BlockNumber, Buffer, ForkNumber, LOCKMODE, Oid, XLogRecPtr};
 
-use super::compat::FileLocator;
+use super::compat::{BufferLock, FileLocator};
 
 unsafe extern "C-unwind" {
     pub safe fn IsInParallelMode() -> bool;
@@ -22,7 +20,8 @@ unsafe extern "C-unwind" {
         block: BlockNumber,
         buffer: Buffer,
     ) -> bool;
-    pub fn LockBuffer(buffer: Buffer, mode: c_int);
+    #[cfg_attr(feature = "pg19", link_name = "LockBufferInternal")]
+    pub fn LockBuffer(buffer: Buffer, mode: BufferLock);
     pub fn BufferGetLSNAtomic(buffer: Buffer) -> XLogRecPtr;
     pub fn UnlockReleaseBuffer(buffer: Buffer);
 }

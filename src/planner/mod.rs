@@ -12,17 +12,16 @@ mod nodes;
 mod rewrite;
 
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 
 use pgrx::guc::GucContext;
-use pgrx::pg_sys::{self, NodeTag, Oid, PlannerInfo, RelOptInfo, SupportRequestSimplify};
+use pgrx::pg_sys::{NodeTag, Oid, PlannerInfo, RelOptInfo, SupportRequestSimplify};
 
 use crate::pg::call::{Call, sql_function};
+use crate::pg::compat;
 use crate::pg::guc::Setting;
 use crate::pg::types::Internal;
 
 static ENABLED: Setting<bool> = Setting::switch(c"distid.enable_time_bounds", true);
-static EARLIER_HOOK: OnceLock<pg_sys::get_relation_info_hook_type> = OnceLock::new();
 
 pub fn init() {
     let about = c"Lets the planner turn comparisons of snowflake_time(key) into bounds on the key.";
@@ -36,33 +35,19 @@ sql_function!(snowflake_time_support(call: Call, request: Internal) -> Internal,
 });
 
 fn watch(Internal(request): Internal) {
-    // SAFETY: only the planner can pass an `internal`, and it passes a request node. The hook is a
-    // global of this process.
+    // SAFETY: only the planner can pass an `internal`, and it passes a request node.
     unsafe {
         let tag = NodeTag::T_SupportRequestSimplify;
         if let Some(request) = nodes::cast::<SupportRequestSimplify>(request, tag) {
             comparison::recognize(&*request.fcall);
-            let hook = &raw mut pg_sys::get_relation_info_hook;
-            EARLIER_HOOK.get_or_init(|| hook.replace(Some(on_table)));
+            compat::visit_planned_tables(on_table);
         }
     }
 }
 
-unsafe extern "C-unwind" fn on_table(
-    root: *mut PlannerInfo,
-    table: Oid,
-    inherited: bool,
-    rel: *mut RelOptInfo,
-) {
-    // SAFETY: the arguments are the planner's. This frame has no destructor for an error to skip.
-    unsafe {
-        if let Some(Some(earlier)) = EARLIER_HOOK.get() {
-            earlier(root, table, inherited, rel);
-        }
-        pg_sys::panic::pgrx_extern_c_guard(|| {
-            if ENABLED.get() {
-                rewrite::conditions_of(root, table, rel);
-            }
-        });
+unsafe fn on_table(root: *mut PlannerInfo, table: Oid, rel: *mut RelOptInfo) {
+    if ENABLED.get() {
+        // SAFETY: the arguments are the planner's.
+        unsafe { rewrite::conditions_of(root, table, rel) };
     }
 }

@@ -15,7 +15,7 @@ use crate::pg::compat::restriction_like;
 use crate::pg::lock::ACCESS_SHARE;
 
 /// # Safety
-/// The arguments must be those of `get_relation_info_hook`.
+/// The arguments must be the planner's, for one table.
 pub unsafe fn conditions_of(root: *mut PlannerInfo, table: Oid, rel: *mut RelOptInfo) {
     // SAFETY: both are the planner's, and a member of an append has an entry in these arrays.
     unsafe {

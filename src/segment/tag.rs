@@ -118,6 +118,9 @@ impl TagSequence {
         };
         let Self { sequence, .. } =
             Self::find(tag, mode as LOCKMODE)?.ok_or_else(|| unknown(tag))?;
+        if !to_drop {
+            sequence.restore()?;
+        }
         segment::expect_ddl(&Server, sequence.key());
         Ok(sequence.oid())
     }

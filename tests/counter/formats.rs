@@ -135,8 +135,7 @@ fn scopes_and_formats_stay_text(edition: Edition) {
         let (name, format) = (format!("c{place}"), format!("{text}{{scope}}{{00}}{text}"));
         let create = "SELECT counter_create($1, $2)";
         owner.execute(create, &[&name, &format]).unwrap();
-        let conforming = ["on", "off"][place % 2];
-        owner.run(&format!("SET standard_conforming_strings = {conforming}"));
+        owner.run(["RESET standard_conforming_strings", support::LEGACY_STRINGS][place % 2]);
         for scope in odd.into_iter().chain(["{YYYY}{00}{scope}"]) {
             let draw = "SELECT counter_next_text($1::text::regclass, $2)";
             let drawn: String = owner.query_one(draw, &[&name, &scope]).unwrap().get(0);

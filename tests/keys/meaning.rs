@@ -33,7 +33,7 @@ fn an_index_keeps_its_operators() {
 /// abbreviates India's zone, which then reads back as Israel's.
 const ODD_SETTINGS: &str = "
     SET datestyle = 'SQL, DMY'; SET timezone = 'Asia/Kolkata'; SET intervalstyle = sql_standard;
-    SET extra_float_digits = -10; SET standard_conforming_strings = off; SET xmloption = document;
+    SET extra_float_digits = -10; SET xmloption = document;
     SET quote_all_identifiers = on; SET bytea_output = escape";
 const CONDITION: &str = r"(
     made > '2020-01-02 00:00+00' OR age > '-1 day -2 hours' OR weight > '0.12345678901234566'
@@ -57,6 +57,7 @@ fn definitions_keep_their_constants_whatever_the_sessions_settings() {
     let mut outcome = |schema: &str, change: &dyn Fn(&mut Client)| {
         owner.run(schema);
         let mut session = connect(&server);
+        session.run(LEGACY_STRINGS);
         session.run(ODD_SETTINGS);
         change(&mut session);
         owner.run(MIGRATE);
@@ -151,12 +152,19 @@ fn expressions_that_print_a_value_keep_the_applications_settings() {
 
 #[test]
 fn functions_keep_the_applications_way_to_read_a_text() {
-    let legacy = "SET standard_conforming_strings = off; SET array_nulls = off";
+    let legacy = &format!("{LEGACY_STRINGS}; SET array_nulls = off");
     let (server, mut owner) = shop(&format!("{ORDERS} {legacy}"));
-    owner.run(
+    let tab = if server.version() < 19 {
+        r"'\t'"
+    } else {
+        r"E'\t'"
+    };
+    owner.run(&format!(
         r"CREATE FUNCTION clean(text) RETURNS text IMMUTABLE LANGUAGE plpgsql
-              AS $$ BEGIN RETURN replace(($1::text[])[1], '\t', ' '); END $$;
-          ALTER TABLE items ADD list text,
+              AS $$ BEGIN RETURN replace(($1::text[])[1], {tab}, ' '); END $$"
+    ));
+    owner.run(
+        r"ALTER TABLE items ADD list text,
               ADD label text GENERATED ALWAYS AS (order_id::text || clean(list)) STORED;
           CREATE TABLE lists (order_id int REFERENCES orders, list text);
           CREATE UNIQUE INDEX ON lists (clean(list));

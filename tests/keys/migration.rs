@@ -207,9 +207,10 @@ fn a_second_run_adopts_a_new_partition_and_keeps_a_shards_default() {
 fn quoted_names_work_under_any_search_path() {
     let server = Server::builder().no_extension().start();
     let mut session = server.connect();
+    session.run(LEGACY_STRINGS);
     session.run(
         r#"CREATE SCHEMA "My IDs"; CREATE EXTENSION distid SCHEMA "My IDs";
-           CREATE SCHEMA "a.b"; SET search_path = "a.b"; SET standard_conforming_strings = off;
+           CREATE SCHEMA "a.b"; SET search_path = "a.b";
            CREATE TABLE "订单 (""x""; %s" ("it's [ID" serial PRIMARY KEY);
            CREATE TABLE "select" ("from" int REFERENCES "订单 (""x""; %s" CHECK ("from" > 0));
            CREATE TEMP TABLE pg_class ();

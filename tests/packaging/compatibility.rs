@@ -3,9 +3,9 @@
 
 use support::{Builder, Client, Run, Server, Sql, Stop, assert_no_repeat, draw, eventually};
 
+use crate::VERSION;
 use crate::private_copy::PrivateCopy;
 use crate::schema::schema_of;
-use crate::{VERSION, pg_config};
 
 const UPDATE: &str = "ALTER EXTENSION distid UPDATE";
 const INSERT: &str = "INSERT INTO orders SELECT FROM generate_series(1, 50)";
@@ -13,8 +13,8 @@ const TAGS: &str = "SELECT tag, global, start, step, stride, max_id, description
 const LAYOUT: &str = "js53";
 
 fn old_release() -> PrivateCopy {
-    let copy = PrivateCopy::of(&pg_config());
-    copy.install_release(&pg_config(), "0.1.0");
+    let copy = PrivateCopy::for_releases();
+    copy.install_release("0.1.0");
     copy
 }
 
@@ -216,8 +216,8 @@ fn old_and_new_servers_share_a_coordinator_through_its_upgrade() {
 
 #[test]
 fn new_library_refuses_the_shared_memory_of_the_old_until_a_restart() {
-    let copy = PrivateCopy::of(&pg_config());
-    copy.install_release(&pg_config(), "0.2.0");
+    let copy = PrivateCopy::for_releases();
+    copy.install_release("0.2.0");
     let server = copy.server().no_preload().start();
     let next = "SELECT snowflake_next()";
     let mut old = server.connect();

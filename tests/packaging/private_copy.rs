@@ -1,16 +1,18 @@
 //! Private copies of PostgreSQL, as `pgrx-config/copy-postgres.sh` makes them.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
-use support::{Builder, Run, Server, pg_bin, repository};
+use support::{Builder, Run, Server, major_of, old_pg_bin, pg_bin, repository};
 use tempfile::TempDir;
 
 /// An installation without distid. Its root serves as `DESTDIR`.
 pub struct PrivateCopy {
     pub root: TempDir,
     pub bin: PathBuf,
+    /// The `bin` directory that has the present distid for this major version.
+    present: PathBuf,
 }
 
 impl PrivateCopy {
@@ -18,7 +20,11 @@ impl PrivateCopy {
         let root = TempDir::new().unwrap();
         let bin = copy_command(pg_config, root.path()).succeeds();
         let bin = bin.trim().into();
-        Self { root, bin }
+        Self {
+            root,
+            bin,
+            present: pg_bin(),
+        }
     }
 
     /// A copy of the PostgreSQL under test, with its distid.
@@ -28,14 +34,34 @@ impl PrivateCopy {
         copy
     }
 
+    /// As [`Self::with_distid`], on a PostgreSQL that the earlier releases run on. None runs on 19,
+    /// so there it is the one that `pg_upgrade` starts from.
+    pub fn for_releases() -> Self {
+        let present = [pg_bin(), old_pg_bin()]
+            .into_iter()
+            .find(|bin| major_of(bin) < 19);
+        let present =
+            present.expect("earlier releases need PostgreSQL 15 to 18: pass OLD_PG_CONFIG");
+        let mut copy = Self::of(&present.join("pg_config"));
+        copy.present = present;
+        copy.install_present_version();
+        copy
+    }
+
     /// Installs the distid under test, in place of any other.
     pub fn install_present_version(&self) {
-        let dirs = install_dirs(&pg_bin());
+        let dirs = install_dirs(&self.present);
         self.install(dirs.iter().flat_map(|dir| files_of_distid(dir)));
     }
 
     /// Installs an earlier release, which is built on first use.
-    pub fn install_release(&self, pg_config: &Path, version: &str) {
+    pub fn install_release(&self, version: &str) {
+        let given = if self.present == pg_bin() {
+            "PG_CONFIG"
+        } else {
+            "OLD_PG_CONFIG"
+        };
+        let pg_config = env::var_os(given).unwrap_or("pg_config".into());
         let mut build = Command::new(repository().join("pgrx-config/build-release.sh"));
         build.env("CARGO_TARGET_DIR", build_cache());
         let built = build.arg(pg_config).arg(version).succeeds();

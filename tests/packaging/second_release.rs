@@ -5,7 +5,6 @@ use std::process::Command;
 use support::*;
 
 use crate::page::Page;
-use crate::pg_config;
 use crate::private_copy::PrivateCopy;
 use crate::schema::schema_of;
 
@@ -50,9 +49,9 @@ fn assert_whole(server: &Server, database: &str, stored: &str) {
 }
 
 fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition: Edition) {
-    let copy = PrivateCopy::of(&pg_config());
+    let copy = PrivateCopy::for_releases();
     if edition == Edition::Extension {
-        copy.install_release(&pg_config(), "0.2.0");
+        copy.install_release("0.2.0");
     }
     let server = edition.builder().installation(&copy.bin).start();
     let mut owner = owned_database(&server, DATABASE);

@@ -95,9 +95,10 @@ fn settings_of_the_owners_session_do_not_change_the_rights() {
     let mut admin = server.connect_to("shop");
     let usual = admin.text(RIGHTS);
     let mut keeper = new_database(&server, "odd");
+    keeper.run(support::LEGACY_STRINGS);
     keeper.run(
         "SET quote_all_identifiers = on; SET array_nulls = off; SET transform_null_equals = on;
-         SET standard_conforming_strings = off; SET plpgsql.extra_errors = 'too_many_rows';
+         SET plpgsql.extra_errors = 'too_many_rows';
          SET distid_script.granted_before = 'nonsense'",
     );
     keeper.run("BEGIN ISOLATION LEVEL SERIALIZABLE; CREATE EXTENSION distid");

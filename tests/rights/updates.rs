@@ -14,7 +14,7 @@ const TAG_OWNERS: &str = "SELECT DISTINCT sequenceowner FROM pg_sequences
 
 /// `shop` has the schema of a release, which `creator` installed. The session is a superuser's.
 pub fn old_shop(creator: &str, version: &str) -> (Server, Client, PrivateCopy) {
-    let copy = PrivateCopy::with_distid();
+    let copy = PrivateCopy::for_releases();
     let script = &format!("distid--{version}.sql");
     let released = repository().join("sql/releases").join(script);
     fs::copy(released, copy.extension_dir().join(script)).unwrap();

@@ -129,3 +129,19 @@ fn dump_of_one_table_carries_no_mark_and_advance_makes_up_for_it() {
     copy.run("SELECT segment_advance('order', max(id)) FROM orders");
     assert_eq!(next(&mut copy), 51);
 }
+
+/// The suite `pg19` has a real subscription do this.
+#[test]
+fn mark_with_a_floor_is_raised_again_after_a_crash() {
+    let (server, mut session) = crate::with_tag("step => 10");
+    session.run("SELECT distid_state.keep_floor('distid_tags.order'::regclass)");
+    let last = take(&mut session, 50)[49];
+    session.run("SELECT setval('distid_tags.order', 1, false)");
+    assert_eq!(
+        session.text("SELECT last_value FROM distid_tags.order"),
+        "1"
+    );
+    server.crash();
+    server.start();
+    assert!(next(&mut server.connect()) > last);
+}

@@ -25,6 +25,17 @@ pub fn old_pg_bin() -> PathBuf {
     env::var_os("DISTID_OLD_PG_BIN").map_or_else(pg_bin, PathBuf::from)
 }
 
+/// The major version of the PostgreSQL in a `bin` directory.
+pub fn major_of(bin: &Path) -> u32 {
+    let version = Command::new(bin.join("pg_config"))
+        .arg("--version")
+        .succeeds();
+    let mut numbers = version.split(|letter: char| !letter.is_ascii_digit());
+    numbers
+        .find_map(|digits| digits.parse().ok())
+        .expect("a version")
+}
+
 pub(crate) fn libfaketime() -> PathBuf {
     let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
     [&multiarch, "/usr/lib64", "/usr/lib", "/usr/local/lib"]

@@ -20,14 +20,15 @@ mod sql;
 pub use builder::{Builder, WORKER_ID, preloads};
 pub use check::{DEADLINE, assert_ascending, assert_no_repeat, draw, eventually, eventually_some};
 pub use edition::{APP, DATABASE, Edition, OWNER, owned_database, portable_sql};
-pub use install::{old_pg_bin, pg_bin, repository};
+pub use install::{major_of, old_pg_bin, pg_bin, repository};
 pub use load::Load;
 pub use os::{Port, Run, scratch_dir, signal, unprivileged};
 pub use pending::Pending;
 pub use redis::Redis;
 pub use server::{Server, Stop};
 pub use sql::{
-    Notices, PRIVATE_KB, Sql, assert_contains, assert_our_error, create_caseless_collation,
+    LEGACY_STRINGS, Notices, PRIVATE_KB, Sql, assert_contains, assert_our_error,
+    create_caseless_collation,
 };
 
 pub use nix::sys::signal::Signal;

@@ -13,6 +13,10 @@ use crate::eventually;
 pub const PRIVATE_KB: &str =
     r"substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\s*(\d+)')::bigint";
 
+/// Turns `standard_conforming_strings` off where that is possible: before PostgreSQL 19.
+pub const LEGACY_STRINGS: &str = "SELECT set_config('standard_conforming_strings', 'off', false)
+                                  WHERE current_setting('server_version_num')::int < 190000";
+
 pub trait Sql {
     /// Runs one or more statements.
     fn run(&mut self, sql: &str);
