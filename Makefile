@@ -2,7 +2,6 @@
 
 PG_CONFIG ?= pg_config
 DIST ?= target/dist
-SCHEMA ?= public
 export PG_CONFIG
 
 scripts := pgrx-config

@@ -36,16 +36,17 @@ extension)
     all_but portable
     ;;
 portable)
-    schema=${2:-public}
-    [[ $schema =~ ^[a-z_][a-z0-9_]{0,62}$ ]] || die "cannot use \"$schema\" as the schema" \
+    schema=${2:-}
+    [[ $schema =~ ^([a-z_][a-z0-9_]{0,62})?$ ]] || die "cannot use \"$schema\" as the schema" \
         "Give a name of lower-case letters, digits and underscores."
     body=$(all_but extension)
+    sed "/^@script@$/,\$d; s/@version@/$VERSION/; /^    distid_schema /s/''/'$schema'/" editions/load.sql
     printf '%s\n\n' "$(<editions/load_begin.sql)" "$(<editions/locks.sql)" "$(<editions/load_role.sql)" \
-        "$(<updates/0.2.0.sql)" "$body" "$(<editions/load_end.sql)" | sed "
+        "$(<editions/load_move.sql)" "$(<updates/0.2.0.sql)" "$body" | sed "
         s/@public_routines@/$(routines <<<"$body" | as_array)/
         s/@public_views@/$(views <<<"$body" | as_array)/
-        s/@extschema@/$schema/g
         s/@version@/$VERSION/"
+    sed '1,/^@script@$/d' editions/load.sql
     ;;
 adoption)
     body=$(all_but portable)

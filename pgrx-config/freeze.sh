@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: freeze.sh
-# Records this version's generated schema, which later versions are tested against.
+# Records this version's generated schema, which later versions are tested against, and writes the
+# portable edition that users download.
 source "$(dirname "$0")/common.sh"
 
 frozen=sql/releases/distid--$VERSION.sql
@@ -8,4 +9,5 @@ frozen=sql/releases/distid--$VERSION.sql
     "Raise the version and add an upgrade script. If $VERSION is unreleased, remove $frozen first."
 
 "$SCRIPTS/assemble.sh" extension >"$ROOT/$frozen"
-say "Wrote $frozen"
+"$SCRIPTS/assemble.sh" portable >"$ROOT/distid-portable.sql"
+say "Wrote $frozen and distid-portable.sql"

@@ -20,6 +20,7 @@ for first in "${!steps[@]}"; do
     "$SCRIPTS/assemble.sh" update |
         cat "${steps[@]:first}" - >"$extension/distid--$(basename "${steps[first]}" .sql)--$VERSION.sql"
 done
+"$SCRIPTS/assemble.sh" update >"$extension/distid--moved--$VERSION.sql"
 # The portable edition counts as a version of its own, which only a superuser may name.
 echo 'trusted = false' >"$extension/distid--portable.control"
 cp sql/editions/adopt_check.sql "$extension/distid--portable.sql"

@@ -150,12 +150,20 @@ CREATE OR REPLACE FUNCTION @extschema@.counter_create(
     format text DEFAULT NULL,
     reset text DEFAULT 'never',
     time_zone text DEFAULT 'UTC',
-    start bigint DEFAULT 1
+    start bigint DEFAULT 1,
+    if_not_exists boolean DEFAULT FALSE
 ) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE distid_state.counter_definition(name, format, reset, time_zone, start);
+EXCEPTION WHEN duplicate_table THEN
+    IF if_not_exists IS NOT TRUE THEN
+        RAISE;
+    END IF;
+    -- This refuses a table that is no counter.
+    PERFORM distid_state.counter_settings(pg_catalog.to_regclass(distid_state.counter_table_name(name)));
+    RAISE NOTICE 'counter "%" already exists, skipping', name;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.counter_create(text, text, text, text, bigint) IS
+COMMENT ON FUNCTION @extschema@.counter_create(text, text, text, text, bigint, boolean) IS
 'Creates a counter: a table that gives numbers without gaps for each scope and period';

@@ -10,6 +10,14 @@ BEGIN
     IF current_setting('lock_timeout') = '0' THEN
         SET LOCAL lock_timeout = '5s';
     END IF;
+    PERFORM set_config('distid_script.unmonitored', ARRAY(
+        SELECT oid::regclass::text FROM pg_class
+        WHERE oid IN (SELECT to_regclass(name) FROM unnest(@public_views@) name) AND NOT has_table_privilege('pg_monitor', oid, 'SELECT')
+        UNION ALL
+        SELECT oid::regprocedure::text FROM pg_proc
+        WHERE obj_description(oid, 'pg_proc') LIKE 'Monitoring:%' AND NOT has_function_privilege('pg_monitor', oid, 'EXECUTE')
+            AND pronamespace IN ('@extschema@'::regnamespace, 'distid_state'::regnamespace)
+    )::text, true);
     DROP VIEW IF EXISTS @extschema@.snowflake_status, @extschema@.segment_status;
     FOREACH schema IN ARRAY '{distid_state, distid_tags, distid_global_tags, distid_coordinator}'::name[] LOOP
         EXECUTE format('ALTER SCHEMA %I RENAME TO %I', schema, schema || '_portable');

@@ -77,6 +77,28 @@ BEGIN
 END
 $$;
 
+-- So is what was revoked from pg_monitor.
+DO $$
+DECLARE
+    member record;
+BEGIN
+    FOR member IN
+        SELECT i.*, o.*
+        FROM distid_state.members() m JOIN pg_init_privs i ON (classoid, objoid, objsubid) = (m.classid, m.objid, 0),
+        LATERAL (
+            SELECT 'TABLE', objoid::regclass::text WHERE classoid = 'pg_class'::regclass
+            UNION ALL
+            SELECT 'ROUTINE', objoid::regprocedure::text WHERE classoid = 'pg_proc'::regclass
+        ) o (kind, name)
+        WHERE name = ANY (current_setting('distid_script.unmonitored')::text[])
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s %s FROM pg_monitor', member.kind, member.name);
+        UPDATE pg_init_privs SET initprivs = member.initprivs
+        WHERE (classoid, objoid, objsubid) = (member.classoid, member.objoid, 0);
+    END LOOP;
+END
+$$;
+
 -- Even planning a query runs the expressions of a table's indexes, checks and statistics.
 DO $$
 DECLARE

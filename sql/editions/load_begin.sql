@@ -1,72 +1,64 @@
--- distid @version@, the portable edition, for the schema @extschema@. MIT licence.
---
--- Run this file in one transaction, as the owner of the database, and then give the database its worker ID:
---
---     psql --single-transaction --set ON_ERROR_STOP=1 --file distid-portable.sql
---     psql --command 'SELECT distid_configure(1)'
---
--- Running it again, or a later version of it, updates the functions and keeps all state.
-
--- The caller's transaction may go on after this file, so its last step puts these settings back.
+-- Whether the portable edition may be installed here, and as which role.
 DO $$
 DECLARE
-    setting pg_catalog.text[];
-BEGIN
-    FOREACH setting SLICE 1 IN ARRAY ARRAY[
-        ['search_path', 'pg_catalog, pg_temp'], ['check_function_bodies', 'off'], ['client_min_messages', 'warning'],
-        ['role', pg_catalog.current_setting('role')]
-    ] LOOP
-        PERFORM pg_catalog.set_config(
-            'distid_portable.' OPERATOR(pg_catalog.||) setting[1], pg_catalog.current_setting(setting[1]), true);
-        PERFORM pg_catalog.set_config(setting[1], setting[2], true);
-    END LOOP;
-END
-$$;
-
-DO $$
-DECLARE
-    installer regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state');
-    ours oid[] := '{}';
+    state oid := to_regnamespace('distid_state');
+    installer oid := (SELECT nspowner FROM pg_namespace WHERE oid = state);
+    in_extension boolean := current_setting('distid_script.in_extension');
+    holder name := (
+        SELECT extname FROM pg_extension e JOIN pg_depend ON (refclassid, refobjid) = (e.tableoid, e.oid)
+        WHERE (classid, objid, deptype) = ('pg_namespace'::regclass, state, 'e'));
+    may_become text := CASE WHEN current_setting('server_version_num')::int < 160000 THEN 'MEMBER' ELSE 'SET' END;
+    -- The generators run with their owner's rights. That is the database's owner, so that all its
+    -- members are served alike, and no superuser's rights are lent to another role's database.
+    owner oid := coalesce(
+        (SELECT datdba FROM pg_database JOIN pg_roles r ON r.oid = datdba
+         WHERE datname = current_database() AND NOT rolsuper AND pg_has_role(datdba, may_become)),
+        installer, (SELECT oid FROM pg_roles WHERE rolname = current_user));
+    ours oid[];
     taken text;
-    elsewhere regnamespace;
 BEGIN
-    IF coalesce(current_setting('distid_portable.check_function_bodies', true), '') = '' THEN
-        RAISE no_active_sql_transaction USING
-            MESSAGE = 'distid-portable.sql must run in one transaction',
-            DETAIL = 'Each of its statements is being committed by itself.',
-            HINT = 'Pass --single-transaction to psql, or put BEGIN before the file and COMMIT after it.';
-    ELSIF current_setting('server_version_num')::int < 150000 THEN
+    IF current_setting('server_version_num')::int < 150000 THEN
         RAISE feature_not_supported USING
             MESSAGE = 'distid needs PostgreSQL 15 or later',
             DETAIL = format('This is PostgreSQL %s.', current_setting('server_version')),
             HINT = 'Upgrade the server first.';
-    ELSIF EXISTS (SELECT FROM pg_extension WHERE extname = 'distid') THEN
+    ELSIF in_extension AND EXISTS (SELECT FROM pg_extension WHERE extname = 'distid') THEN
         RAISE duplicate_object USING
-            MESSAGE = 'this database has the extension distid',
-            DETAIL = 'The portable edition would replace its functions.',
-            HINT = 'Keep the extension, and update it with ALTER EXTENSION distid UPDATE.';
+            MESSAGE = 'the name distid is that of the extension',
+            DETAIL = 'This is the portable edition, which cannot stand in for it, nor beside it.',
+            HINT = 'Register it as distid_portable, in a database that has no distid yet.';
+    ELSIF NOT in_extension AND (holder IS NOT NULL OR EXISTS (SELECT FROM pg_extension WHERE extname = 'distid')) THEN
+        RAISE duplicate_object USING
+            MESSAGE = format('this database has the extension %I', coalesce(holder, 'distid')),
+            DETAIL = 'This file would replace its functions.',
+            HINT = format('Keep the extension, and update it with ALTER EXTENSION %I UPDATE.', coalesce(holder, 'distid'));
+    ELSIF in_extension AND state IS NOT NULL AND holder IS NULL THEN
+        RAISE duplicate_object USING
+            MESSAGE = 'this database has the portable edition already',
+            DETAIL = 'It was installed by running the file, and is part of no extension.',
+            HINT = 'Update it by running the file.';
     ELSIF EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
         RAISE feature_not_supported USING
             MESSAGE = 'the portable edition does not support Citus',
             DETAIL = 'Citus would copy one worker ID to every node.',
             HINT = 'Install the extension, and set distid.worker_id = citus.';
-    ELSIF pg_get_userbyid(installer) <> current_user THEN
+    ELSIF NOT pg_has_role(installer, CASE installer WHEN owner THEN may_become ELSE 'USAGE' END) THEN
         RAISE insufficient_privilege USING
             MESSAGE = 'schema "distid_state" belongs to another role',
-            DETAIL = format('Its owner, %s, could replace what this file runs.', installer),
-            HINT = format('Run SET ROLE %s first.', installer);
+            DETAIL = format('Its owner, %s, could replace what this file runs.', installer::regrole),
+            HINT = format('Run the file as %s, or as a superuser.', installer::regrole);
     END IF;
 
-    IF to_regprocedure('distid_state.members()') IS NOT NULL THEN
-        ours := ARRAY(SELECT objid FROM distid_state.members());
-    END IF;
-    elsewhere := (SELECT pronamespace FROM pg_proc WHERE oid = ANY (ours) AND proname = 'distid_configure');
-    IF elsewhere <> '@extschema@'::regnamespace THEN
-        RAISE duplicate_object USING
-            MESSAGE = format('this database has distid in the schema %s', elsewhere),
-            DETAIL = 'This file is for the schema @extschema@.',
-            HINT = format('Use the file that make portable SCHEMA=%s writes.', elsewhere);
-    END IF;
+    -- What an earlier run put in the target schema. members() may be another role's code, so it is only read.
+    ours := ARRAY(
+        SELECT o.oid
+        FROM pg_proc list, regexp_matches(list.prosrc, '''([^'' ]+[.][^''(]+)([(][^'']*)?''', 'g') named,
+        LATERAL (
+            SELECT oid, proowner FROM pg_proc WHERE oid = to_regprocedure(named[1] || named[2])
+            UNION ALL
+            SELECT oid, relowner FROM pg_class WHERE oid = to_regclass(named[1]) AND relkind = 'v'
+        ) o (oid, holder)
+        WHERE (list.pronamespace, list.proname) = (state, 'members') AND o.holder = installer);
     SELECT string_agg(name, ', ') INTO taken
     FROM (
         SELECT name, to_regprocedure(name)::oid FROM unnest(@public_routines@) name
@@ -78,12 +70,10 @@ BEGIN
         RAISE duplicate_function USING
             MESSAGE = 'this database has objects of its own with distid''s names',
             DETAIL = format('They are %s.', taken),
-            HINT = 'Rename them, or put distid in another schema with make portable SCHEMA=name.';
+            HINT = 'Rename them, or name another schema at the top of the file.';
     END IF;
 
-    PERFORM set_config(
-        'distid_script.changes_hands', CASE WHEN own.rolsuper AND NOT owner.rolsuper THEN 'on' ELSE 'off' END, true)
-    FROM pg_roles own, pg_database d JOIN pg_roles owner ON owner.oid = d.datdba
-    WHERE own.rolname = current_user AND d.datname = current_database();
+    PERFORM set_config('distid_script.owner', owner::text, true), set_config('distid_script.ours', ours::text, true),
+        set_config('distid_script.changes_hands', CASE WHEN installer <> owner THEN 'on' ELSE 'off' END, true);
 END
 $$;

@@ -1,30 +1,53 @@
--- The generators run with their owner's rights. In another role's database those must be no
--- superuser's, so a superuser goes on as that role, and hands over what an earlier run or a restore left.
+-- The rest of the file runs as the role that distid is to belong to. That role gets the target schema,
+-- and what an earlier run or a restore has left to another.
 DO $$
 DECLARE
-    owner name := (SELECT pg_get_userbyid(datdba) FROM pg_database WHERE datname = current_database());
+    owner regrole := current_setting('distid_script.owner')::oid;
+    former oid := (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state');
+    ours oid[] := current_setting('distid_script.ours');
+    about text := 'The functions of distid';
+    -- NULL if the schema is missing. A restore can leave out the rights of one that this file made.
+    has_rights boolean := (
+        SELECT nspacl IS NOT NULL OR obj_description(oid, 'pg_namespace') IS DISTINCT FROM about
+        FROM pg_namespace WHERE oid = to_regnamespace('@extschema@'));
     statement text;
 BEGIN
-    IF current_setting('distid_script.changes_hands') <> 'on' THEN
-        RETURN;
-    ELSIF to_regprocedure('distid_state.members()') IS NOT NULL THEN
-        FOR statement IN
-            SELECT format('ALTER %s %s OWNER TO %I', kind, (pg_identify_object(classid, objid, 0)).identity, owner)
-            FROM (
-                SELECT tableoid, oid, proowner, pronamespace, 'ROUTINE' FROM pg_proc
-                UNION ALL
-                SELECT tableoid, oid, relowner, relnamespace, CASE relkind WHEN 'c' THEN 'TYPE' ELSE 'TABLE' END
-                FROM pg_class WHERE relkind IN ('r', 'v', 'S', 'c')
-                UNION ALL
-                SELECT tableoid, oid, nspowner, oid, 'SCHEMA' FROM pg_namespace
-            ) o (classid, objid, former, schema, kind)
-            WHERE pg_get_userbyid(former) = current_user AND (
-                (classid, objid) IN (SELECT * FROM distid_state.members())
-                OR schema IN ('distid_state'::regnamespace, 'distid_tags'::regnamespace, 'distid_global_tags'::regnamespace))
-        LOOP
-            EXECUTE statement;
-        END LOOP;
+    IF has_rights IS NULL THEN
+        EXECUTE format('CREATE SCHEMA @extschema@ AUTHORIZATION %s', owner);
+    ELSIF NOT has_schema_privilege(owner, '@extschema@'::regnamespace, 'CREATE') THEN
+        IF NOT has_schema_privilege('@extschema@'::regnamespace, 'CREATE WITH GRANT OPTION') THEN
+            RAISE insufficient_privilege USING
+                MESSAGE = format('role %s may not create objects in the schema @extschema@', owner),
+                DETAIL = 'All of distid will belong to that role.',
+                HINT = format('Name a new schema at the top of the file. Or have the schema''s owner run: '
+                    'GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s;', owner);
+        END IF;
+        EXECUTE format('GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s', owner);
     END IF;
-    PERFORM set_config('role', owner, true), set_config('distid_script.changes_hands', 'off', true);
+
+    -- Schemas go first, since a new owner must be able to create in them.
+    FOR statement IN
+        SELECT format('ALTER %s %s OWNER TO %s', kind, (pg_identify_object(classid, objid, 0)).identity, owner)
+        FROM (
+            SELECT tableoid, oid, proowner, pronamespace, 'ROUTINE' FROM pg_proc
+            UNION ALL
+            SELECT tableoid, oid, relowner, relnamespace, CASE relkind WHEN 'c' THEN 'TYPE' ELSE 'TABLE' END
+            FROM pg_class WHERE relkind IN ('r', 'v', 'S', 'c')
+            UNION ALL
+            SELECT tableoid, oid, nspowner, oid, 'SCHEMA' FROM pg_namespace
+        ) o (classid, objid, holder, schema, kind) JOIN pg_namespace n ON n.oid = schema
+        WHERE former <> owner AND holder = former AND (
+            nspname IN ('distid_state', 'distid_tags', 'distid_global_tags', 'distid_coordinator')
+            OR CASE kind WHEN 'SCHEMA' THEN obj_description(objid, 'pg_namespace') = about ELSE objid = ANY (ours) END)
+        ORDER BY kind <> 'SCHEMA'
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+    PERFORM set_config('role', pg_get_userbyid(owner), true) WHERE pg_get_userbyid(owner) <> current_user;
+    PERFORM set_config('distid_script.changes_hands', 'off', true);
+    IF has_rights IS NOT TRUE THEN
+        EXECUTE format('COMMENT ON SCHEMA @extschema@ IS %L', about);
+        GRANT USAGE ON SCHEMA @extschema@ TO PUBLIC;
+    END IF;
 END
 $$;

@@ -59,7 +59,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     ),
     lacks (key, role, what, statement) AS (
         SELECT key, role, format('draw from tag %L', argument), format('SELECT %s.segment_grant(%L, %L)', '@extschema@', argument, role)
-        FROM drawers WHERE CASE WHEN kind = 'tag' AND strpos(source, 'segment_next(') > 0 THEN NOT has_sequence_privilege(role, seq, 'SELECT') END
+        FROM drawers WHERE CASE WHEN kind = 'tag' AND strpos(source, 'segment_next(') > 0
+            THEN NOT has_sequence_privilege(role, seq, 'SELECT') AND 'public' <> ALL (distid_state.tag_roles(seq)) END
         UNION ALL
         SELECT key, role, format('use sequence %s', seq), format('GRANT USAGE ON SEQUENCE %s TO %s', seq, grantee)
         FROM drawers WHERE CASE WHEN kind = 'sequence' AND source ~ '[[:<:]]nextval[(]' THEN NOT has_sequence_privilege(role, seq, 'USAGE, UPDATE') END

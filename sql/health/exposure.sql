@@ -1,6 +1,29 @@
 -- Rights that a restore or a blanket GRANT has left wrong. PostgreSQL gives restored objects the restoring
 -- role's default privileges, and runs none of distid's code meanwhile.
 
+-- snowflake_reset_clock() is for the functions' owner alone. A role that may call it was given its whole schema.
+CREATE OR REPLACE FUNCTION distid_state.blanket_grants() RETURNS TABLE (role text, revocation text)
+STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH entries AS (
+        SELECT kind, (pg_identify_object(classid, objid, 0)).identity AS name, short_name, grantee
+        FROM distid_state.members() JOIN pg_description ON (classoid, objoid, objsubid) = (classid, objid, 0)
+        JOIN (
+            SELECT tableoid, oid, 'ROUTINE', proname, pronamespace, proowner, proacl FROM pg_proc
+            UNION ALL
+            SELECT tableoid, oid, 'TABLE', relname, relnamespace, relowner, relacl FROM pg_class
+        ) o (classid, objid, kind, short_name, schema, owner, acl) USING (classid, objid), aclexplode(nullif(acl, '{}'))
+        WHERE description ~ '^(Admin|Monitoring|Superuser):' AND schema <> 'distid_state'::regnamespace
+            AND (grantee = 0 OR NOT (pg_has_role(grantee, owner, 'MEMBER') OR pg_has_role(grantee, 'pg_database_owner', 'MEMBER')))
+    )
+    SELECT role, string_agg(format('REVOKE ALL ON %s %s FROM %s CASCADE;', kind, names, role), ' ' ORDER BY kind)
+    FROM (
+        SELECT distid_state.role_name(grantee), kind, string_agg(DISTINCT name, ', ') FROM entries
+        WHERE grantee IN (SELECT grantee FROM entries WHERE short_name = 'snowflake_reset_clock') GROUP BY grantee, kind
+    ) lists (role, kind, names)
+    GROUP BY role
+$$;
+COMMENT ON FUNCTION distid_state.blanket_grants IS 'Internal: the roles that got all of distid''s functions, and how to take the reserved ones back';
+
 CREATE OR REPLACE FUNCTION distid_state.exposure_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -17,6 +40,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             AND (a.grantee = 0 OR NOT (pg_has_role(a.grantee, c.relowner, 'MEMBER')
                 OR pg_has_role(a.grantee, 'pg_database_owner', 'MEMBER')))
     )
+    SELECT 'error', 'rights',
+        format('Role %s holds the admin functions, through default privileges or a grant on their whole schema.', role),
+        'As their owner, take that back. Run: ' || revocation
+    FROM distid_state.blanket_grants()
+    UNION ALL
     SELECT 'error', rel::text,
         format('Role %s may change it directly, which can make IDs repeat.', role),
         format('Take that back. Run: REVOKE %s ON %s FROM %s CASCADE;', string_agg(DISTINCT privilege_type, ', '), rel, role)
@@ -41,9 +69,16 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM distid_state.unrecorded_tags() tag JOIN pg_class ON oid = tag
     UNION ALL
     SELECT 'error', 'distid_state',
-        format('The portable edition belongs to role %s, which no longer owns the database but may still change marks and read keys.', nspowner::regrole),
-        format('Have a superuser hand it over, as by REASSIGN OWNED BY %s TO the new owner, which moves all that the role owns.', nspowner::regrole)
-    FROM pg_namespace WHERE nspname = 'distid_state' AND NOT pg_has_role(nspowner, 'pg_database_owner', 'MEMBER')
+        format(CASE WHEN pg_has_role(nspowner, datdba, 'MEMBER')
+            THEN 'The portable edition belongs to role %s, so other members of the database''s owner cannot manage or dump it.'
+            ELSE 'The portable edition belongs to role %s, which no longer owns the database but may still change marks and read keys.' END,
+            nspowner::regrole),
+        format(CASE WHEN owner.rolsuper
+            THEN 'Have a superuser hand it over, as by REASSIGN OWNED BY %s TO the new owner, which moves all that the role owns.'
+            ELSE 'Run distid-portable.sql as a superuser, or as a member of both %s and the database''s owner. That hands it over.' END,
+            nspowner::regrole)
+    FROM pg_namespace JOIN pg_roles holder ON holder.oid = nspowner, pg_database JOIN pg_roles owner ON owner.oid = datdba
+    WHERE nspname = 'distid_state' AND datname = current_database() AND nspowner <> datdba AND NOT holder.rolsuper
         AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'distid')
     UNION ALL
     SELECT 'error', oid::regclass::text, 'The keys of public IDs are in an unlogged table, which a crash would empty.',

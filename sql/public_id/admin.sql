@@ -55,7 +55,9 @@ CREATE OR REPLACE TRIGGER keep_keys BEFORE TRUNCATE ON distid_state.public_id_ke
 EXECUTE FUNCTION distid_state.keep_public_id_keys();
 COMMENT ON TRIGGER keep_keys ON distid_state.public_id_keys IS 'Refuses TRUNCATE while there are keys';
 
-CREATE OR REPLACE FUNCTION @extschema@.public_id_create(prefix text, key bytea DEFAULT NULL) RETURNS void
+CREATE OR REPLACE FUNCTION @extschema@.public_id_create(
+    prefix text, key bytea DEFAULT NULL, if_not_exists boolean DEFAULT FALSE
+) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     twin text;
@@ -80,15 +82,26 @@ BEGIN
     VALUES (prefix, coalesce(key,
         substr(sha256(uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())), 1, 16)))
     ON CONFLICT DO NOTHING;
-    IF NOT FOUND THEN
+    IF FOUND THEN
+        RETURN;
+    ELSIF if_not_exists IS NOT TRUE THEN
         RAISE duplicate_object USING
             MESSAGE = format('public ID prefix "%s" already exists', prefix),
-            DETAIL = 'Its key is unchanged.',
-            HINT = 'Choose another prefix. A new key for this one would break all its published IDs.';
+            DETAIL = 'Its key is unchanged. A new one would break all its published IDs.',
+            HINT = 'Pass if_not_exists => true to keep it, or choose another prefix.';
+    ELSIF EXISTS (
+        SELECT FROM distid_state.public_id_keys k
+        WHERE k.prefix = public_id_create.prefix COLLATE "C" AND k.key <> public_id_create.key
+    ) THEN
+        RAISE duplicate_object USING
+            MESSAGE = format('public ID prefix "%s" already exists, with another key', prefix),
+            DETAIL = 'Its key is unchanged. A new one would break all its published IDs.',
+            HINT = 'Leave out the key to keep that one, or choose another prefix.';
     END IF;
+    RAISE NOTICE 'public ID prefix "%" already exists, skipping', prefix;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.public_id_create(text, bytea) IS
+COMMENT ON FUNCTION @extschema@.public_id_create(text, bytea, boolean) IS
 'Admin: creates a prefix for public IDs, with the given key or a random one';
 
 CREATE OR REPLACE FUNCTION @extschema@.public_id_drop(prefix text) RETURNS void

@@ -1,6 +1,22 @@
 -- Public IDs, with the AES of pgcrypto. That may be in any schema, and be installed or moved at any
 -- time, so each call looks for it.
 
+-- On these two services, the members of one role administer all others.
+CREATE OR REPLACE FUNCTION distid_state.may_see_keys(role oid) RETURNS boolean
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF pg_has_role(role, current_user, 'MEMBER') OR pg_has_role(role, 'pg_database_owner', 'MEMBER')
+        OR pg_has_role(role, 'pg_read_all_data', 'MEMBER') THEN
+        RETURN TRUE;
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM (VALUES ('azuresu', 'azure_pg_admin'), ('cloudsqladmin', 'cloudsqlsuperuser')) service (operator, admins)
+        JOIN pg_roles ON rolname = operator AND rolsuper
+        WHERE pg_has_role(role, to_regrole(admins), 'MEMBER'));
+END
+$$;
+COMMENT ON FUNCTION distid_state.may_see_keys IS 'Private: whether a role can get at the keys of public IDs anyway';
+
 -- The key is only ever a column. As a parameter it could show in the plan, which any role can
 -- have printed with debug_print_plan.
 CREATE OR REPLACE FUNCTION distid_state.public_id_cipher(operation text, prefix text, block bytea) RETURNS bytea
@@ -8,18 +24,24 @@ STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $
 DECLARE
     key_length int;
     pgcrypto regnamespace;
+    stranger regrole;
     result bytea;
 BEGIN
+    -- An unlogged table of keys is empty, and a standby cannot read it.
+    IF pg_is_in_recovery() THEN
+        PERFORM distid_state.refuse_unknown_prefix(prefix) FROM pg_class
+        WHERE oid = 'distid_state.public_id_keys'::regclass AND relpersistence = 'u';
+    END IF;
     -- Only a function from a library is given the key, since only a superuser can declare one.
     -- Nor may another role be able to swap it for its own between this lookup and the call.
-    SELECT length(k.key), (
-        SELECT p.pronamespace FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
-        JOIN pg_extension e ON e.extname = 'pgcrypto' AND pg_has_role(e.extowner, current_user, 'MEMBER')
+    SELECT length(k.key), aes.* INTO key_length, pgcrypto, stranger
+    FROM distid_state.public_id_keys k LEFT JOIN (
+        SELECT n.oid, CASE WHEN NOT distid_state.may_see_keys(e.extowner) THEN e.extowner
+            WHEN NOT distid_state.may_see_keys(n.nspowner) THEN n.nspowner END
+        FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_extension e ON e.extname = 'pgcrypto'
         WHERE p.proname = operation::name COLLATE "C" AND p.probin LIKE '%pgcrypto'
-            AND (n.nspowner = 'pg_database_owner'::regrole OR pg_has_role(n.nspowner, current_user, 'MEMBER'))
-        LIMIT 1)
-    INTO key_length, pgcrypto
-    FROM distid_state.public_id_keys k WHERE k.prefix = public_id_cipher.prefix COLLATE "C";
+        LIMIT 1) aes ON TRUE
+    WHERE k.prefix = public_id_cipher.prefix COLLATE "C";
     IF NOT FOUND THEN
         PERFORM distid_state.refuse_unknown_prefix(prefix);
     ELSIF key_length <> 16 THEN
@@ -27,11 +49,12 @@ BEGIN
             MESSAGE = format('the key of public ID prefix "%s" is damaged', prefix),
             DETAIL = format('It has %s bytes, not 16.', key_length),
             HINT = 'Drop the prefix, and create it again with its original key.';
-    ELSIF pgcrypto IS NULL THEN
+    ELSIF pgcrypto IS NULL OR stranger IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = 'public IDs need the extension pgcrypto',
-            DETAIL = 'The portable edition takes AES from it, and it is missing or another role can replace it.',
-            HINT = format('Run CREATE EXTENSION pgcrypto as role %I, in a schema that this role owns.', current_user);
+            MESSAGE = 'public IDs need the extension pgcrypto' || coalesce(', where role ' || stranger::text || ' cannot replace it', ''),
+            DETAIL = 'The portable edition takes AES from it, and hands it the keys.',
+            HINT = format('%s as role %I. Run: CREATE SCHEMA IF NOT EXISTS pgcrypto; CREATE EXTENSION pgcrypto SCHEMA pgcrypto;',
+                CASE WHEN pgcrypto IS NULL THEN 'Create it' ELSE 'Have its owner drop it, and create it again' END, current_user);
     END IF;
     EXECUTE format(
         'SELECT %s.%I($1, key, ''aes-ecb/pad:none''::text) FROM distid_state.public_id_keys WHERE prefix = $2',

@@ -1,13 +1,5 @@
 -- What belongs to the extension, and which of that a dump carries.
 
-CREATE OR REPLACE FUNCTION distid_state.members() RETURNS TABLE (classid oid, objid oid)
-STABLE ROWS 200 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT d.classid, d.objid
-    FROM pg_depend d JOIN pg_extension e ON (e.tableoid, e.oid) = (d.refclassid, d.refobjid)
-    WHERE d.deptype = 'e' AND e.extname = 'distid'
-$$;
-COMMENT ON FUNCTION distid_state.members() IS 'Private: the objects that distid has installed';
-
 SELECT pg_extension_config_dump('distid_state.mark', '');
 SELECT pg_extension_config_dump('distid_state.layout_epoch', '');
 SELECT pg_extension_config_dump('distid_state.layout_bits', '');

@@ -23,3 +23,13 @@ BEGIN
         AND NOT c.relacl @> makeaclitem('pg_database_owner'::regrole, c.relowner, 'SELECT', false);
 END
 $$;
+
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN SELECT revocation FROM distid_state.blanket_grants() LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;

@@ -81,7 +81,8 @@ BEGIN
 
         -- pg_dump writes only what differs from pg_init_privs. A GRANT in an extension's script copies
         -- the whole ACL there, users' grants included, and no command takes them out again.
-        IF EXISTS (
+        -- Under pg_tle the script has no right to.
+        IF has_table_privilege('pg_init_privs', 'UPDATE') AND EXISTS (
             SELECT FROM pg_init_privs i
             WHERE (i.classoid, i.objoid, i.objsubid) = (member.classid, member.objid, 0)
                 AND NOT (i.initprivs @> wanted AND wanted @> i.initprivs)

@@ -20,8 +20,10 @@ BEGIN
         PERFORM distid_state.fill_floors(is_new_copy => true) WHERE distid_state.configured_home() <> distid_state.present_home();
     END IF;
     DROP TYPE IF EXISTS distid_state.home;
-    CREATE TYPE distid_state.home AS ();
-    COMMENT ON TYPE distid_state.home IS 'Its OID tells this database from a restored dump of it';
+    IF check_copies THEN
+        CREATE TYPE distid_state.home AS ();
+        COMMENT ON TYPE distid_state.home IS 'Its OID tells this database from a restored dump of it';
+    END IF;
     EXECUTE format(
         'CREATE OR REPLACE FUNCTION distid_state.configured_home() RETURNS oid[] STABLE PARALLEL SAFE RETURN %L::oid[]',
         CASE WHEN check_copies THEN distid_state.present_home() END);
@@ -47,7 +49,7 @@ BEGIN
         DETAIL = 'This database was made from a dump or a template. Its source may be making the same snowflakes.',
         HINT = format('If the source is still in use, call distid_configure() with a worker ID that no other database '
             'has%s. Give each tag its own series too. '
-            'If the source is gone, as the database''s owner run: SELECT snowflake_accept_copy();',
+            'If the source is gone, as the database''s owner run: SELECT @extschema@.snowflake_accept_copy();',
             CASE WHEN NOT isempty(distid_state.configured_shards()) THEN ', and with shard_ids => '''' or a list of its own' END);
 END
 $$;

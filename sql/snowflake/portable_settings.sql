@@ -25,9 +25,13 @@ BEGIN
     IF to_regprocedure('distid_state.configured_home()') IS NULL THEN
         PERFORM distid_state.store_home(distid_state.configured_worker() IS NOT NULL);
     END IF;
+    IF to_regprocedure('distid_state.layout_is_chosen()') IS NULL THEN
+        CREATE FUNCTION distid_state.layout_is_chosen() RETURNS boolean STABLE RETURN FALSE;
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION distid_state.configured_home IS 'Internal: where distid_configure() was called; NULL if copies may issue';
+COMMENT ON FUNCTION distid_state.layout_is_chosen IS 'Internal: whether distid_configure() was ever given a layout';
 COMMENT ON FUNCTION distid_state.configured_worker IS 'Internal: the worker ID that distid_configure() was given';
 COMMENT ON FUNCTION distid_state.configured_layout IS 'Internal: the layout that distid_configure() was given';
 COMMENT ON FUNCTION distid_state.configured_shards IS 'Internal: the shard IDs that distid_configure() was given';
@@ -97,7 +101,7 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'no worker ID is set',
             DETAIL = 'distid_configure() has not been called here, and a guessed worker ID could be another database''s.',
-            HINT = 'Give each database its own: SELECT distid_configure(1);';
+            HINT = 'Give each database its own: SELECT @extschema@.distid_configure(1);';
     ELSIF stored <> l THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('snowflake layout "%s" differs from the database''s "%s"',
@@ -219,6 +223,17 @@ BEGIN
     worker := distid_state.parse_worker(l, CASE WHEN worker_id IS NULL THEN worker::text ELSE format('%s', worker_id) END);
     shards := coalesce(distid_state.parse_shards(l, shard_ids), distid_state.configured_shards());
     PERFORM distid_state.checked_worker(l, upper(shards) - 1);
+
+    IF layout IS NOT NULL AND NOT distid_state.layout_is_chosen() THEN
+        CREATE OR REPLACE FUNCTION distid_state.layout_is_chosen() RETURNS boolean STABLE RETURN TRUE;
+    ELSIF distid_state.api_role() IS NOT NULL AND NOT distid_state.layout_is_chosen()
+        AND distid_state.layout_text(l) = 'default' AND distid_state.sound_layout() IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the snowflake layout must be chosen',
+            DETAIL = 'An HTTP API serves this database, through the role authenticator. JavaScript rounds the '
+                'IDs of the default layout, and then reads the wrong rows.',
+            HINT = 'Pass layout => ''js53'', with a worker ID up to 15, or ''default'' if all clients read IDs as text.';
+    END IF;
 
     IF check_copies AND distid_state.configured_home() <> distid_state.present_home()
         AND (worker_id IS NULL OR (shard_ids IS NULL AND NOT isempty(shards))) THEN

@@ -14,13 +14,25 @@ COMMENT ON FUNCTION distid_state.has_stray_rights IS 'Private: whether a role ha
 
 CREATE OR REPLACE FUNCTION distid_state.require_admin() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    caller name := distid_state.session_role();
 BEGIN
-    IF distid_state.has_stray_rights(distid_state.session_role()) THEN
+    IF distid_state.has_stray_rights(caller) THEN
         RAISE insufficient_privilege USING
             MESSAGE = 'permission denied for distid''s admin functions',
             DETAIL = format('Role "%s" may call even its private ones, as after a restore with --no-acl. '
-                'So its grants do not count.', distid_state.session_role()),
+                'So its grants do not count.', caller),
             HINT = 'Have the database''s owner run distid-portable.sql again, which puts the rights back.';
+    -- The same, for the target schema alone.
+    ELSIF NOT pg_has_role(caller, current_user, 'USAGE') AND NOT pg_has_role(caller, 'pg_database_owner', 'USAGE') AND EXISTS (
+        SELECT FROM pg_proc WHERE proname = 'snowflake_reset_clock' AND pg_get_userbyid(proowner) = current_user
+            AND has_function_privilege(caller, oid, 'EXECUTE')
+    ) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'permission denied for distid''s admin functions',
+            DETAIL = format('Role "%s" may call even snowflake_reset_clock(), as after a grant on a whole schema or a restore '
+                'under default privileges. So its grants do not count.', caller),
+            HINT = 'Have the database''s owner run the remedy of distid_check(), and then grant single functions.';
     END IF;
 END
 $$;

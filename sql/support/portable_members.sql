@@ -14,4 +14,4 @@ STABLE ROWS 200 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WHERE oid = ANY (ARRAY(SELECT to_regclass(name)::oid FROM unnest(@public_views@) name))
         OR (relnamespace = 'distid_state'::regnamespace AND relkind IN ('r', 'v', 'S'))
 $$;
-COMMENT ON FUNCTION distid_state.members() IS 'Private: the objects that distid has installed';
+COMMENT ON FUNCTION distid_state.members() IS 'Internal: the objects that distid has installed';

@@ -33,10 +33,13 @@ END
 $$;
 
 DROP FUNCTION IF EXISTS
+@extschema@.counter_create(text, text, text, text, bigint),
 @extschema@.distid_configure(int, text, text),
+@extschema@.public_id_create(text, bytea),
 @extschema@.key_widening_plan(regclass, name, interval, int),
 distid_state.citus_blockers(regclass, name, text),
 distid_state.key_gauges(),
+distid_state.members(),
 distid_state.monitored_last_value(regclass),
 distid_state.partitions_name(regclass, text),
 distid_state.partitions_expired(regclass, timestamptz),

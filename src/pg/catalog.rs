@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_int};
 
+use pgrx::IntoDatum;
 use pgrx::pg_sys::{self, HeapTuple, Oid};
 
 use super::lock::ACCESS_SHARE;
@@ -77,6 +78,23 @@ pub fn relation_names(schema: &CStr, most: usize) -> Vec<Vec<u8>> {
         });
     }
     names
+}
+
+/// Whether this role exists, and may connect to the current database.
+pub fn may_connect(role: &CStr) -> bool {
+    // SAFETY: catalog lookups; the arguments have the function's types.
+    unsafe {
+        let role = pg_sys::get_role_oid(role.as_ptr(), true);
+        role != Oid::INVALID
+            && pgrx::direct_function_call(
+                pg_sys::has_database_privilege_id_id,
+                &[
+                    role.into_datum(),
+                    { pg_sys::MyDatabaseId }.into_datum(),
+                    "CONNECT".into_datum(),
+                ],
+            ) == Some(true)
+    }
 }
 
 pub fn extension_belongs_to_superuser() -> bool {

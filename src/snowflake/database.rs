@@ -7,7 +7,7 @@ use distid_logic::layout::Layout;
 use distid_logic::mark::Mark;
 use distid_logic::snowflake::{Database, Generator, Rules};
 
-use super::settings;
+use super::{api, settings};
 use crate::pg::guc::Setting;
 use crate::pg::lock::ACCESS_SHARE;
 use crate::pg::sequence::Sequence;
@@ -91,6 +91,7 @@ impl CurrentDatabase {
     pub fn check_layout(&self, rules: Rules) -> Result<()> {
         if stored_layout()?.is_none() {
             settings::check_epoch(&rules.layout, Setting::at_first_use)?;
+            api::require_chosen(&rules.layout)?;
         }
         self.generator(rules).check_layout()
     }
@@ -123,6 +124,7 @@ impl Database for CurrentDatabase {
 
     fn store_layout(&self, layout: &Layout) -> Result<()> {
         settings::check_epoch(layout, Setting::at_first_use)?;
+        api::require_chosen(layout)?;
         // Both are locked first, so that no cancel comes between the two writes.
         let (epoch, bits, values) = (
             state(c"layout_epoch")?,

@@ -1,5 +1,6 @@
 //! Snowflakes: IDs made of a time, a worker ID and a counter.
 
+mod api;
 mod cache;
 pub mod database;
 mod file;

@@ -16,7 +16,7 @@ use super::shared::SHARED;
 use crate::citus;
 use crate::pg::guc::{self, Setting, TextSetting, check_hook};
 use crate::pg::local::Local;
-use crate::pg::server;
+use crate::pg::{config_files, server};
 
 pub static WORKER_ID: TextSetting = Setting::string(c"distid.worker_id", c"");
 pub static SHARD_IDS: TextSetting = Setting::string(c"distid.shard_ids", c"");
@@ -78,6 +78,16 @@ pub(super) fn check_epoch(
         Err(error) if Layout::parse_leniently(&text) == Ok(*layout) => Err(error),
         _ => Ok(()),
     }
+}
+
+/// Whether somebody has named `layout`, which is the one in use.
+pub(super) fn is_chosen(layout: &Layout) -> bool {
+    let is_it = |text: &str| Layout::parse_leniently(text).as_ref() == Ok(layout);
+    !is_it("default")
+        || match config_files::value(LAYOUT.name) {
+            Ok(named) => named.is_some_and(|(text, _)| is_it(text.trim())),
+            Err(_) => LAYOUT.source() != pg_sys::GucSource::PGC_S_DEFAULT,
+        }
 }
 
 /// The setting and its value in use, if the configuration has another.

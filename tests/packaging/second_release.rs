@@ -1,14 +1,11 @@
 //! What release 0.2.0, built from its commit, leaves to this version, in both editions.
 
-use std::process::Command;
-
 use support::*;
 
 use crate::page::Page;
 use crate::private_copy::PrivateCopy;
 use crate::schema::schema_of;
 
-const COMMIT: &str = "65e1c290093659db4eadab8c1e1a47e3ed1dee99";
 const SHOP: &str = "
     SELECT segment_create('ticket'), segment_revoke('ticket', 'public'), public_id_create('ord'),
            counter_create('invoice', 'I-{YYYY}-{000}', reset => 'year', time_zone => 'Asia/Tokyo');
@@ -22,14 +19,6 @@ const SHOP: &str = "
 const SELL: &str = "INSERT INTO sales SELECT FROM generate_series(1, 5)";
 const STORED: &str = "
     SELECT snowflake_decode(id), public_id('ord', id), ticket, number FROM sales ORDER BY id LIMIT 5";
-
-fn old_portable_sql() -> String {
-    let tree = scratch_dir();
-    let script = r#"git -C "$0" archive "$1" | tar -x && pgrx-config/assemble.sh portable"#;
-    let mut shell = Command::new("sh");
-    shell.current_dir(tree.path()).args(["-c", script]);
-    shell.arg(repository()).arg(COMMIT).succeeds()
-}
 
 fn plan(owner: &mut Client, table: &str) -> Vec<String> {
     owner.column(&format!(
@@ -61,7 +50,7 @@ fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition:
             "ALTER EXTENSION distid UPDATE"
         }
         Edition::Portable => {
-            owner.run(&old_portable_sql());
+            owner.run(&second_portable_sql("public"));
             owner.run(&format!(
                 "SELECT distid_configure({WORKER_ID}); CREATE EXTENSION pgcrypto"
             ));

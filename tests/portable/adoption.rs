@@ -2,7 +2,7 @@
 
 use support::{
     Client, DATABASE, Edition, Load, OWNER, Pending, Run, Server, Sql, assert_contains,
-    assert_no_repeat,
+    assert_no_repeat, owned_database,
 };
 
 use crate::restoring::{ROWS, SHOP, assert_shop_goes_on};
@@ -204,6 +204,21 @@ fn nothing_that_the_owner_changed_survives_or_runs() {
         owner.text("SELECT count(*) FROM pg_rules WHERE rulename = 'leak'"),
         "0"
     );
+}
+
+#[test]
+fn what_was_revoked_from_pg_monitor_stays_so_through_a_dump() {
+    let (server, mut owner) = start();
+    owner.run("REVOKE ALL ON segment_status FROM pg_monitor; REVOKE ALL ON FUNCTION distid_check FROM pg_monitor");
+    server.connect_to(DATABASE).run(ADOPT);
+    owned_database(&server, "copy");
+    server.psql("copy", &server.tool("pg_dump").arg(DATABASE).succeeds());
+    let rights = "SELECT has_table_privilege('pg_monitor', 'segment_status', 'SELECT'),
+                         has_function_privilege('pg_monitor', 'distid_check()', 'EXECUTE'),
+                         has_table_privilege('pg_monitor', 'snowflake_status', 'SELECT')";
+    for database in [DATABASE, "copy"] {
+        assert_eq!(server.connect_to(database).text(rights), "f|f|t");
+    }
 }
 
 #[test]

@@ -13,7 +13,11 @@ const WORKER: &str = "SELECT snowflake_worker(snowflake_next())";
 
 #[track_caller]
 fn assert_refuses(owner: &mut Client) {
-    let parts = ["ID 7 came with a copy", "distid_configure()", ACCEPT];
+    let parts = [
+        "ID 7 came with a copy",
+        "distid_configure()",
+        "public.snowflake_accept_copy();",
+    ];
     assert_contains(owner.error(NEXT, "55000"), &parts);
     owner.error("SELECT snowflake_next(7)", "55000");
     let findings = owner.text(FINDINGS);

@@ -4,8 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use support::{
-    DATABASE, Edition, Load, OWNER, Run, Server, Sql, assert_ascending, assert_contains,
-    assert_no_repeat, owned_database, portable_sql, repository,
+    APP, DATABASE, Edition, Load, OWNER, Run, Server, Sql, assert_ascending, assert_contains,
+    assert_no_repeat, owned_database, portable_sql, portable_sql_in, repository,
 };
 
 use crate::{NEXT, app, next};
@@ -33,8 +33,7 @@ fn make_writes_a_file_for_any_schema_that_psql_loads_without_a_word() {
     let file = fs::read_to_string(server.dir().join("distid-portable.sql")).unwrap();
     assert!(file.is_ascii(), "it must load in any encoding");
 
-    owner.run("CREATE SCHEMA ids");
-    let load = psql(&server).args(["-1", "-f", "-"]).input(&file).output();
+    let load = psql(&server).args(["-f", "-"]).input(&file).output();
     let load = load.unwrap();
     assert_eq!(String::from_utf8_lossy(&load.stderr), "");
     assert!(load.status.success());
@@ -42,17 +41,25 @@ fn make_writes_a_file_for_any_schema_that_psql_loads_without_a_word() {
     let drawn = "SELECT ids.snowflake_worker(ids.snowflake_next()), ids.segment_next('order')";
     assert_eq!(owner.text(drawn), "3|1");
 
-    // A second copy would share the first one's state and forget its functions.
-    assert_contains(owner.error(portable_sql(), "42710"), &["ids"]);
+    // A file that names no schema leaves the functions where they are.
+    owner.run(portable_sql());
+    assert_eq!(app(&server).text(drawn), "3|2");
+    for unfit in ["Odd name", "distid_state", "pg_ids"] {
+        owner.error(&portable_sql_in(unfit), "22023");
+    }
+    owner.run(&portable_sql_in("order"));
+    assert_eq!(owner.text(&drawn.replace("ids.", "\"order\".")), "3|3");
 }
 
 #[test]
-fn file_refuses_to_run_outside_a_transaction() {
+fn file_that_fails_late_changes_nothing_and_says_why_in_a_few_lines() {
     let server = Edition::Portable.builder().start();
     let mut owner = owned_database(&server, DATABASE);
+    owner.run("CREATE SCHEMA distid_state; CREATE VIEW distid_state.first_key AS SELECT");
     let refusal = psql(&server).input(portable_sql()).fails();
-    assert_contains(refusal, &["--single-transaction"]);
-    assert!(owner.one::<bool>("SELECT to_regnamespace('distid_state') IS NULL"));
+    assert_contains(&refusal, &["first_key", "has changed nothing"]);
+    assert!(refusal.lines().count() < 10, "{refusal}");
+    assert!(owner.one::<bool>("SELECT to_regnamespace('distid_tags') IS NULL"));
 }
 
 #[test]
@@ -118,6 +125,6 @@ fn file_refuses_to_run_over_the_extension_or_another_roles_copy() {
     let (server, mut owner) = Edition::Extension.start();
     owner.error(portable_sql(), "42710");
     Edition::Portable.create_database(&server, "plain");
-    let refusal = server.connect_to("plain").error(portable_sql(), "42501");
-    assert_contains(refusal, &["SET ROLE owner"]);
+    let refusal = (server.connect_as("plain", APP)).error(portable_sql(), "42501");
+    assert_contains(refusal, &["as owner"]);
 }

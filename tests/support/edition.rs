@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use postgres::Client;
 
-use crate::{Builder, Run, Server, Sql, WORKER_ID, repository};
+use crate::{Builder, Run, Server, Sql, WORKER_ID, repository, scratch_dir};
 
 /// The plain role that owns each database that [`Edition`] makes.
 pub const OWNER: &str = "owner";
@@ -84,6 +84,24 @@ pub fn portable_sql() -> &'static str {
             .succeeds()
     });
     &SQL
+}
+
+/// [`portable_sql`], with a schema named at its top as a user would.
+pub fn portable_sql_in(schema: &str) -> String {
+    let line = "distid_schema pg_catalog.text := ";
+    let (unnamed, named) = (format!("{line}'';"), format!("{line}'{schema}';"));
+    assert!(portable_sql().contains(&unnamed));
+    portable_sql().replacen(&unnamed, &named, 1)
+}
+
+/// The portable edition of release 0.2.0, from its commit.
+pub fn second_portable_sql(schema: &str) -> String {
+    let commit = "65e1c290093659db4eadab8c1e1a47e3ed1dee99";
+    let script = r#"git -C "$0" archive "$1" | tar -x && pgrx-config/assemble.sh portable "$2""#;
+    let tree = scratch_dir();
+    let mut shell = Command::new("sh");
+    shell.current_dir(tree.path()).args(["-c", script]);
+    shell.arg(repository()).args([commit, schema]).succeeds()
 }
 
 /// Makes the tests `name::extension` and `name::portable` of each `fn name(edition: Edition)`.

@@ -19,7 +19,10 @@ mod sql;
 
 pub use builder::{Builder, WORKER_ID, preloads};
 pub use check::{DEADLINE, assert_ascending, assert_no_repeat, draw, eventually, eventually_some};
-pub use edition::{APP, DATABASE, Edition, OWNER, owned_database, portable_sql};
+pub use edition::{
+    APP, DATABASE, Edition, OWNER, owned_database, portable_sql, portable_sql_in,
+    second_portable_sql,
+};
 pub use install::{major_of, old_pg_bin, pg_bin, repository};
 pub use load::Load;
 pub use os::{Port, Run, scratch_dir, signal, unprivileged};

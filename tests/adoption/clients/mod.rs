@@ -2,6 +2,7 @@
 
 mod drizzle;
 mod jdbc;
+mod prisma;
 mod project;
 mod rails;
 mod typeorm;
