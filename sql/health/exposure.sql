@@ -20,6 +20,10 @@ STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT distid_state.role_name(grantee), kind, string_agg(DISTINCT name, ', ') FROM entries
         WHERE grantee IN (SELECT grantee FROM entries WHERE short_name = 'snowflake_reset_clock') GROUP BY grantee, kind
     ) lists (role, kind, names)
+    -- Where the portable edition's private functions are open too, another finding has all rights put back.
+    WHERE NOT EXISTS (
+        SELECT FROM pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner)))
+        WHERE oid = to_regproc('distid_state.open_tick') AND grantee <> proowner)
     GROUP BY role
 $$;
 COMMENT ON FUNCTION distid_state.blanket_grants IS 'Internal: the roles that got all of distid''s functions, and how to take the reserved ones back';
