@@ -88,6 +88,8 @@ need_for_test() {
     need redis-server have redis-server
     need openssl have openssl
     need pgbouncer have pgbouncer
+    need php-cli have php
+    need php-pgsql php --ri pdo_pgsql
     need_for_clients
     for gem in railties activerecord pg; do
         need "ruby-$gem" gem list --installed --exact "$gem"

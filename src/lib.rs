@@ -9,6 +9,7 @@ mod citus;
 mod coordinator;
 mod counter;
 mod health;
+mod kept;
 mod link;
 mod password;
 mod pg;
@@ -34,5 +35,6 @@ pub extern "C-unwind" fn _PG_init() {
     uuid::init();
     coordinator::init();
     planner::init();
+    kept::init();
     pg::guc::reserve_prefix();
 }

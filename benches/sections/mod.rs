@@ -7,6 +7,7 @@ mod databases;
 mod first_call;
 mod inserts;
 mod memory;
+mod migrated;
 mod portable;
 mod preloading;
 mod public_ids;

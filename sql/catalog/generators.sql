@@ -42,11 +42,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
         SELECT rel, att, 'sequence', seqrelid, NULL, source
         FROM sources JOIN pg_depend ON (classid, objid, refclassid) = (class, object, 'pg_class'::regclass)
         JOIN pg_sequence ON seqrelid = refobjid
-        WHERE strpos(source, 'nextval(') > 0
+        WHERE source ~ '\mnextval[(]'
         UNION ALL
         SELECT rel, att, 'sequence', seq, NULL, source
         FROM sources LEFT JOIN distid_state.sequences_in(source, home) seq ON true
-        WHERE source ~* 'nextval' AND (class IS NULL OR strpos(source, 'nextval((') > 0)
+        WHERE source ~* '\mnextval' AND (class IS NULL OR strpos(source, 'nextval((') > 0)
           AND (seq IS NOT NULL OR source ~ '^nextval[(][(]''[^'']*''::text[)]::regclass[)]$')
         UNION ALL
         SELECT rel, att, 'tag', tags.oid, tag, source
@@ -57,9 +57,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
             AND relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace)
         UNION ALL
         SELECT rel, att, 'snowflake', NULL, found[1], source
-        FROM sources, regexp_matches(source, E'\\msnowflake_next\\s*\\((?:(?:worker_id => )?[('']*([0-9]+))?', 'gi') found
+        FROM sources, regexp_matches(
+            source, '\msnowflake_next(?:\s*\(|val\s*\((?:[^,()'']|''[^'']*'')*,?\s*)(?:(?:\w+_id => )?[('']*([0-9]+))?', 'gi') found
     ),
-    feeds (rel, att, kind, seq, argument, is_bare) AS (
+    draws (rel, att, kind, seq, argument, is_bare) AS (
         -- Without its strings and its assignment, such a source has no operator and one call.
         SELECT rel, att, kind, seq, argument, rest !~ E'[-+*/%<>|&#^]' AND rest !~ E'\\w\\s*\\(.*\\w\\s*\\('
         FROM calls, regexp_replace(source, E'''[^'']*''|"[^"]*"|=>|\\mselect\\M', '', 'gi') rest
@@ -69,6 +70,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
         FROM columns JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
         JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
         WHERE NOT EXISTS (SELECT FROM calls WHERE (calls.rel, calls.att) = (columns.rel, columns.att))
+    ),
+    -- A kept sequence gives snowflakes or nothing.
+    feeds (rel, att, kind, seq, argument, is_bare) AS (
+        SELECT rel, att, CASE WHEN is_kept THEN 'snowflake' ELSE kind END, CASE WHEN NOT is_kept THEN seq END, argument, is_bare
+        FROM draws, LATERAL (SELECT (kind = 'sequence' AND seq IN (
+            SELECT seqrelid FROM pg_sequence WHERE distid_state.keeps(seqincrement, seqmin, seqmax, seqcycle))) IS TRUE) kept (is_kept)
     )
     SELECT rel::regclass, att, kind, seq::regclass, argument, is_bare FROM (
         TABLE feeds

@@ -135,7 +135,7 @@ BEGIN
         SELECT 'DROP TYPE ' || string_agg(reltype::regtype::text, ', ')
         FROM pg_class WHERE relnamespace = 'distid_state_portable'::regnamespace AND relkind = 'c');
     DROP SEQUENCE distid_state_portable.mark, distid_state_portable.layout_epoch, distid_state_portable.layout_bits,
-        distid_state_portable.tick_position, distid_state_portable.last_id;
+        distid_state_portable.tick_position, distid_state_portable.last_id, distid_state_portable.last_key;
     DROP SCHEMA distid_state_portable, distid_tags_portable, distid_global_tags_portable, distid_coordinator_portable;
 END
 $$;

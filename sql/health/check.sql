@@ -94,7 +94,7 @@ BEGIN
     FOREACH part IN ARRAY ARRAY[
         'snowflake_findings', 'server_problems', 'layout_findings', 'key_findings', 'snowflake_key_findings',
         'unfinished_findings', 'default_findings', 'right_findings', 'exposure_findings', 'tag_findings', 'partition_findings',
-        'hidden_key_findings', 'public_id_findings', 'citus_findings',
+        'hidden_key_findings', 'kept_findings', 'public_id_findings', 'citus_findings',
         'api_findings']
     LOOP
         BEGIN

@@ -1,11 +1,11 @@
 -- Would inserts work after a migration? These checks try the IDs that would come next against the
 -- server, the existing keys, the partitions and the constraints. They draw no ID.
 
-CREATE OR REPLACE FUNCTION distid_state.server_blockers() RETURNS SETOF distid_state.finding
+CREATE OR REPLACE FUNCTION distid_state.server_blockers(shard_id bigint DEFAULT NULL) RETURNS SETOF distid_state.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     -- A plan may be read in a read-only transaction.
     SELECT code, problem || ' So every insert would fail.', remedy
-    FROM distid_state.snowflake_problem() WHERE code <> '25006'
+    FROM distid_state.snowflake_problem(shard_id) WHERE code <> '25006'
 $$;
 COMMENT ON FUNCTION distid_state.server_blockers IS
     'Internal: why this server could make no snowflake';
@@ -34,19 +34,14 @@ $$;
 COMMENT ON FUNCTION distid_state.row_blockers IS
     'Internal: whether an existing key lies above the IDs that would come next';
 
-CREATE OR REPLACE FUNCTION distid_state.insert_blockers(key distid_state.survey, read_rows boolean)
+CREATE OR REPLACE FUNCTION distid_state.insert_blockers(key distid_state.survey, read_rows boolean, shard_id bigint DEFAULT NULL)
 RETURNS SETOF distid_state.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     next_id bigint;
 BEGIN
-    RETURN QUERY
-        SELECT * FROM distid_state.sequence_findings(key) finding WHERE finding.code IS NOT NULL
-        UNION
-        SELECT * FROM distid_state.trigger_findings(key) finding WHERE finding.code IS NOT NULL
-        ORDER BY 2;
-
-    RETURN QUERY SELECT * FROM distid_state.server_blockers();
+    RETURN QUERY SELECT DISTINCT * FROM distid_state.trigger_findings(key) finding WHERE finding.code IS NOT NULL ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.server_blockers(shard_id);
     IF FOUND THEN
         RETURN;
     END IF;

@@ -7,7 +7,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT '55000', format('Column %s does not take snowflakes: its default is %s.', label,
                            coalesce(old_default, 'not set')),
            'Name a column whose default calls snowflake_next().'
-    FROM given WHERE NOT EXISTS (SELECT FROM reached WHERE is_key AND is_done)
+    FROM given WHERE NOT EXISTS (SELECT FROM reached WHERE is_key AND is_done) AND key.sequences = '{}'
     UNION ALL
     SELECT '42804', format('Column %s is of type %s, not an integer.', label, declared),
            'Give it a new default by hand.'
@@ -81,27 +81,63 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.revert_inserters IS 'Internal: the roles that may insert into a table, as GRANT spells them';
 
+CREATE OR REPLACE FUNCTION distid_state.revert_sequences(key distid_state.survey, start bigint) RETURNS text []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH defaults AS (
+        SELECT rel, att, seq FROM distid_state.key_defaults(key, NULL, true) JOIN unnest(key.columns) USING (rel) WHERE is_key AND is_done
+        UNION ALL
+        SELECT * FROM distid_state.sharers(key, 'snowflake_nextval')
+    ),
+    -- An application may use the numbers of a whole step below the one that it draws. The series stays the old one.
+    sequences AS (
+        SELECT seq, step, lowest + mod(mod(seqstart - lowest, step) + step, step) AS first
+        FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq, LATERAL (
+            SELECT CASE WHEN distid_state.is_kept(seq) THEN 9223372036854775807 - seqincrement + 1 ELSE abs(seqincrement) END) old (step),
+            LATERAL (SELECT start::numeric + step - 1) room (lowest)
+    ),
+    steps (phase, seq, place, statement) AS (
+        SELECT 1, seq, ordinality, distid_state.action_text(actor, statement)
+        FROM sequences, distid_state.resetting(
+            seq, format('AS bigint INCREMENT %s NO MINVALUE NO MAXVALUE START %s CACHE 1 NO CYCLE', step, first), restarts => true) WITH ORDINALITY
+        UNION
+        SELECT 2, seq, 0, format('REVOKE SELECT, UPDATE ON SEQUENCE %s FROM %s', seq, setter)
+        FROM sequences, distid_state.sequence_setter() setter WHERE setter <> distid_state.owner_of(seq)
+        UNION
+        SELECT 2, seq, 1, format('GRANT USAGE ON SEQUENCE %s TO %s', seq, grantee) FROM defaults, distid_state.revert_inserters(rel) grantee
+        UNION
+        SELECT 2, seq, 2, format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT pg_catalog.nextval(%L)', rel, att, seq) FROM defaults
+    )
+    SELECT ARRAY(SELECT statement FROM steps ORDER BY phase, seq, place, statement)
+$$;
+COMMENT ON FUNCTION distid_state.revert_sequences IS 'Internal: the statements that make a key''s kept sequences count again';
+
 CREATE OR REPLACE FUNCTION distid_state.revert_prepare(tbl regclass, col name) RETURNS text []
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     is_locked boolean;
     key distid_state.survey;
+    keys distid_state.survey[];
+    kept regclass[];
     caller oid;
+    start bigint;
     seq text;
 BEGIN
     -- Judge before the lock, so as not to queue in vain, and again under it.
     FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
         key := distid_state.survey_of(tbl, col);
         col := key.col;
-        IF NOT EXISTS (SELECT FROM unnest(key.columns) WHERE is_key AND is_done) AND key.sequences <> '{}' THEN
+        kept := ARRAY(SELECT own FROM unnest(key.sequences) own WHERE distid_state.is_kept(own));
+        IF NOT EXISTS (SELECT FROM unnest(key.columns) WHERE is_key AND is_done) AND key.sequences <> '{}' AND kept = '{}' THEN
             RAISE NOTICE '% already has a sequence', format('%s.%I', tbl, col);
             RETURN '{}';
         END IF;
+        keys := key || ARRAY(SELECT distid_state.sharer_surveys(key, 'snowflake_nextval'));
         PERFORM distid_state.refuse(format('cannot revert %s.%I to a sequence', tbl, col),
-                                    ARRAY(SELECT distid_state.revert_blockers(key)));
+                                    ARRAY(SELECT distid_state.revert_blockers(one) FROM unnest(keys) one)
+                                    || ARRAY(SELECT distid_state.sequence_rights_blockers(key.sequences, true)));
         IF NOT is_locked THEN
             PERFORM distid_state.require_read_committed('snowflake_revert');
-            PERFORM distid_state.take_locks(ARRAY(SELECT distid_state.family(tbl)));
+            PERFORM distid_state.take_locks(ARRAY(SELECT distid_state.family(one.tbl) FROM unnest(keys) one) || key.sequences);
         END IF;
     END LOOP;
 
@@ -114,9 +150,13 @@ BEGIN
             HINT = format('If it sets %I, make it leave the column to its default.', col);
     END LOOP;
 
+    start := max(distid_state.revert_start(one.tbl, one.col)) FROM unnest(keys) one;
+    IF key.sequences <> '{}' THEN
+        RETURN distid_state.revert_sequences(key, start);
+    END IF;
     seq := distid_state.free_name(tbl, '_' || col, '_seq', '', 1);
     RETURN ARRAY[
-        format('CREATE SEQUENCE %s START %s', seq, distid_state.revert_start(tbl, col)),
+        format('CREATE SEQUENCE %s START %s', seq, start),
         format('ALTER SEQUENCE %s OWNER TO %s', seq, distid_state.owner_of(tbl)),
         format('ALTER SEQUENCE %s OWNED BY %s.%I', seq, tbl, col)
     ] || ARRAY(
@@ -137,4 +177,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_revert(regclass, name) IS
-    'Gives a snowflake key an ordinary owned sequence that starts above its highest value';
+    'Gives a snowflake key an ordinary sequence that starts above its highest value';

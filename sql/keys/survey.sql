@@ -44,7 +44,9 @@ BEGIN
                 is_key, attinhcount = 0, distid_state.base_type(atttypid) IN ('int2'::regtype, 'int4'::regtype),
                 EXISTS (
                     SELECT FROM pg_depend WHERE (classid, objid, refclassid) = (def.tableoid, def.oid, 'pg_proc'::regclass)
-                      AND refobjid IN ('@extschema@.snowflake_next()'::regprocedure, '@extschema@.snowflake_next(bigint)'::regprocedure))
+                      AND refobjid IN ('@extschema@.snowflake_next()'::regprocedure, '@extschema@.snowflake_next(bigint)'::regprocedure,
+                                       '@extschema@.snowflake_nextval(regclass)'::regprocedure,
+                                       '@extschema@.snowflake_nextval(regclass, bigint)'::regprocedure))
                )::distid_state.key_column
         FROM pg_attribute LEFT JOIN pg_attrdef def ON (adrelid, adnum) = (attrelid, attnum)
         WHERE (attrelid, attname) = (rel, att));

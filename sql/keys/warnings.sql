@@ -67,7 +67,7 @@ $$;
 COMMENT ON FUNCTION distid_state.id_warnings IS
     'Internal: what may go wrong where snowflakes meet a key''s expressions, partitions and old values';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_warnings(key distid_state.survey) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_warnings(key distid_state.survey, keep_sequence boolean DEFAULT true) RETURNS
     TABLE (problem text, remedy text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM unnest(key.columns))
@@ -75,7 +75,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     UNION
     SELECT * FROM distid_state.id_warnings(key)
     UNION
-    SELECT problem, remedy FROM distid_state.sequence_findings(key) WHERE code IS NULL
+    SELECT problem, remedy FROM distid_state.sequence_findings(key, keep_sequence) WHERE code IS NULL
     UNION
     -- Once the default is in place there is nothing left to block, but the trigger still wins.
     SELECT problem, remedy FROM distid_state.trigger_findings(key)

@@ -36,7 +36,7 @@ BEGIN
         is_key boolean,      -- the given column, in the table or one of its children
         is_root boolean,     -- not inherited, so ALTER TABLE applies here
         is_narrow boolean,   -- smallint or integer
-        is_done boolean);    -- its default calls snowflake_next
+        is_done boolean);    -- its default calls snowflake_next or snowflake_nextval
     COMMENT ON TYPE distid_state.key_column IS 'Internal: a column that holds the values of a key';
 
     CREATE TYPE distid_state.survey AS (

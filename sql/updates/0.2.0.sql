@@ -37,6 +37,8 @@ DROP FUNCTION IF EXISTS
 @extschema@.distid_configure(int, text, text),
 @extschema@.public_id_create(text, bytea),
 @extschema@.key_widening_plan(regclass, name, interval, int),
+@extschema@.snowflake_migrate(regclass, name),
+@extschema@.snowflake_migration_plan(regclass, name),
 distid_state.citus_blockers(regclass, name, text),
 distid_state.key_gauges(),
 distid_state.members(),

@@ -135,10 +135,19 @@ pub(super) fn with_function<R>(
     name: &CStr,
     look: impl FnOnce(HeapTuple) -> R,
 ) -> Option<R> {
+    with_function_of(schema, name, &[], look)
+}
+
+fn with_function_of<R>(
+    schema: Oid,
+    name: &CStr,
+    arguments: &[Oid],
+    look: impl FnOnce(HeapTuple) -> R,
+) -> Option<R> {
     let cache = pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as c_int;
     // SAFETY: the keys are the cache's, and the row is held while it is read.
     unsafe {
-        let arguments = pg_sys::buildoidvector(std::ptr::null(), 0);
+        let arguments = pg_sys::buildoidvector(arguments.as_ptr(), arguments.len() as c_int);
         let row =
             pg_sys::SearchSysCache3(cache, name.as_ptr().into(), arguments.into(), schema.into());
         pg_sys::pfree(arguments.cast());
@@ -150,16 +159,34 @@ pub(super) fn with_function<R>(
     }
 }
 
+/// A function in C with this symbol, which only a superuser can have made.
+pub fn c_function(schema: &CStr, name: &CStr, arguments: &[Oid], symbol: &str) -> Option<Oid> {
+    const C_LANGUAGE: u32 = 13;
+    // SAFETY: the row is a function's.
+    with_function_of(schema_oid(schema), name, arguments, |row| unsafe {
+        let function = &*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_proc>(row);
+        let is_c = function.prolang == C_LANGUAGE.into();
+        (is_c && source(row) == symbol).then_some(function.oid)
+    })?
+}
+
 /// The source of a function without arguments. It is not run.
 pub fn function_body(schema: &CStr, name: &CStr) -> Option<String> {
+    // SAFETY: the row is a function's.
+    with_function(schema_oid(schema), name, |row| unsafe { source(row) })
+}
+
+/// # Safety
+/// The row must be a function's, from its cache.
+unsafe fn source(row: HeapTuple) -> String {
     let cache = pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as c_int;
-    // SAFETY: the row is a function's, whose source is a text and never null.
-    with_function(schema_oid(schema), name, |row| unsafe {
+    // SAFETY: a function's source is a text, and never null.
+    unsafe {
         let body =
             pg_sys::SysCacheGetAttr(cache, row, pg_sys::Anum_pg_proc_prosrc as i16, &mut false);
         let body = pg_sys::text_to_cstring(body.cast_mut_ptr());
         CStr::from_ptr(body).to_string_lossy().into_owned()
-    })
+    }
 }
 
 // Declared here to spare the common call pgrx's error guard; it only returns a global.

@@ -1,10 +1,10 @@
 //! Everything that differs between PostgreSQL 15 and 19.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 
 use distid_logic::host::Wait;
-use pgrx::pg_sys::{self, Oid, PlannerInfo, RelOptInfo, TimestampTz};
+use pgrx::pg_sys::{self, Node, Oid, PlannerInfo, Query, RelOptInfo, TimestampTz};
 
 /// This backend's number, which is below `MaxBackends`.
 pub fn backend_number() -> usize {
@@ -277,6 +277,58 @@ pub fn visit_planned_tables(visit: TableVisitor) {
         feature = "pg19" => &raw mut pg_sys::build_simple_rel_hook,
         _ => &raw mut pg_sys::get_relation_info_hook,
     };
+    // SAFETY: the hook is a global of this process.
+    HOOKS.get_or_init(|| (unsafe { place.replace(Some(hook)) }, visit));
+}
+
+pub type QueryVisitor = fn(*mut Query);
+type Walker = unsafe extern "C-unwind" fn(*mut Node, *mut c_void) -> bool;
+
+// Without pgrx's guard, since they run for every query.
+unsafe extern "C-unwind" {
+    #[cfg_attr(feature = "pg15", link_name = "query_tree_walker")]
+    pub fn query_tree_walker_impl(_: *mut Query, _: Walker, _: *mut c_void, flags: c_int) -> bool;
+    #[cfg_attr(feature = "pg15", link_name = "expression_tree_walker")]
+    pub fn expression_tree_walker_impl(_: *mut Node, _: Walker, _: *mut c_void) -> bool;
+    fn standard_planner(
+        _: *mut Query,
+        _: *const c_char,
+        _: c_int,
+        _: pg_sys::ParamListInfo,
+        #[cfg(feature = "pg19")] _: *mut pg_sys::ExplainState,
+    ) -> *mut pg_sys::PlannedStmt;
+}
+
+/// From now on, the planner first hands each query to `visit`, which is
+/// [`unguarded`](super::unguarded). Only a process's first call counts.
+pub fn before_planning(visit: QueryVisitor) {
+    static HOOKS: OnceLock<(pg_sys::planner_hook_type, QueryVisitor)> = OnceLock::new();
+
+    unsafe extern "C-unwind" fn hook(
+        query: *mut Query,
+        text: *const c_char,
+        options: c_int,
+        parameters: pg_sys::ParamListInfo,
+        #[cfg(feature = "pg19")] explain: *mut pg_sys::ExplainState,
+    ) -> *mut pg_sys::PlannedStmt {
+        let earlier = HOOKS.get().and_then(|&(earlier, visit)| {
+            visit(query);
+            earlier
+        });
+        // SAFETY: passes the arguments on. This frame has no destructor for an error to skip.
+        unsafe {
+            earlier.unwrap_or(standard_planner)(
+                query,
+                text,
+                options,
+                parameters,
+                #[cfg(feature = "pg19")]
+                explain,
+            )
+        }
+    }
+
+    let place = &raw mut pg_sys::planner_hook;
     // SAFETY: the hook is a global of this process.
     HOOKS.get_or_init(|| (unsafe { place.replace(Some(hook)) }, visit));
 }

@@ -6,6 +6,7 @@ pub mod catalog;
 pub mod clock;
 pub mod compat;
 pub mod config_files;
+pub mod currval;
 mod floor;
 pub mod guc;
 pub mod invalidation;

@@ -87,6 +87,7 @@ pub struct Date(pub pg_sys::DateADT);
 pub struct Internal(pub *mut pg_sys::Node);
 pub struct Interval(pub Micros);
 pub struct MacAddress(pub [u8; 6]);
+#[derive(Clone, Copy)]
 pub struct RegClass(pub Oid);
 /// The result of a function that returns one row.
 pub struct Row(pub(super) Datum);
@@ -124,6 +125,7 @@ arguments! {
     i64: INT8OID = |datum| datum.value() as i64;
     bool: BOOLOID = |datum| datum.value() != 0;
     Oid: OIDOID = |datum| (datum.value() as u32).into();
+    RegClass: REGCLASSOID = |datum| RegClass((datum.value() as u32).into());
     Timestamp: TIMESTAMPTZOID = |datum| Timestamp(clock::from_timestamp(datum.value() as i64));
     LocalTime: TIMESTAMPOID = |datum| LocalTime(datum.value() as i64);
     Date: DATEOID = |datum| Date(datum.value() as i32);

@@ -8,7 +8,7 @@
 
 mod bound;
 mod comparison;
-mod nodes;
+pub mod nodes;
 mod rewrite;
 
 use std::ptr::null_mut;

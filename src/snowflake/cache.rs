@@ -41,7 +41,7 @@ static CACHE: Local<RefCell<Option<Cache>>> = Local::new(RefCell::new(None));
 
 /// The common call: no lock, no allocation, and nothing that can raise an error.
 #[inline(always)]
-pub fn quick(shard: Option<i64>) -> Option<i64> {
+fn quick(shard: Option<i64>) -> Option<i64> {
     let mut cache = CACHE.try_borrow_mut().ok()?;
     let cache = cache.as_mut().filter(|cache| cache.stamp.is_current())?;
     let coarse = clock::coarse();
@@ -59,12 +59,22 @@ pub fn quick(shard: Option<i64>) -> Option<i64> {
     Some(id)
 }
 
+/// Any call that needs no new range.
+///
+/// # Safety
+/// It is [`unguarded`](crate::pg::unguarded).
+#[inline(always)]
+pub unsafe fn cached(shard: Option<i64>) -> Option<i64> {
+    // SAFETY: the caller's promise, and the first attempt has ended its borrow.
+    quick(shard).or_else(|| unsafe { resume(shard) })
+}
+
 /// A statement's first call, if its range is still good.
 ///
 /// # Safety
 /// It is [`unguarded`](crate::pg::unguarded).
 #[inline(never)]
-pub unsafe fn resume(shard: Option<i64>) -> Option<i64> {
+unsafe fn resume(shard: Option<i64>) -> Option<i64> {
     let stale = CACHE.try_borrow().ok()?.as_ref()?.stamp;
     // SAFETY: the caller's promise; the cache is not borrowed meanwhile.
     let stamp = unsafe { stale.renewed() }?;

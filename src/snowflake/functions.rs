@@ -10,13 +10,13 @@ use crate::pg::call::{Call, sql_function};
 use crate::pg::{invalidation, report, server};
 
 sql_function!(snowflake_next(call: Call) -> i64,
-    // SAFETY: the first attempt has ended its borrow, and the macro holds nothing.
-    quick: cache::quick(None).or_else(|| unsafe { cache::resume(None) }),
+    // SAFETY: the macro holds nothing.
+    quick: unsafe { cache::cached(None) },
     full: cache::next(None));
 
 sql_function!(snowflake_next_for(call: Call, worker_id: i64) -> i64,
     // SAFETY: as above.
-    quick: cache::quick(Some(worker_id)).or_else(|| unsafe { cache::resume(Some(worker_id)) }),
+    quick: unsafe { cache::cached(Some(worker_id)) },
     full: cache::next(Some(worker_id)));
 
 sql_function!(snowflake_last(call: Call) -> Option<i64>, full: Ok(slots::last_id()));

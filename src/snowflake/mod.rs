@@ -1,7 +1,7 @@
 //! Snowflakes: IDs made of a time, a worker ID and a counter.
 
 mod api;
-mod cache;
+pub mod cache;
 pub mod database;
 mod file;
 mod functions;
@@ -15,6 +15,7 @@ mod slots;
 mod status;
 
 pub use settings::changed_setting;
+pub use slots::on_discard;
 pub use status::check_shards;
 
 pub fn init() {

@@ -100,6 +100,13 @@ pub fn own(all: &'static [Slot]) -> &'static Slot {
     })
 }
 
+static ON_DISCARD: Local<Cell<fn()>> = Local::new(Cell::new(|| ()));
+
+/// Has `forget` called whenever a session discards its sequences. It must raise no error.
+pub fn on_discard(forget: fn()) {
+    ON_DISCARD.set(forget);
+}
+
 /// A pool runs `DISCARD ALL` between clients. Like `currval`, the last ID must not outlive that.
 pub fn watch_discard() {
     static EARLIER: Local<Cell<pg_sys::ProcessUtility_hook_type>> = Local::new(Cell::new(None));
@@ -147,6 +154,7 @@ pub fn watch_discard() {
             );
             if discards {
                 DISCARDED.set(TAKEN.get().map_or(0, |slot| slot.ids.own()));
+                ON_DISCARD.get()();
             }
         }
     }

@@ -97,8 +97,28 @@ fn a_bigint_beside_the_distribution_column_migrates_in_place() {
         caller.run(&migrate);
         assert_eq!(session.one::<i32>(&insert), 0);
         assert_eq!(on_worker.one::<i32>(&insert), 1);
+        let (last, current) = (
+            "SELECT lastval() = snowflake_last()",
+            format!("SELECT currval(pg_get_serial_sequence('{table}', 'id')) = snowflake_last()"),
+        );
+        assert!(session.one::<bool>(last) && session.one::<bool>(&current));
+        assert!(on_worker.one::<bool>(last));
+        owner(&cluster.workers[0]).pg_error(
+            &format!("{insert}; SELECT currval('{table}_id_seq')"),
+            "55000",
+        );
+        assert_eq!(on_worker.text("SELECT * FROM distid_check()"), "");
         let revert = format!("SELECT snowflake_revert('{table}', 'id')");
         assert_contains(session.error(&revert, "0A000"), &["among the old keys"]);
+
+        cluster
+            .admin()
+            .run("SELECT start_metadata_sync_to_all_nodes()");
+        session.run(&format!("DROP TABLE {table} CASCADE"));
+        session.run(&format!(
+            "CREATE TABLE {table} (shop int, id bigserial); SELECT {distribute}"
+        ));
+        on_worker.run(&insert);
     }
 }
 

@@ -4,6 +4,7 @@ mod blockers;
 mod copying;
 mod dumps;
 mod generated;
+mod kept;
 mod layers;
 mod locks;
 mod meaning;

@@ -19,6 +19,7 @@ fn assert_order_system_works(server: &Server) {
     let highest: i64 = app.one("SELECT max(id) FROM orders");
     let id = assert_takes_snowflake(&mut app, INSERT);
     assert!(id > highest);
+    assert_eq!(app.one::<i64>("SELECT lastval()"), id);
     app.run(&format!("INSERT INTO items VALUES ({id}, 'jam')"));
     assert_takes_snowflake(
         &mut app,
@@ -49,7 +50,7 @@ fn converted_identity_column_survives_pg_upgrade() {
 }
 
 #[test]
-fn orm_that_still_calls_the_old_sequence_fails_loudly() {
+fn orm_that_still_calls_a_dropped_sequence_fails_loudly() {
     let (_server, mut owner) = shop("");
     for key in [
         "serial",
@@ -61,7 +62,7 @@ fn orm_that_still_calls_the_old_sequence_fails_loudly() {
         }
         owner.run(&format!("CREATE TABLE orders (id {key})"));
         owner.run("SELECT nextval('orders_id_seq')");
-        owner.run(MIGRATE);
+        owner.run(MIGRATE_AND_DROP);
         owner.pg_error("SELECT nextval('orders_id_seq')", "42P01");
         owner.run("DROP TABLE orders");
     }
@@ -177,15 +178,15 @@ fn partitioned_tables_are_migrated_down_to_each_partition() {
 }
 
 #[test]
-fn inheritance_children_lose_their_own_sequences_too() {
+fn inheritance_children_keep_their_own_sequences_too() {
     let (_server, mut owner) = shop(&format!(
         "{BARE_ORDERS} CREATE TABLE rush_orders (id serial PRIMARY KEY) INHERITS (orders);
          CREATE TABLE couriers (rush int REFERENCES rush_orders)"
     ));
     owner.run(MIGRATE);
     assert_eq!(narrow_columns(&mut owner), [""; 0]);
-    assert_takes_snowflake(&mut owner, &INSERT.replace("orders", "rush_orders"));
-    owner.pg_error("SELECT nextval('rush_orders_id_seq')", "42P01");
+    let id = assert_takes_snowflake(&mut owner, &INSERT.replace("orders", "rush_orders"));
+    assert_eq!(owner.one::<i64>("SELECT currval('rush_orders_id_seq')"), id);
 }
 
 #[test]

@@ -178,7 +178,7 @@ fn a_sequence_that_others_use_blocks() {
     assert_blocked_until(
         &format!(
             "{BARE_ORDERS} CREATE TABLE refunds (id int DEFAULT nextval('orders_id_seq'));
-             CREATE VIEW progress AS SELECT last_value FROM orders_id_seq;
+             CREATE VIEW progress AS SELECT nextval('orders_id_seq');
              CREATE FUNCTION number_it() RETURNS trigger LANGUAGE plpgsql
                  AS $$BEGIN new.id := NEXTVAL('public.orders_id_seq'); RETURN new; END$$;
              CREATE TRIGGER number_it BEFORE INSERT ON orders

@@ -26,8 +26,10 @@ fn the_plan_changes_nothing_and_can_be_run_by_hand() {
             "SELECT distid_state.take_locks('{public.orders,public.items,public.orders_id_seq}')",
             "ALTER TABLE public.orders ALTER COLUMN id TYPE bigint",
             "ALTER TABLE public.items ALTER COLUMN order_id TYPE bigint",
-            "ALTER TABLE public.orders ALTER COLUMN id SET DEFAULT public.snowflake_next()",
-            "DROP SEQUENCE public.orders_id_seq",
+            "ALTER SEQUENCE public.orders_id_seq AS bigint INCREMENT 9223372036854775807 \
+             MINVALUE 0 MAXVALUE 9223372036854775806 START 1 CACHE 1 NO CYCLE",
+            "SELECT pg_catalog.setval('public.orders_id_seq', last_value) FROM public.orders_id_seq",
+            "ALTER TABLE public.orders ALTER COLUMN id SET DEFAULT public.snowflake_nextval('public.orders_id_seq'::pg_catalog.regclass)",
             "ANALYZE public.items (order_id)",
             "ANALYZE public.orders (id)",
         ]
@@ -74,7 +76,7 @@ fn a_failure_halfway_leaves_everything_as_it_was() {
          CREATE EVENT TRIGGER no_drops ON ddl_command_start WHEN TAG IN ('DROP SEQUENCE')
              EXECUTE FUNCTION no_drops()",
     );
-    owner.pg_error(MIGRATE, "P0001");
+    owner.pg_error(MIGRATE_AND_DROP, "P0001");
     assert_eq!(narrow_columns(&mut owner), ["items.order_id", "orders.id"]);
     assert_eq!(owner.one::<i64>(INSERT), 1);
 }

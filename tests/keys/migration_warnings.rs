@@ -64,7 +64,7 @@ fn a_sequence_that_is_named_in_a_string_is_found() {
             "column n of table public.refunds",
         ),
         (
-            "CREATE TABLE refunds (n text DEFAULT 'R' || currval('Public.\"orders_id_seq\"'::varchar))".into(),
+            "CREATE TABLE refunds (n text DEFAULT 'R' || nextval('Public.\"orders_id_seq\"'::varchar))".into(),
             "column n of table public.refunds",
         ),
         (
@@ -82,13 +82,20 @@ fn a_sequence_that_is_named_in_a_string_is_found() {
     ] {
         assert_blocked(&mut owner, &schema, "2BP01", culprit);
     }
-    for body in [
-        "DECLARE s text := 'orders_id_seq'; BEGIN RETURN nextval(s); END",
+    let function =
+        |body| format!("CREATE FUNCTION f() RETURNS bigint LANGUAGE plpgsql AS $${body}$$");
+    let draws = "DECLARE s text := 'orders_id_seq'; BEGIN RETURN nextval(s); END";
+    assert_warned(&mut owner, &function(draws), "Function public.f()");
+    for reads in [
         "BEGIN RETURN currval(pg_get_serial_sequence('orders', 'id')); END",
         "BEGIN INSERT INTO orders DEFAULT VALUES; RETURN lastval(); END",
     ] {
-        let schema = format!("CREATE FUNCTION f() RETURNS bigint LANGUAGE plpgsql AS $${body}$$");
-        assert_warned(&mut owner, &schema, "Function public.f()");
+        with_plan(&mut owner, &function(reads), |owner, findings| {
+            assert_eq!(findings, "");
+            let dropping =
+                "SELECT note FROM snowflake_migration_plan('orders', 'id', keep_sequence => false)";
+            assert_contains(owner.text(dropping), &["Warning: Function public.f()"]);
+        });
     }
 }
 
@@ -306,8 +313,10 @@ fn the_plan_gives_the_highest_old_key_and_its_test_spares_old_rows(edition: Edit
 }
 
 #[test]
-fn lastval_no_longer_gives_the_key() {
-    let (_server, mut owner) = shop(&format!("CREATE TABLE orders (id serial); {MIGRATE}"));
+fn without_the_sequence_lastval_no_longer_gives_the_key() {
+    let (_server, mut owner) = shop(&format!(
+        "CREATE TABLE orders (id serial); {MIGRATE_AND_DROP}"
+    ));
     owner.run(INSERT);
     owner.pg_error("SELECT lastval()", "55000");
     owner.run(&format!(

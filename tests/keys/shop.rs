@@ -5,6 +5,8 @@ use support::*;
 pub const PLAN: &str = "key_widening_plan('orders', 'id')";
 pub const CANCEL: &str = "SELECT key_widening_cancel('orders', 'id')";
 pub const MIGRATE: &str = "SELECT snowflake_migrate('orders', 'id')";
+pub const MIGRATE_AND_DROP: &str =
+    "SELECT snowflake_migrate('orders', 'id', keep_sequence => false)";
 pub const MIGRATION: &str = "snowflake_migration_plan('orders', 'id')";
 pub const FINDINGS: &str =
     "SELECT note FROM snowflake_migration_plan('orders', 'id') WHERE note ~ '^(Blocked|Warning)'";

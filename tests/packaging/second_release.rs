@@ -84,6 +84,9 @@ fn second_release_opens_whole_and_updates_once_its_widenings_have_ended(edition:
         .iter()
         .for_each(|it| owner.run(it));
 
+    owner.run("SELECT snowflake_migrate('users', 'id'); INSERT INTO users DEFAULT VALUES");
+    assert!(owner.one::<bool>("SELECT currval('users_id_seq') = snowflake_last()"));
+
     let changelog = Page::read(&repository().join("CHANGELOG.md"));
     assert_eq!(
         owner.text(&changelog.examples[0].sql),

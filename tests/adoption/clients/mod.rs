@@ -5,6 +5,7 @@ mod jdbc;
 mod prisma;
 mod project;
 mod rails;
+mod sequences;
 mod typeorm;
 
 use std::fs;

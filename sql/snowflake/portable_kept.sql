@@ -1,0 +1,61 @@
+-- Snowflakes through a kept sequence. As in snowflake_next, these hold no operator and name each function's schema.
+
+CREATE OR REPLACE FUNCTION distid_state.refuse_sequence(seq regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF distid_state.is_kept(seq) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('distid may not set sequence %s', seq),
+            DETAIL = format('The portable edition does that as role %I.', current_user),
+            HINT = format('Have its owner run GRANT SELECT, UPDATE ON SEQUENCE %s TO %I.', seq, current_user);
+    END IF;
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('"%s" is not a kept sequence', coalesce((SELECT relname::text FROM pg_class WHERE oid = seq), seq::text)),
+        DETAIL = 'snowflake_nextval takes only a sequence that snowflake_migrate has kept, with its options unchanged.',
+        HINT = 'Call snowflake_migrate for its column, or use snowflake_next().';
+END
+$$;
+COMMENT ON FUNCTION distid_state.refuse_sequence IS 'Internal: raises the error for a sequence that snowflake_nextval cannot set';
+
+-- These functions read the latest catalogs, which a query under an older snapshot would not.
+CREATE OR REPLACE FUNCTION distid_state.may_set(seq regclass) RETURNS boolean
+RETURN CASE WHEN (pg_identify_object('pg_class'::regclass, seq, 0)).type = 'sequence'
+    THEN has_sequence_privilege(seq, 'UPDATE') AND has_sequence_privilege(seq, 'SELECT, USAGE') ELSE false END;
+COMMENT ON FUNCTION distid_state.may_set IS 'Internal: whether a relation is a sequence that the caller may read and set';
+
+CREATE OR REPLACE FUNCTION distid_state.note_key(seq regclass, id bigint) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    options pg_catalog.record;
+    number bigint;
+BEGIN
+    IF distid_state.may_set(seq) THEN
+        number := pg_catalog.pg_sequence_last_value(seq);  -- Its lock keeps the options as they are.
+        options := pg_catalog.pg_sequence_parameters(seq);
+        IF distid_state.keeps(options.increment, options.minimum_value, options.maximum_value, options.cycle_option) THEN
+            number := pg_catalog.nextval('distid_state.last_key');
+            RETURN pg_catalog.setval('distid_state.last_key', pg_catalog.setval(seq, id));
+        END IF;
+    END IF;
+    PERFORM distid_state.refuse_sequence(seq);
+END
+$$;
+COMMENT ON FUNCTION distid_state.note_key IS 'Private: makes a snowflake the currval of a kept sequence, and the lastval';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_nextval(seq regclass) RETURNS bigint
+VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN distid_state.note_key(seq, @extschema@.snowflake_next());
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_nextval(regclass) IS
+'The next snowflake ID, which currval of a kept sequence and lastval then return';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_nextval(seq regclass, shard_id bigint) RETURNS bigint
+VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN distid_state.note_key(seq, @extschema@.snowflake_next(shard_id));
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_nextval(regclass, bigint) IS
+'The next snowflake ID of a shard, which currval of a kept sequence and lastval then return';
