@@ -3,7 +3,7 @@
 use support::*;
 
 use crate::page::Page;
-use crate::{ADMIN, findings, restore, service};
+use crate::{ADMIN, findings, for_second_release, restore, service};
 
 const SHOP: &str = "
     CREATE EXTENSION IF NOT EXISTS pgcrypto;
@@ -64,7 +64,7 @@ fn installs_branches_and_moves(from: &str, to: &str) {
 }
 
 fn updates(name: &str) {
-    let (server, mut admin) = service(name, Edition::Portable.builder());
+    let (server, mut admin) = service(name, for_second_release());
     admin.run("CREATE SCHEMA distid; GRANT USAGE ON SCHEMA distid TO PUBLIC");
     admin.run(&second_portable_sql("distid"));
     admin.run(&format!("{SHOP}; {SELL}"));

@@ -27,6 +27,14 @@ fn service(name: &str, builder: Builder) -> (Server, Client) {
     (server, admin)
 }
 
+/// Options for a server that can load release 0.2.0, which PostgreSQL 19 cannot.
+fn for_second_release() -> Builder {
+    match major_of(&pg_bin()) {
+        ..19 => Edition::Portable.builder(),
+        _ => Edition::Portable.builder().old_version(),
+    }
+}
+
 fn tool_as(server: &Server, role: &str, program: &str) -> Command {
     let mut command = server.tool(program);
     command.env("PGUSER", role).env("PGDATABASE", DATABASE);

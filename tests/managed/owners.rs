@@ -2,7 +2,7 @@
 
 use support::*;
 
-use crate::{findings, paste, service, tool_as};
+use crate::{findings, for_second_release, paste, service, tool_as};
 
 const CLOSED: &str =
     "SELECT distid_configure(1), segment_create('closed'), segment_revoke('closed', 'public')";
@@ -14,7 +14,7 @@ const OWNERS: &str = "
 #[test]
 fn all_belongs_to_the_group_that_owns_the_database() {
     for first in [portable_sql(), &second_portable_sql("public")] {
-        let (server, mut admin) = service("cloud_sql", Edition::Portable.builder());
+        let (server, mut admin) = service("cloud_sql", for_second_release());
         admin.run(&format!("{first}; {CLOSED}"));
         admin.run(portable_sql());
         assert_eq!(admin.text(OWNERS), "cloudsqlsuperuser");
