@@ -5,12 +5,17 @@ use std::time::Duration;
 use support::{Edition, Server, Sql};
 
 use crate::figures::{code, count, number};
-use crate::measure::{interleave, median, nanoseconds_a_row};
+use crate::measure::{interleave, median, nanoseconds_a_row, seconds};
 use crate::pgbench;
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
 section!("portable-calls", "Calls in the portable edition", calls);
+section!(
+    "portable-readers",
+    "Readers in the portable edition",
+    readers
+);
 section!(
     "portable-inserts",
     "Inserts in the portable edition",
@@ -41,14 +46,13 @@ const UNPROTECTED: &str = "
     END $$";
 
 /// Each call, and how many of them a query makes. The baselines come first.
-const CALLS: [(&str, usize); 8] = [
+const CALLS: [(&str, usize); 7] = [
     ("in_steps()", 50_000),
     ("in_one()", 50_000),
     ("snowflake_next()", 50_000),
     ("segment_next('order')", 5_000),
     ("uuid_v7()", 20_000),
     ("uuid_v5(uuid_namespace('dns'), n::text)", 1_000),
-    ("snowflake_time(n)", 10_000),
     ("snowflake_time(n, 'twitter')", 10_000),
 ];
 
@@ -99,6 +103,46 @@ fn calls(setup: Setup) -> Report {
             "Ratio to `in_steps()`",
             "Ratio to `in_one()`",
         ],
+        lines,
+    )
+}
+
+/// Each reader, and the arithmetic that people write in its place.
+const READERS: [[&str; 2]; 3] = [
+    [
+        "snowflake_time(id)",
+        "to_timestamp(((id >> 22) + 1735689600000) / 1000::float8)",
+    ],
+    ["snowflake_worker(id)", "(id >> 12) & 1023"],
+    [
+        "(SELECT sequence FROM snowflake_decode(id))",
+        "(SELECT id & 4095)",
+    ],
+];
+
+fn readers(setup: Setup) -> Report {
+    const ROUNDS: usize = 21;
+    let (server, rows) = (start(setup), setup.count(200_000));
+    let mut session = server.connect();
+    session.run(&format!(
+        "CREATE TABLE ids AS SELECT snowflake_at(now()) - n * 1000003::bigint AS id FROM generate_series(1, {rows}) n;
+         SELECT snowflake_set_old_keys(1000); SET max_parallel_workers_per_gather = 0"
+    ));
+    let samples = interleave(READERS.as_flattened(), ROUNDS, Duration::ZERO, |call| {
+        seconds(&mut session, &format!("SELECT count({call}) FROM ids")) * 1e9 / rows as f64
+    });
+    let lines = READERS.iter().zip(samples.chunks(2)).map(|(calls, pair)| {
+        let [ours, plain] = [0, 1].map(|side| pair[side].iter().sum::<f64>() / ROUNDS as f64);
+        [
+            code(calls[0]),
+            number(ours, 0),
+            number(plain, 0),
+            number(ours / plain, 2),
+        ]
+    });
+    Report::new(
+        &format!("Nanoseconds a row, mean of {ROUNDS} rounds."),
+        ["Call", "Plain SQL", "Shifts by hand", "Ratio"],
         lines,
     )
 }

@@ -1,9 +1,10 @@
 -- The state of the portable edition goes into the new schemas.
 
-SELECT setval('distid_state.' || name, value)
-FROM unnest(ARRAY['mark', 'layout_epoch', 'layout_bits']) AS name,
-    pg_sequence_last_value('distid_state_portable.' || name) AS value
-WHERE value IS NOT NULL;
+SELECT setval(state.oid, value)
+FROM pg_extension, unnest(extconfig) AS config (dumped), LATERAL (
+    SELECT oid, pg_sequence_last_value('distid_state_portable.' || relname) AS value
+    FROM pg_class WHERE pg_class.oid = dumped AND relkind = 'S' OFFSET 0) AS state
+WHERE extname = 'distid' AND value IS NOT NULL;
 
 -- Dumps would take a change of a tag's rights for a part of the extension. Leaving the extension wipes that record.
 DO $$
@@ -134,6 +135,9 @@ BEGIN
     EXECUTE (
         SELECT 'DROP TYPE ' || string_agg(reltype::regtype::text, ', ')
         FROM pg_class WHERE relnamespace = 'distid_state_portable'::regnamespace AND relkind = 'c');
+    EXECUTE (
+        SELECT 'DROP SEQUENCE ' || string_agg(oid::regclass::text, ', ') FROM pg_class
+        WHERE relnamespace = 'distid_state_portable'::regnamespace AND relkind = 'S' AND relname ~ '^(earlier_|old_keys$)');
     DROP SEQUENCE distid_state_portable.mark, distid_state_portable.layout_epoch, distid_state_portable.layout_bits,
         distid_state_portable.tick_position, distid_state_portable.last_id, distid_state_portable.last_key;
     DROP SCHEMA distid_state_portable, distid_tags_portable, distid_global_tags_portable, distid_coordinator_portable;

@@ -58,6 +58,22 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM @extschema@.snowflake_layout(state ->> 'layout') theirs, @extschema@.snowflake_layout() ours
     WHERE theirs.layout <> ours.layout
     UNION ALL
+    SELECT '55000', format('The state has old keys up to %s, and this database may have snowflakes among them.', highest),
+           format('If it has none up to there, run: SELECT %s.snowflake_set_old_keys(%s);', '@extschema@', highest)
+    FROM CAST(state ->> 'old_keys' AS bigint) highest
+    WHERE highest > greatest(distid_state.highest_old_key(), distid_state.old_keys_limit())
+      AND distid_state.read_mark('distid_state.mark') IS NOT NULL
+    UNION ALL
+    -- Servers that changed layout within a day of each other read each other's IDs. One that has made none fits any.
+    SELECT '55000', 'The state and this database did not change their snowflake layouts together, so they read some IDs differently.',
+           CASE WHEN cardinality(theirs) >= cardinality(ours)
+               THEN format('If all IDs here fit the state''s changes, run: SELECT distid_state.store_history(%L);', theirs)
+               ELSE format('If all IDs there fit the changes here, run there: SELECT distid_state.store_history(%L); and export again.', ours) END
+    FROM (SELECT (state ->> 'earlier_layouts')::bigint[], distid_state.history()) histories (theirs, ours)
+    WHERE (theirs <> '{}' OR state ->> 'mark' IS NOT NULL) AND (ours <> '{}' OR distid_state.read_mark('distid_state.mark') IS NOT NULL)
+      AND (theirs[:][1:2] <> ours[:][1:2] OR EXISTS (
+          SELECT FROM generate_subscripts(ours, 1) place WHERE abs(theirs[place][4] - ours[place][4]) > 86400000))
+    UNION ALL
     SELECT '55000', format('Tag %L is %s.', tag,
                            CASE WHEN global THEN 'global in the state, and local here' ELSE 'local in the state, and global here' END),
            format('Make %L the same kind of tag in both databases.', tag)

@@ -49,6 +49,8 @@ BEGIN
         'distid', 1,
         'layout', (SELECT layout FROM @extschema@.snowflake_layout()),
         'mark', distid_state.read_mark('distid_state.mark')::text,
+        'old_keys', distid_state.highest_old_key()::text,
+        'earlier_layouts', distid_state.history()::text,
         'keys', keys,
         'tags', ARRAY(
             SELECT jsonb_build_object(
@@ -61,4 +63,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.distid_export(boolean) IS
-'Admin: the layout, marks, tags and keys of public IDs of this database, for distid_import';
+'Admin: the layouts, old keys, marks, tags and keys of public IDs of this database, for distid_import';

@@ -52,11 +52,20 @@ BEGIN
             WHEN item.mark > coalesce(distid_state.read_mark(item.here), -1) THEN 'raised' ELSE 'kept' END;
     END LOOP;
 
+    IF (state ->> 'old_keys')::bigint > distid_state.highest_old_key() THEN
+        PERFORM @extschema@.snowflake_set_old_keys((state ->> 'old_keys')::bigint);
+        RETURN QUERY SELECT 'old keys', 'raised';
+    END IF;
+
     -- No error undoes a mark, so these come last. The first can still be refused, by the clock rule.
     last_id := state ->> 'mark';
     RETURN QUERY SELECT 'snowflakes',
         CASE WHEN last_id > coalesce(distid_state.read_mark('distid_state.mark'), -1) THEN 'raised' ELSE 'kept' END;
     PERFORM @extschema@.snowflake_advance(last_id);
+    IF distid_state.history() = '{}' AND state ->> 'earlier_layouts' <> '{}' THEN
+        PERFORM distid_state.store_history((state ->> 'earlier_layouts')::bigint[]);
+        RETURN QUERY SELECT 'earlier layouts', 'created';
+    END IF;
     PERFORM distid_state.raise_tag(tag, global, here, mark) FROM distid_state.tags_in(state);
 END
 $$;

@@ -69,12 +69,13 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         'taken', CASE WHEN indexes IS NULL THEN '{}'
                       WHEN seq IS NULL THEN (
                           SELECT CASE WHEN bool_and(keys IS NOT NULL) THEN coalesce(
-                              (array_agg(key ORDER BY key DESC) FILTER (WHERE key IS NOT NULL))[:100], '{}') END
+                              (array_agg(key ORDER BY key DESC) FILTER (WHERE key IS NOT NULL))[:100], '{}')
+                              || ARRAY(SELECT old FROM unnest(indexes) one, unnest(distid_state.indexed_keys(one, old_limit, 1, 1)) old) END
                           FROM unnest(indexes) index
                           CROSS JOIN distid_state.indexed_keys(index, 9223372036854775807, bound, 100) keys
                           LEFT JOIN unnest(keys) key ON true)
                       WHEN obstacle IS NULL THEN distid_state.keys_ahead(indexes, resumes_at, bound, step) END))
-    FROM jsonb_to_recordset(questions) AS (n text, seq oid, indexes oid [], bound bigint, step bigint, wraps_to bigint)
+    FROM jsonb_to_recordset(questions) AS (n text, seq oid, indexes oid [], bound bigint, step bigint, wraps_to bigint, old_limit bigint)
     LEFT JOIN LATERAL (SELECT * FROM distid_state.sequence_position(seq) WHERE seq IS NOT NULL OFFSET 0) position ON true,
     LATERAL (SELECT CASE WHEN sign(step) * next_id > sign(step) * bound::numeric THEN coalesce(wraps_to, next_id)
                          ELSE next_id END) cycle (resumes_at)
@@ -93,7 +94,7 @@ COMMENT ON FUNCTION distid_state.owners_readings IS 'Internal: take_readings as 
 CREATE OR REPLACE FUNCTION distid_state.own_readings(of_snowflakes boolean, tables regclass []) RETURNS TABLE (
     rel regclass, att name, declared regtype, kind text, seq regclass, is_bare boolean, room bigint, narrowest text,
     last_id bigint, next_id numeric, obstacle text,
-    taken bigint [], -- for a series, as keys_ahead; for snowflakes, the highest keys above the mark
+    taken bigint [], -- for a series, as keys_ahead; for snowflakes, the highest keys above the mark, and of the first hour
     is_unique boolean)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH keys AS MATERIALIZED (
@@ -118,7 +119,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     batches AS MATERIALIZED (
         SELECT min(rel)::regclass AS any_table, needs_owner,
                jsonb_agg(jsonb_build_object('n', n, 'seq', seq::oid, 'indexes', indexes, 'bound', bound,
-                                            'step', seqincrement, 'wraps_to', wraps_to)) AS questions
+                                            'step', seqincrement, 'wraps_to', wraps_to,
+                                            'old_limit', (SELECT nullif(distid_state.old_keys_limit(), 0) WHERE of_snowflakes))) AS questions
         FROM keys, LATERAL (
             SELECT NOT distid_state.may_query(rel) AND pg_has_role(relowner, 'MEMBER')
                    AND NOT current_setting('transaction_read_only')::boolean) way (needs_owner)

@@ -79,7 +79,7 @@ BEGIN
     END LOOP;
     IF blockers = '{}' THEN
         actions := distid_state.change_actions(change, distid_state.copying(change, has_rows => true))
-                || switch || ARRAY(SELECT distid_state.analyzing(change));
+                || distid_state.old_keys_actions(key) || switch || ARRAY(SELECT distid_state.analyzing(change));
     END IF;
 END
 $$;

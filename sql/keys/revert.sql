@@ -48,7 +48,7 @@ BEGIN
     -- holds none goes on with small keys: that is what a way back is for.
     BEGIN
         present := nullif(@extschema@.snowflake_at(clock_timestamp()), 9223372036854775807);
-        IF @extschema@.snowflake_time(highest) > @extschema@.snowflake_time(0::bigint) + interval '1 day'
+        IF @extschema@.snowflake_time(highest) > @extschema@.snowflake_time(@extschema@.snowflake_at('-infinity'::timestamptz)) + interval '1 day'
            AND highest > 2147483647 THEN
             RETURN greatest(highest + 1, present);
         END IF;

@@ -16,7 +16,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     next_id bigint;
     highest bigint;
-    first_day bigint;
+    most bigint;
 BEGIN
     IF NOT EXISTS (
         SELECT FROM unnest(key.columns)
@@ -47,21 +47,21 @@ BEGIN
           AND (num = ANY ((partattrs::int2[])[1:]) OR partexprs::text ~ format(':varattno %s ', num));
 
     highest := distid_state.last_old_key(key);
-    first_day := @extschema@.snowflake_at(@extschema@.snowflake_time(0::bigint) + interval '24 hours');
+    most := greatest(distid_state.old_keys_limit(), distid_state.highest_old_key());
     RETURN QUERY SELECT
-        format('The old keys of %s, up to %s so far, hold no time: they decode to about %s. So a test '
+        format('The old keys of %s, up to %s so far, hold no time, so snowflake_time gives NULL. But a test '
                'such as %I < snowflake_at(...) matches all of them, however new their rows are.',
-               key.tbl, highest, @extschema@.snowflake_time(0::bigint)::date, key.col),
-        format('Where rows are chosen or deleted by age, add AND %I > %s, or use a timestamp column.',
-               key.col, highest)
-    WHERE highest < next_id AND highest < first_day;
+               key.tbl, highest, key.col),
+        format('Where rows are chosen or deleted by age, compare snowflake_time(%1$I), or add AND %1$I >= snowflake_at(''-infinity'').',
+               key.col)
+    WHERE highest < next_id AND highest <= most;
     -- After a revert, or an import, the old keys may well be snowflakes.
     RETURN QUERY SELECT
         format('The old keys of %s go up to %s, which decodes to %s. Any that came from a sequence do not '
                'hold their rows'' time.', key.tbl, highest, @extschema@.snowflake_time(highest)::date),
-        format('If any did, then where rows are chosen or deleted by age, add AND %I > %s, or use a timestamp column.',
-               key.col, highest)
-    WHERE highest < next_id AND highest >= first_day;
+        format('If any did, then where rows are chosen or deleted by age, add AND %I > %s. '
+               'If no table has a snowflake up to there, call snowflake_set_old_keys(%2$s) instead.', key.col, highest)
+    WHERE highest < next_id AND highest > most;
 END
 $$;
 COMMENT ON FUNCTION distid_state.id_warnings IS

@@ -11,6 +11,11 @@ IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'snowflake_bound
 COMMENT ON FUNCTION distid_state.snowflake_bound(timestamptz, int, text) IS
 'Internal: the ID at which a comparison with a moment changes its result, under a given layout';
 
+CREATE OR REPLACE FUNCTION distid_state.snowflake_rising_time(id bigint) RETURNS timestamptz
+STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'snowflake_rising_time';
+COMMENT ON FUNCTION distid_state.snowflake_rising_time(bigint) IS
+'Internal: the time of a snowflake ID, but NULL where a bound on the ID does not decide a comparison';
+
 CREATE OR REPLACE FUNCTION distid_state.moment_of(local date) RETURNS timestamptz
 STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'moment_of_date';
 COMMENT ON FUNCTION distid_state.moment_of(date) IS

@@ -65,8 +65,8 @@ $$;
 COMMENT ON FUNCTION distid_state.partitions_missing(regclass, interval, int, timestamptz) IS
 'Internal: the IDs of the present and coming periods that no partition covers';
 
--- After a change of layout, a partition's recorded end and the time of its last ID differ. Both
--- must have passed.
+-- After a change of layout or a revert, a partition's recorded end and the time of its last ID differ.
+-- Both must have passed.
 CREATE OR REPLACE FUNCTION distid_state.partitions_untidy(tbl regclass, cutoff timestamptz)
 RETURNS TABLE (part regclass, repairs text[], has_expired boolean, may_hold_serial_keys boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -78,8 +78,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT part, array_agg(statement) AS repairs
         FROM distid_state.partitions_inheritance(tbl, ARRAY(SELECT part FROM own)) GROUP BY part
     )
-    -- Keys from a sequence read as the first moments after the epoch, whatever their age.
-    SELECT part, coalesce(repairs, '{}'), has_expired, ids && int8range(NULL, 2147483648)
+    -- Old keys have no age, whether they are declared or not.
+    SELECT part, coalesce(repairs, '{}'), has_expired, lower(ids) <= (SELECT greatest(distid_state.highest_old_key(), 2147483647))
     FROM own FULL JOIN behind USING (part)
     WHERE has_expired OR repairs IS NOT NULL
     ORDER BY ids

@@ -9,6 +9,14 @@ RETURN clock_timestamp() < deadline AND (SELECT count(*) FROM pg_locks WHERE NOT
 COMMENT ON FUNCTION distid_state.partitions_may_go_on(timestamptz) IS
 'Internal: whether there is time, and room in the lock table, for changing one more partition';
 
+-- The comment is how a later call knows the partition as its own, also after a restore.
+CREATE OR REPLACE FUNCTION distid_state.partitions_date(part text, ends timestamptz, path text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.execute_under(format('COMMENT ON TABLE %s IS %L', part,
+        'Kept by snowflake_partitions: IDs before ' || to_char(ends AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS+00')), path)
+$$;
+COMMENT ON FUNCTION distid_state.partitions_date IS 'Internal: records the moment before which all rows of a partition were made';
+
 -- CREATE TABLE ... PARTITION OF would wait for every reader of the table. ATTACH waits for none.
 CREATE OR REPLACE FUNCTION distid_state.partitions_create(
     tbl regclass, label text, ids int8range, ends timestamptz, path text
@@ -30,9 +38,7 @@ BEGIN
         'CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED '
         'INCLUDING STORAGE INCLUDING COMPRESSION) %s %s',
         part, tbl, 'USING ' || parent.method, 'TABLESPACE ' || parent.tablespace), path);
-    -- The comment is how a later call knows the partition as its own, also after a restore.
-    PERFORM distid_state.execute_under(format('COMMENT ON TABLE %s IS %L', part,
-        'Kept by snowflake_partitions: IDs before ' || to_char(ends AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS+00')), path);
+    PERFORM distid_state.partitions_date(part, ends, path);
     PERFORM distid_state.execute_under(format(
         'ALTER TABLE %s ATTACH PARTITION %s FOR VALUES FROM (%s) TO (%s)', tbl, part, lower(ids), upper(ids)), path);
     FOR statement IN SELECT i.statement FROM distid_state.partitions_inheritance(tbl, ARRAY[part::regclass]) i LOOP

@@ -8,7 +8,7 @@ DECLARE
     preset text;
 BEGIN
     BEGIN
-        own := (SELECT l.layout FROM @extschema@.snowflake_layout() l);
+        own := distid_state.layout_of_id(id);
         RETURN QUERY
         SELECT own, d.created_at, d.worker_id::bigint FROM @extschema@.snowflake_decode(id) d
         WHERE d.created_at <= latest;

@@ -1,8 +1,18 @@
 -- What belongs to the extension, and which of that a dump carries.
 
-SELECT pg_extension_config_dump('distid_state.mark', '');
-SELECT pg_extension_config_dump('distid_state.layout_epoch', '');
-SELECT pg_extension_config_dump('distid_state.layout_bits', '');
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOR name IN
+        SELECT 'distid_state.' || unnest('{mark, layout_epoch, layout_bits, old_keys, earlier_layouts}'::text[])
+        UNION ALL
+        SELECT distid_state.earlier_sequence(place, part) FROM generate_series(1, 4) place, generate_series(1, 4) part
+    LOOP
+        PERFORM pg_extension_config_dump(name, '');
+    END LOOP;
+END
+$$;
 
 -- The extension's owner can add an object of their own to it, and CREATE OR REPLACE leaves that
 -- theirs. A function in C would then be theirs to alter. Those are found by their library too,

@@ -35,6 +35,7 @@ CREATE OR REPLACE FUNCTION @extschema@.snowflake_accept_layout() RETURNS void
 VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     mark bigint;
+    is_changed boolean := FALSE;
 BEGIN
     PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
@@ -43,11 +44,15 @@ BEGIN
     ELSIF pg_sequence_last_value('distid_state.layout_bits') IS NOT NULL
         AND NOT distid_state.layout_is_stored(distid_state.configured_layout()) THEN
         PERFORM distid_state.next_tick(distid_state.configured_layout(), mark, 0);
+        PERFORM distid_state.retire_layout(nullif(distid_state.sound_layout(), distid_state.configured_layout()),
+            distid_state.configured_layout(), coalesce(mark, -1));
         PERFORM distid_state.close_tick(), distid_state.store_layout(distid_state.configured_layout());
+        is_changed := TRUE;
     END IF;
     RAISE SQLSTATE 'DI000';
 EXCEPTION
     WHEN SQLSTATE 'DI000' THEN
+        PERFORM distid_state.replan_readers() WHERE is_changed;
         RETURN;
     WHEN system_error OR sequence_generator_limit_exceeded THEN
         RAISE object_not_in_prerequisite_state USING

@@ -31,13 +31,6 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.made_id IS 'Internal: the snowflake of a time and two fields, if they fit';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_make(moment timestamptz, worker_id bigint, sequence bigint)
-RETURNS bigint
-STABLE STRICT PARALLEL SAFE LANGUAGE sql
-AS 'SELECT distid_state.made_id(distid_state.own_layout(), moment, worker_id, sequence)';
-COMMENT ON FUNCTION @extschema@.snowflake_make(timestamptz, bigint, bigint) IS
-'The snowflake ID with these fields under the layout of this database; it reserves nothing';
-
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_make(
     moment timestamptz, worker_id bigint, sequence bigint, layout text
 ) RETURNS bigint

@@ -87,13 +87,6 @@ IMMUTABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE sql SET search_path = pg_catalog,
 $$;
 COMMENT ON FUNCTION distid_state.describe_layout IS 'Internal: the parts and limits of a layout';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_decode(id bigint)
-RETURNS TABLE (created_at timestamptz, worker_id int, sequence int, datacenter_id int, machine_id int)
-STABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE sql
-AS 'SELECT * FROM distid_state.id_fields(distid_state.own_layout(), id)';
-COMMENT ON FUNCTION @extschema@.snowflake_decode(bigint) IS
-'The fields of a snowflake ID under the layout of this database';
-
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_decode(id bigint, layout text)
 RETURNS TABLE (created_at timestamptz, worker_id int, sequence int, datacenter_id int, machine_id int)
 IMMUTABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE sql
@@ -101,30 +94,15 @@ AS 'SELECT * FROM distid_state.id_fields(distid_state.parse_layout(layout), id)'
 COMMENT ON FUNCTION @extschema@.snowflake_decode(bigint, text) IS
 'The fields of a snowflake ID under a given layout';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_time(id bigint) RETURNS timestamptz
-STABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.id_time(distid_state.own_layout(), id)';
-COMMENT ON FUNCTION @extschema@.snowflake_time(bigint) IS
-'The time of a snowflake ID under the layout of this database';
-
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_time(id bigint, layout text) RETURNS timestamptz
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.id_time(distid_state.parse_layout(layout), id)';
 COMMENT ON FUNCTION @extschema@.snowflake_time(bigint, text) IS
 'The time of a snowflake ID under a given layout';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_worker(id bigint) RETURNS int
-STABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.id_worker(distid_state.own_layout(), id)';
-COMMENT ON FUNCTION @extschema@.snowflake_worker(bigint) IS
-'The worker ID of a snowflake ID under the layout of this database';
-
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_worker(id bigint, layout text) RETURNS int
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.id_worker(distid_state.parse_layout(layout), id)';
 COMMENT ON FUNCTION @extschema@.snowflake_worker(bigint, text) IS
 'The worker ID of a snowflake ID under a given layout';
-
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_at(moment timestamptz) RETURNS bigint
-STABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.lowest_id_at(distid_state.own_layout(), moment)';
-COMMENT ON FUNCTION @extschema@.snowflake_at(timestamptz) IS
-'The lowest snowflake ID at or after a moment under the layout of this database';
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_at(moment timestamptz, layout text) RETURNS bigint
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql

@@ -7,6 +7,10 @@
 //! each row the second. The planner takes it to pass nearly all rows, so they are not discounted
 //! twice, and to cost more than the original, so it never runs ahead of a condition that the
 //! original ran after.
+//!
+//! Under the database's ranges, an old key has no time, and times may fall where the layout has
+//! changed. A bound then lets too many rows through. So that guard calls `snowflake_rising_time`,
+//! which is NULL in both cases, and leaves the decision to the original.
 
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -14,6 +18,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use pgrx::pg_sys::{self, FuncExpr, Node, NodeTag, Oid, PlannerInfo};
 
 use super::nodes::{self, cast, copy, items};
+use crate::snowflake::ranges::has_old_keys;
 
 // B-tree strategy numbers.
 const LESS: c_int = 1;
@@ -30,6 +35,8 @@ const BIGINT_LESS_OR_EQUAL: Oid = Oid::from_u32(414);
 /// The OIDs of `snowflake_time` without and with a layout. The support function meets each call
 /// before the hook does, so they are never stale when it matters.
 static FUNCTIONS: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+/// The OID that the latest guard calls in place of the first.
+static RISING_TIME: AtomicU32 = AtomicU32::new(0);
 
 fn function_like(call: &FuncExpr) -> Option<&'static AtomicU32> {
     // SAFETY: a call's arguments are a list of nodes.
@@ -55,7 +62,11 @@ pub unsafe fn is_guard(arms: &[*mut Node]) -> bool {
         let test = arms
             .first()
             .and_then(|&arm| cast::<pg_sys::NullTest>(arm, NodeTag::T_NullTest));
-        test.is_some_and(|test| as_time_call(test.arg.cast()).is_some())
+        let call = test.and_then(|test| cast::<FuncExpr>(test.arg.cast(), NodeTag::T_FuncExpr));
+        call.is_some_and(|call| {
+            call.funcid.to_u32() == RISING_TIME.load(Relaxed)
+                || as_time_call(std::ptr::from_mut(call).cast()).is_some()
+        })
     }
 }
 
@@ -122,14 +133,19 @@ impl Comparison {
     pub fn bounds(&self) -> Option<Vec<*mut Node>> {
         match self.strategy {
             EQUAL => Some(vec![
-                self.bound(GREATER_OR_EQUAL)?,
-                self.bound(LESS_OR_EQUAL)?,
+                self.bound(GREATER_OR_EQUAL, self.moment)?,
+                self.bound(LESS_OR_EQUAL, self.moment)?,
             ]),
-            strategy => Some(vec![self.bound(strategy)?]),
+            // The guard would drop the old keys too, but only after reading them.
+            LESS | LESS_OR_EQUAL if self.layout.is_none() && has_old_keys() => Some(vec![
+                self.bound(GREATER_OR_EQUAL, nodes::earliest_moment())?,
+                self.bound(self.strategy, self.moment)?,
+            ]),
+            strategy => Some(vec![self.bound(strategy, self.moment)?]),
         }
     }
 
-    fn bound(&self, strategy: c_int) -> Option<*mut Node> {
+    fn bound(&self, strategy: c_int, moment: *mut Node) -> Option<*mut Node> {
         let operator = if strategy > EQUAL {
             BIGINT_GREATER_OR_EQUAL
         } else {
@@ -137,7 +153,7 @@ impl Comparison {
         };
         // SAFETY: the nodes are live, and each goes into the new condition as a copy.
         unsafe {
-            let mut moment = copy(self.moment);
+            let mut moment = copy(moment);
             if pg_sys::exprType(moment) != pg_sys::TIMESTAMPTZOID {
                 moment = self.helper(c"moment_of", pg_sys::TIMESTAMPTZOID, &[moment])?;
             }
@@ -176,8 +192,32 @@ impl Comparison {
     pub fn guard(&self) -> *mut Node {
         // SAFETY: the original leaves its old place for this one.
         unsafe {
-            let arms = [nodes::is_not_null(copy(self.time)), self.original];
-            pg_sys::make_orclause(nodes::list(arms)).cast()
+            let time = copy(self.time);
+            if self.layout.is_none() {
+                let schema = pg_sys::get_func_namespace(pg_sys::get_func_support(self.function));
+                // A database that is not updated yet lacks it, and has no ranges.
+                if let Some(rising) =
+                    nodes::find_function(schema, c"snowflake_rising_time", &[pg_sys::INT8OID])
+                {
+                    RISING_TIME.store(rising.to_u32(), Relaxed);
+                    (*time.cast::<FuncExpr>()).funcid = rising;
+                }
+            }
+            pg_sys::make_orclause(nodes::list([nodes::is_not_null(time), self.original])).cast()
+        }
+    }
+
+    /// Puts the original beside those that a guard of the same call holds.
+    pub unsafe fn join(&self, guard: *mut Node) {
+        // SAFETY: a guard is an OR of two arms, which nothing else refers to yet.
+        unsafe {
+            let guard = &mut *guard.cast::<pg_sys::BoolExpr>();
+            let (test, held) = (items(guard.args)[0], items(guard.args)[1]);
+            let all = pg_sys::lappend(
+                pg_sys::make_ands_implicit(held.cast()),
+                self.original.cast(),
+            );
+            guard.args = nodes::list([test, pg_sys::make_ands_explicit(all).cast()]);
         }
     }
 }

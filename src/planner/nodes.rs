@@ -70,6 +70,12 @@ pub unsafe fn integer(value: i32) -> *mut Node {
     }
 }
 
+pub fn earliest_moment() -> *mut Node {
+    let (kind, value) = (pg_sys::TIMESTAMPTZOID, pg_sys::TimestampTz::MIN.into());
+    // SAFETY: this is how pg_type describes a timestamptz.
+    unsafe { pg_sys::makeConst(kind, -1, Oid::INVALID, 8, value, false, true).cast() }
+}
+
 pub unsafe fn compare(left: *mut Node, operator: Oid, right: *mut Node) -> *mut Node {
     let (none, left, right) = (Oid::INVALID, left.cast(), right.cast());
     // SAFETY: the caller gives a comparison of the operands' types.

@@ -100,7 +100,7 @@ impl Rewriter {
     /// Rewrites the operands of an AND. `None`, and nothing allocated, if none changes.
     unsafe fn all_of(&self, clauses: &[*mut Node]) -> Option<*mut List> {
         let mut rewritten: Option<Vec<_>> = None;
-        let mut guarded: Vec<*mut Node> = Vec::new();
+        let mut guarded = Vec::new();
         for (place, &clause) in clauses.iter().enumerate() {
             // SAFETY: the clause is an expression of the query.
             let replacement = unsafe {
@@ -148,7 +148,7 @@ impl Rewriter {
     unsafe fn replace(
         &self,
         comparison: &Comparison,
-        guarded: &mut Vec<*mut Node>,
+        guarded: &mut Vec<(*mut Node, *mut Node)>,
     ) -> Option<Vec<*mut Node>> {
         // SAFETY: the comparison's nodes are live.
         unsafe {
@@ -157,12 +157,13 @@ impl Rewriter {
                 return None;
             }
             let mut clauses = comparison.bounds()?;
-            if !guarded
-                .iter()
-                .any(|&time| pg_sys::equal(time.cast(), comparison.time.cast()))
-            {
-                guarded.push(comparison.time);
-                clauses.push(comparison.guard());
+            let is_same = |time: *mut Node| pg_sys::equal(time.cast(), comparison.time.cast());
+            if let Some(&(_, guard)) = guarded.iter().find(|&&(time, _)| is_same(time)) {
+                comparison.join(guard);
+            } else {
+                let guard = comparison.guard();
+                guarded.push((comparison.time, guard));
+                clauses.push(guard);
             }
             Some(clauses)
         }

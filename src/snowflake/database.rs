@@ -5,15 +5,17 @@ use std::ffi::CStr;
 use distid_logic::error::{Code, Result};
 use distid_logic::layout::Layout;
 use distid_logic::mark::Mark;
+use distid_logic::snowflake::ranges::retire;
 use distid_logic::snowflake::{Database, Generator, Rules};
+use distid_logic::time::Micros;
 
-use super::{api, settings};
+use super::{api, ranges, settings};
 use crate::pg::guc::Setting;
 use crate::pg::lock::ACCESS_SHARE;
 use crate::pg::sequence::Sequence;
 use crate::pg::server::Server;
 
-fn state(name: &CStr) -> Result<Sequence> {
+pub(super) fn state(name: &CStr) -> Result<Sequence> {
     Sequence::find(c"distid_state", name, ACCESS_SHARE)?.ok_or_else(|| {
         Code::NotReady.error(
             format!(
@@ -120,6 +122,13 @@ impl Database for CurrentDatabase {
 
     fn stored_layout(&self) -> Result<Option<Layout>> {
         stored_layout()
+    }
+
+    fn retire_layout(&self, old: Layout, new: &Layout, mark: i64, now: Micros) -> Result<()> {
+        settings::check_epoch(new, Setting::at_first_use)?;
+        let mut history = ranges::history()?;
+        retire(&mut history, old, new, mark, now)?;
+        ranges::store_history(&history)
     }
 
     fn store_layout(&self, layout: &Layout) -> Result<()> {

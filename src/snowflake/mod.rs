@@ -7,6 +7,7 @@ mod file;
 mod functions;
 mod home;
 mod identity;
+pub mod ranges;
 pub mod readers;
 mod reloads;
 pub mod settings;

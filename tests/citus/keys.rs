@@ -123,6 +123,28 @@ fn a_bigint_beside_the_distribution_column_migrates_in_place() {
 }
 
 #[test]
+fn old_keys_reach_the_workers_and_the_check_finds_one_that_came_later() {
+    let mut cluster = Cluster::new(1);
+    let mut session = cluster.owner();
+    session.run(
+        "CREATE TABLE orders (id bigserial PRIMARY KEY); INSERT INTO orders SELECT FROM generate_series(1, 20)",
+    );
+    session.run("SELECT snowflake_migrate('orders', 'id')");
+    session.run("SELECT create_distributed_table('orders', 'id')");
+    let timed = "SELECT count(snowflake_time(id)) FROM orders";
+    assert_eq!(session.text(timed), "0");
+
+    cluster.add_worker();
+    let check = "SELECT remedy FROM distid_check() WHERE severity = 'error'";
+    let remedy = session.text(check);
+    session.run(remedy.split_once("Run: ").unwrap().1);
+    assert_eq!(session.text(check), "");
+    for node in cluster.nodes() {
+        assert_eq!(owner(node).text("SELECT snowflake_at('-infinity')"), "21");
+    }
+}
+
+#[test]
 fn readers_work_in_queries_and_with_a_layout_in_returning() {
     let cluster = Cluster::new(1);
     let mut session = cluster.owner();

@@ -26,6 +26,7 @@ fn the_plan_changes_nothing_and_can_be_run_by_hand() {
             "SELECT distid_state.take_locks('{public.orders,public.items,public.orders_id_seq}')",
             "ALTER TABLE public.orders ALTER COLUMN id TYPE bigint",
             "ALTER TABLE public.items ALTER COLUMN order_id TYPE bigint",
+            "SELECT distid_state.keep_old_keys('public.orders', 'id')",
             "ALTER SEQUENCE public.orders_id_seq AS bigint INCREMENT 9223372036854775807 \
              MINVALUE 0 MAXVALUE 9223372036854775806 START 1 CACHE 1 NO CYCLE",
             "SELECT pg_catalog.setval('public.orders_id_seq', last_value) FROM public.orders_id_seq",

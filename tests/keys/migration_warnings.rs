@@ -304,12 +304,13 @@ fn functions_that_hold_the_key_in_an_int_are_warned_of() {
 fn the_plan_gives_the_highest_old_key_and_its_test_spares_old_rows(edition: Edition) {
     let (_server, mut owner) = edition.start();
     owner.run("CREATE TABLE orders (id serial); INSERT INTO orders VALUES (1), (41)");
-    let parts = ["up to 41", "snowflake_at", "AND id > 41"];
+    let test = "AND id >= snowflake_at('-infinity')";
+    let parts = ["up to 41", test];
     assert_contains(owner.text(FINDINGS), &parts);
     owner.run(&format!("{MIGRATE}; {INSERT}"));
     let aged = "SELECT count(*) FROM orders WHERE id < snowflake_at(now() - interval '1 day')";
     assert_eq!(owner.one::<i64>(aged), 2);
-    assert_eq!(owner.one::<i64>(&format!("{aged} AND id > 41")), 0);
+    assert_eq!(owner.one::<i64>(&format!("{aged} {test}")), 0);
 }
 
 #[test]

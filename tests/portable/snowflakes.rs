@@ -331,7 +331,7 @@ fn application_role_can_draw_but_move_no_state() {
         WHERE prosecdef AND has_function_privilege(oid, 'EXECUTE') AND proname !~ 'public_id'";
     assert_eq!(
         app.text(with_owners_rights),
-        "highest_mark snowflake_last snowflake_next"
+        "highest_mark raise_old_keys snowflake_last snowflake_next snowflake_nextval"
     );
 
     // The generators keep the caller's search_path.

@@ -4,7 +4,7 @@ use support::{Client, Run, Server, Sql, assert_contains};
 
 use crate::{NEXT, dump, dumped_grants, new_database, restore, server, server_from, shop};
 
-const ADMIN_CALLS: [&str; 9] = [
+const ADMIN_CALLS: [&str; 10] = [
     "SELECT segment_create('own')",
     "SELECT segment_advance('own', 10)",
     "SELECT segment_reserve('own', 10)",
@@ -14,6 +14,7 @@ const ADMIN_CALLS: [&str; 9] = [
     "SELECT segment_drop('own')",
     "SELECT snowflake_advance(snowflake_next())",
     "SELECT snowflake_accept_layout()",
+    "SELECT snowflake_set_old_keys(0)",
 ];
 
 const VIEWS: [&str; 5] = [

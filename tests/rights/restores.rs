@@ -151,7 +151,7 @@ fn rights_from_the_restorers_default_privileges_are_reported_with_their_remedy(e
 }
 
 /// A call of each function that runs with its owner's rights and is not for everyone.
-const RESERVED: [&str; 16] = [
+const RESERVED: [&str; 17] = [
     "distid_configure(8)",
     "distid_state.finish_draw('closed')",
     "distid_state.tag_status('distid_tags.closed'::regclass)",
@@ -168,6 +168,7 @@ const RESERVED: [&str; 16] = [
     "snowflake_accept_layout()",
     "snowflake_advance(1)",
     "snowflake_reset_clock()",
+    "snowflake_set_old_keys(1)",
 ];
 
 #[test]

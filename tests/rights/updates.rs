@@ -47,6 +47,22 @@ fn old_tags_become_the_owners_to_restore() {
 }
 
 #[test]
+fn keys_that_an_earlier_version_migrated_are_declared_old_by_the_checks_remedy() {
+    let (server, mut admin, _copy) = old_shop("postgres", "0.2.0");
+    admin.run(
+        "CREATE TABLE orders (id bigserial PRIMARY KEY); INSERT INTO orders SELECT FROM generate_series(1, 20);
+         SELECT snowflake_migrate('orders', 'id'); INSERT INTO orders DEFAULT VALUES",
+    );
+    let timed = "SELECT count(*) FROM orders WHERE snowflake_time(id) < now() + '1 h'";
+    assert_eq!(admin.text(timed), "21");
+    admin.run(UPDATE);
+    let mut keeper = server.connect_as("shop", "keeper");
+    let remedy = keeper.text("SELECT remedy FROM distid_check() WHERE subject = 'old keys'");
+    keeper.run(remedy.split_once("Run: ").unwrap().1);
+    assert_eq!(admin.text(timed), "1");
+}
+
+#[test]
 fn tag_in_use_does_not_hold_up_the_update_and_is_handed_over_later() {
     let (server, mut admin, _copy) = old_shop("postgres", "0.1.0");
     admin.run("SELECT segment_create('order')");

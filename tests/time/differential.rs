@@ -146,32 +146,56 @@ fn random_conditions_give_the_same_rows() {
         let site = extension(Server::builder().set("distid.layout", layout));
         let mut session = site.connect();
         session.run(&format!("SET timezone = 'Europe/Berlin'; {TABLES}"));
-        let mut conditions = Conditions {
-            random: Rng::with_seed(seed),
-            layout,
-            moments: session
-                .column("SELECT DISTINCT moment::text FROM plain WHERE id IS NOT NULL ORDER BY 1"),
-        };
-        let (mut with_rows, mut rewritten) = (0, 0);
-        for round in 0..500 {
-            session.run(&format!("SET enable_seqscan = {}", round % 2));
-            let query = conditions.query();
-            with_rows += usize::from(
-                same_either_way(&mut session, &query)
-                    .expect(&query)
-                    .is_some(),
-            );
-            rewritten += usize::from(
-                session
-                    .text(&format!("EXPLAIN {query}"))
-                    .contains("snowflake_bound"),
-            );
-        }
-        assert!(
-            with_rows > 250 && rewritten > 150,
-            "{with_rows} had rows, {rewritten} were rewritten"
-        );
+        compare_random_queries(&mut session, seed, layout);
     }
+}
+
+fn compare_random_queries(session: &mut Client, seed: u64, layout: &'static str) {
+    let mut conditions = Conditions {
+        random: Rng::with_seed(seed),
+        layout,
+        moments: session
+            .column("SELECT DISTINCT moment::text FROM plain WHERE id IS NOT NULL ORDER BY 1"),
+    };
+    let (mut with_rows, mut rewritten) = (0, 0);
+    for round in 0..500 {
+        session.run(&format!("SET enable_seqscan = {}", round % 2));
+        let query = conditions.query();
+        with_rows += usize::from(same_either_way(session, &query).expect(&query).is_some());
+        let plan = session.text(&format!("EXPLAIN {query}"));
+        rewritten += usize::from(plan.contains("snowflake_bound"));
+    }
+    assert!(
+        with_rows > 250 && rewritten > 150,
+        "{with_rows} had rows, {rewritten} were rewritten"
+    );
+}
+
+#[test]
+fn random_conditions_give_the_same_rows_with_old_keys_and_then_with_two_layouts() {
+    let site = extension(Server::builder().fake_clock());
+    site.set_time("2026-03-29 12:00");
+    let mut session = site.connect();
+    session.run(&format!(
+        "{TABLES}; SELECT snowflake_next(), snowflake_set_old_keys(5000000);
+         INSERT INTO plain (id, moment) SELECT id, '2025-01-01' FROM generate_series(4999999, 5000001) id"
+    ));
+    compare_random_queries(&mut session, 4, "default");
+    let older = "EXPLAIN SELECT FROM plain WHERE snowflake_time(id) < now()";
+    assert_contains(session.text(older), &["id >= ", "id <= "]);
+
+    // Both layouts have IDs for the times around the change, and between them lie IDs of neither.
+    change_layout(&site, "default epoch=2024-01-01");
+    let mut session = site.connect();
+    session.run(
+        "SELECT snowflake_accept_layout();
+         INSERT INTO plain (id, moment)
+         SELECT snowflake_at(moment, layout), moment
+         FROM unnest('{default, default epoch=2024-01-01}'::text[]) layout,
+              generate_series(timestamptz '2026-03-28 06:10', '2026-03-31', '9 h') moment;
+         TRUNCATE parts; INSERT INTO parts TABLE plain; INSERT INTO guarded SELECT * FROM plain WHERE n > 25 AND n % 2 = 1",
+    );
+    compare_random_queries(&mut session, 5, "default");
 }
 
 #[test]
@@ -233,7 +257,7 @@ fn no_error_is_new_and_a_key_that_does_not_fit_is_never_a_match() {
 }
 
 #[test]
-fn a_cached_plan_follows_the_layout_and_the_time_zone() {
+fn a_cached_plan_follows_the_ranges_and_the_time_zone() {
     let site = extension(Server::builder());
     site.connect().run(
         "CREATE TABLE t (id bigint PRIMARY KEY); SELECT snowflake_next();
@@ -248,8 +272,9 @@ fn a_cached_plan_follows_the_layout_and_the_time_zone() {
     );
     assert_contains(session.text("EXPLAIN EXECUTE fixed"), &["Index Cond"]);
     assert_eq!(session.text("EXECUTE fixed; EXECUTE local"), "2\n2");
-    // Under the new epoch, the two IDs read as 31 May 2024 and 2025.
-    site.connect().run("SELECT snowflake_accept_layout()");
+    site.connect().run(
+        "SELECT snowflake_accept_layout(), snowflake_set_old_keys(snowflake_at('2026-01-01'))",
+    );
     session.run("SET timezone = 'America/New_York'");
-    assert_eq!(session.text("EXECUTE fixed; EXECUTE local"), "0\n1");
+    assert_eq!(session.text("EXECUTE fixed; EXECUTE local"), "1\n1");
 }

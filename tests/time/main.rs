@@ -8,6 +8,7 @@ mod partition_locks;
 mod partition_strays;
 mod partitions;
 mod plans;
+mod ranges;
 
 use support::*;
 

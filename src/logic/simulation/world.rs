@@ -459,6 +459,10 @@ impl Database for Sequence<'_> {
         Ok(None)
     }
 
+    fn retire_layout(&self, _: Layout, _: &Layout, _: i64, _: Micros) -> Result<()> {
+        Ok(())
+    }
+
     fn store_layout(&self, _: &Layout) -> Result<()> {
         Ok(())
     }

@@ -65,7 +65,8 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
         let layout = &self.rules.layout;
         self.database.mark().locked(|| {
             let mark = self.database.mark().read()?.value;
-            let stored = match self.database.stored_layout() {
+            let old = self.database.stored_layout();
+            let stored = match old {
                 Ok(None) => return Ok(()),
                 Ok(Some(stored)) if stored == *layout => return Ok(()),
                 Ok(Some(stored)) => format!("\"{stored}\""),
@@ -89,6 +90,9 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
                     "Go back to the database's layout, or choose one with larger IDs, such as \
                      one with an earlier epoch.",
                 ));
+            }
+            if let Ok(Some(old)) = old {
+                self.database.retire_layout(old, layout, mark, now)?;
             }
             self.database.store_layout(layout)?;
             self.host

@@ -9,6 +9,7 @@ mod file;
 pub mod home;
 mod identity;
 mod issue;
+pub mod ranges;
 mod reservation;
 mod state;
 pub mod text_form;

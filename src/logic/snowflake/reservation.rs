@@ -16,6 +16,8 @@ const LONGEST_ALLOWANCE: Micros = 4 * SECOND;
 pub trait Database {
     fn mark(&self) -> &impl Mark;
     fn stored_layout(&self) -> Result<Option<Layout>>;
+    /// Remembers that `old` made the IDs up to `mark`. The next `store_layout` makes that durable.
+    fn retire_layout(&self, old: Layout, new: &Layout, mark: i64, now: Micros) -> Result<()>;
     /// Returns once a crash cannot undo it.
     fn store_layout(&self, layout: &Layout) -> Result<()>;
 }
