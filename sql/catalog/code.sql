@@ -108,19 +108,22 @@ $$;
 COMMENT ON FUNCTION distid_state.expressions_with IS
     'Internal: the objects whose parsed form holds a text, for uses that pg_depend does not record';
 
+CREATE OR REPLACE FUNCTION distid_state.late_bound_code() RETURNS TABLE (catalog oid, object oid, home oid, source text)
+LANGUAGE sql STABLE ROWS 100 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- A name that is looked up at run time goes through the cast from text to regclass.
+    SELECT * FROM distid_state.expressions_with(format(':funcid %s ', 'regclass(text)'::regprocedure::oid))
+    UNION ALL
+    SELECT pg_proc.tableoid, oid, pronamespace, concat_ws(' ', pg_get_function_arguments(func), distid_state.function_source(func))
+    FROM distid_state.user_functions() JOIN pg_proc ON oid = func
+    UNION ALL
+    SELECT tableoid, oid, 0, replace(encode(tgargs, 'escape'), E'\\000', ' ')
+    FROM pg_trigger WHERE tgnargs > 0 AND tgparentid = 0
+$$;
+COMMENT ON FUNCTION distid_state.late_bound_code IS 'Internal: the code that can name a relation with no dependency on it';
+
 CREATE OR REPLACE FUNCTION distid_state.sequence_users(seq regclass, tbl regclass, col name) RETURNS
     TABLE (catalog oid, object oid, part int, is_sure boolean)
 LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH sources (catalog, object, home, source) AS MATERIALIZED (
-        -- A name that is looked up at run time goes through the cast from text to regclass.
-        SELECT * FROM distid_state.expressions_with(format(':funcid %s ', 'regclass(text)'::regprocedure::oid))
-        UNION ALL
-        SELECT pg_proc.tableoid, oid, pronamespace, concat_ws(' ', pg_get_function_arguments(func), distid_state.function_source(func))
-        FROM distid_state.user_functions() JOIN pg_proc ON oid = func
-        UNION ALL
-        SELECT tableoid, oid, 0, replace(encode(tgargs, 'escape'), E'\\000', ' ')
-        FROM pg_trigger WHERE tgnargs > 0 AND tgparentid = 0
-    )
     SELECT classid, objid, objsubid, true FROM pg_depend
     WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, seq, 'n')
     UNION
@@ -128,7 +131,7 @@ LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET jit = off A
     WHERE (classid, objid) = ('pg_class'::regclass, seq) AND deptype IN ('i', 'e')
     UNION
     SELECT catalog, object, 0, asks OR seq IN (SELECT distid_state.sequences_in(source, home))
-    FROM sources, pg_class own, pg_class fed, LATERAL (
+    FROM distid_state.late_bound_code(), pg_class own, pg_class fed, LATERAL (
         SELECT source ~* 'pg_get_serial_sequence' AND distid_state.mentions(source, col)
                AND distid_state.mentions(source, fed.relname)) lookup (asks)
     WHERE (own.oid, fed.oid) = (seq, tbl) AND (asks OR distid_state.mentions(source, own.relname))

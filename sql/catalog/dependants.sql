@@ -2,29 +2,29 @@
 -- relation and a column's number, or 0 for all of it.
 
 CREATE OR REPLACE FUNCTION distid_state.dependency_walk(rels regclass [], nums int [], online boolean)
-RETURNS TABLE (catalog oid, object oid, part int, depth int, is_tied boolean)
+RETURNS TABLE (catalog oid, object oid, part int, depth int, is_tied boolean, roots regclass [])
 LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- An object is tied if it uses a function, type, view or sequence that is made again.
     WITH RECURSIVE given AS (SELECT * FROM unnest(rels, nums) given (rel, num)),
-    walk (catalog, object, part, depth, is_tied) AS (
-        SELECT 'pg_class'::regclass::oid, rel::oid, num, 0, false FROM given
+    walk (catalog, object, part, depth, is_tied, root) AS (
+        SELECT 'pg_class'::regclass::oid, rel::oid, num, 0, false, rel FROM given
         UNION
         -- PL/pgSQL keeps plans for each trigger. If its function cannot be altered, which is what
         -- recompilations does, a new trigger discards them.
-        SELECT trigger.tableoid, trigger.oid, 0, 1, false
+        SELECT trigger.tableoid, trigger.oid, 0, 1, false, rel
         FROM given JOIN pg_trigger trigger ON tgrelid = rel JOIN pg_proc proc ON proc.oid = tgfoid
         WHERE NOT pg_has_role(proowner, 'USAGE') AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
           AND has_function_privilege(tgfoid, 'EXECUTE')
         UNION
         -- PostgreSQL records no dependency for the tables in a constant of type regclass[].
-        SELECT CASE WHEN ev_class IS NULL THEN catalog ELSE 'pg_class'::regclass END, coalesce(ev_class, object), 0, 1, true
+        SELECT CASE WHEN ev_class IS NULL THEN catalog ELSE 'pg_class'::regclass END, coalesce(ev_class, object), 0, 1, true, rel
         FROM distid_state.expressions_with(format(':consttype %s ', 'regclass[]'::regtype::oid))
         LEFT JOIN pg_rewrite rule ON (rule.tableoid, rule.oid, rulename) = (catalog, object, '_RETURN')
-        WHERE 0 = ANY (nums) AND EXISTS (
-            SELECT FROM given JOIN pg_class ON oid = rel WHERE num = 0 AND distid_state.mentions(source, relname))
+        JOIN (given JOIN pg_class class ON class.oid = rel) ON num = 0 AND distid_state.mentions(source, relname)
+        WHERE 0 = ANY (nums)
         UNION
         SELECT next.*, depth + 1, catalog IN ('pg_proc'::regclass, 'pg_type'::regclass) OR EXISTS (
-                   SELECT FROM pg_class WHERE (tableoid, oid) = (catalog, object) AND relkind IN ('v', 'm', 'S') AND depth > 0)
+                   SELECT FROM pg_class WHERE (tableoid, oid) = (catalog, object) AND relkind IN ('v', 'm', 'S') AND depth > 0), root
         FROM walk, LATERAL (
             -- A view stands for its rule, and a generated column for its expression.
             SELECT CASE WHEN coalesce(ev_class, attrelid) IS NULL THEN classid ELSE 'pg_class'::regclass END,
@@ -52,7 +52,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
         -- Views can be made to read each other in a circle.
         WHERE (next_catalog, next_object, next_part) <> (catalog, object, part) AND depth < 200
     )
-    SELECT catalog, object, part, max(depth), bool_or(is_tied) FROM walk
+    SELECT catalog, object, part, max(depth), bool_or(is_tied), array_agg(DISTINCT root) FROM walk
     -- Row types, the sequences of identities and the triggers of foreign keys come and go with what they serve.
     WHERE depth > 0 AND NOT EXISTS (
         SELECT FROM pg_depend WHERE (classid, objid, objsubid, deptype) = (catalog, object, 0, 'i') AND part = 0
@@ -60,7 +60,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
       AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tableoid, oid, tgname) = (catalog, object, 'distid_widening'))
     GROUP BY catalog, object, part
 $$;
-COMMENT ON FUNCTION distid_state.dependency_walk IS 'Internal: each dependant, and its longest distance';
+COMMENT ON FUNCTION distid_state.dependency_walk IS 'Internal: each dependant, its longest distance, and the given relations that it hangs on';
 
 CREATE OR REPLACE FUNCTION distid_state.dependants(rels regclass [], nums int [], online boolean)
 RETURNS distid_state.dependant []

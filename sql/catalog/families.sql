@@ -1,19 +1,31 @@
 -- Which tables belong together, and which columns hold a key's values.
 
+CREATE OR REPLACE FUNCTION distid_state.user_tables(kinds "char" [] DEFAULT '{r, p, f, c}') RETURNS SETOF regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT oid FROM pg_class class
+    WHERE relkind = ANY (kinds) AND relpersistence <> 't' AND relname !~ '^distid_[0-9]+_'
+      AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace, 'distid_state'::regnamespace)
+      AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (class.tableoid, class.oid, 'e'))
+$$;
+COMMENT ON FUNCTION distid_state.user_tables IS 'Internal: the lasting relations that belong neither to PostgreSQL, nor to distid or another extension';
+
 CREATE OR REPLACE FUNCTION distid_state.family(tbl regclass) RETURNS SETOF regclass
-LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE family (member) AS (
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY WITH RECURSIVE family (member) AS (
         SELECT tbl::oid
         UNION
-        SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = member
+        SELECT inhrelid FROM family, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = member OFFSET 0) children
     )
-    SELECT member::regclass FROM family
+    SELECT member::regclass FROM family;
+END
 $$;
 COMMENT ON FUNCTION distid_state.family IS 'Internal: a table with its partitions and inheritance children, however deep';
 
 CREATE OR REPLACE FUNCTION distid_state.tree(tbl regclass) RETURNS SETOF regclass
-LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE tree (member) AS (
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY WITH RECURSIVE tree (member) AS (
         SELECT tbl::oid
         UNION
         SELECT next.* FROM tree, LATERAL (
@@ -21,7 +33,8 @@ LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off 
             UNION ALL
             SELECT inhparent FROM pg_inherits WHERE inhrelid = member) next
     )
-    SELECT member::regclass FROM tree
+    SELECT member::regclass FROM tree;
+END
 $$;
 COMMENT ON FUNCTION distid_state.tree IS 'Internal: all tables that partitioning or inheritance joins to a table';
 
@@ -56,6 +69,15 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.base_type IS 'Internal: the type under any number of domains';
 
+CREATE OR REPLACE FUNCTION distid_state.wide_type(declared regtype) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    declared := distid_state.base_type(declared);
+    RETURN CASE WHEN declared = ANY ('{int2, int4}'::regtype[]) THEN 'bigint' WHEN declared = ANY ('{int2[], int4[]}'::regtype[]) THEN 'bigint[]' END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.wide_type IS 'Internal: the type that a narrow one is widened to, or NULL for any other';
+
 CREATE OR REPLACE FUNCTION distid_state.foreign_keys() RETURNS
     TABLE (key_name name, rel regclass, att name, target_rel regclass, target_att name)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -69,11 +91,11 @@ $$;
 COMMENT ON FUNCTION distid_state.foreign_keys IS
     'Internal: every foreign key of the database, one row for each pair of columns';
 
-CREATE OR REPLACE FUNCTION distid_state.holders(tbl regclass, col name) RETURNS TABLE (rel regclass, att name)
+CREATE OR REPLACE FUNCTION distid_state.holders(rels regclass [], atts name []) RETURNS TABLE (rel regclass, att name)
 LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- A hierarchy shares each column's type, so it is followed upwards as well as downwards.
     WITH RECURSIVE reached (rel, att) AS (
-        SELECT tbl::oid, col
+        SELECT rel::oid, att FROM unnest(rels, atts) given (rel, att)
         UNION
         SELECT next.*
         FROM reached JOIN pg_attribute own ON (own.attrelid, own.attname) = (rel, att), LATERAL (
@@ -92,7 +114,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
     SELECT rel::regclass, att FROM reached JOIN pg_attribute ON (attrelid, attname) = (rel, att)
 $$;
 COMMENT ON FUNCTION distid_state.holders IS
-    'Internal: a key and every column that its values reach by foreign key or inheritance';
+    'Internal: some columns, and all that their values reach by foreign key or inheritance';
 
 CREATE OR REPLACE FUNCTION distid_state.column_sequences(tbl regclass, col name) RETURNS
     TABLE (seq regclass, identity_of regclass)

@@ -49,7 +49,7 @@ COMMENT ON FUNCTION distid_state.key_routes IS
 CREATE OR REPLACE FUNCTION distid_state.has_partition(tbl regclass, col name, id bigint)
 RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT EXISTS (
+    SELECT NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = tbl) OR EXISTS (
         SELECT rel FROM distid_state.key_routes(tbl, col, id) WHERE NOT is_dead_end
         EXCEPT
         SELECT via FROM distid_state.key_routes(tbl, col, id))

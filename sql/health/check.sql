@@ -95,7 +95,7 @@ BEGIN
         'snowflake_findings', 'server_problems', 'layout_findings', 'key_findings', 'snowflake_key_findings',
         'unfinished_findings', 'default_findings', 'right_findings', 'exposure_findings', 'tag_findings', 'partition_findings',
         'hidden_key_findings', 'kept_findings', 'public_id_findings', 'citus_findings',
-        'api_findings', 'range_findings']
+        'api_findings', 'range_findings', 'straggler_findings']
     LOOP
         BEGIN
             EXECUTE format('SELECT jsonb_agg(found) FROM distid_state.%I() found', part) INTO more;

@@ -18,13 +18,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     )
     SELECT '42804', format('Column %s is of domain %s, which is too narrow.', label, declared),
            format('Change %s to its base type first, which rewrites nothing, and add the domain''s checks to the table.', label)
-    FROM narrow WHERE is_root AND declared NOT IN ('int2'::regtype, 'int4'::regtype)
+    FROM narrow WHERE is_root AND declared <> distid_state.base_type(declared)
     UNION
     SELECT '42804', format('Index %s uses operator class %I, which takes no bigint.', indexrelid::regclass, opcname),
            'Drop the index first, and create it again afterwards with the class for bigint.'
     FROM narrow JOIN pg_index ON indrelid = rel, unnest(indkey::int2[], indclass::oid[]) keys (key_num, key_class)
     JOIN pg_opclass class ON class.oid = key_class
-    WHERE key_num = num AND NOT opcdefault AND opcintype IN ('int2'::regtype, 'int4'::regtype)
+    WHERE key_num = num AND NOT opcdefault AND distid_state.wide_type(opcintype) IS NOT NULL
     UNION
     SELECT '42P16', format('Column %s is generated, and its expression may not hold a bigint.', label),
            format('Make %s again as a bigint column first.', label)
@@ -169,7 +169,7 @@ $$;
 COMMENT ON FUNCTION distid_state.copy_blockers IS 'Internal: why a copy could not take the place of its table';
 
 CREATE OR REPLACE FUNCTION distid_state.change_blockers(change distid_state.change) RETURNS distid_state.finding []
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
 DECLARE
     findings distid_state.finding[];
 BEGIN

@@ -84,7 +84,7 @@ SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
     WITH narrow AS (SELECT * FROM unnest(change.columns) WHERE is_narrow),
     altered AS (
-        SELECT rel, bool_or(is_key) AS has_key, string_agg(format('ALTER COLUMN %I TYPE bigint', att), ', ' ORDER BY num) AS changes
+        SELECT rel, bool_or(is_key) AS has_key, string_agg(format('ALTER COLUMN %I TYPE %s', att, distid_state.wide_type(declared)), ', ' ORDER BY num) AS changes
         FROM narrow WHERE is_root AND rel <> ALL (change.copied) GROUP BY rel
     ),
     -- Online, what would read rows is made apart.

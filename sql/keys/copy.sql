@@ -46,7 +46,7 @@ CREATE OR REPLACE FUNCTION distid_state.column_definitions(columns distid_state.
 RETURNS TABLE (rel regclass, num smallint, att name, is_local boolean, declared text, generation text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT attrelid, attnum, attname, attislocal,
-           CASE WHEN is_narrow THEN 'bigint' ELSE concat(
+           CASE WHEN is_narrow THEN distid_state.wide_type(atttypid) ELSE concat(
                format_type(atttypid, atttypmod), ' COLLATE ' || nullif(attcollation, typcollation)::regcollation) END,
            CASE WHEN attgenerated <> '' THEN format(
                ' GENERATED ALWAYS AS (%s) %s', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum)),

@@ -9,7 +9,7 @@ CREATE OR REPLACE FUNCTION distid_state.key_expressions(key distid_state.survey)
     expression text
 )
 LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE reached AS (SELECT * FROM unnest(key.columns)),
+    WITH RECURSIVE reached AS (SELECT * FROM unnest(key.columns) WHERE declared::text !~ '[]]$'),
     tables AS (
         SELECT rel, array_agg(att) AS cols, array_agg(num) AS nums FROM reached GROUP BY rel
     ),

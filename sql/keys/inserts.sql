@@ -11,25 +11,17 @@ COMMENT ON FUNCTION distid_state.server_blockers IS
     'Internal: why this server could make no snowflake';
 
 CREATE OR REPLACE FUNCTION distid_state.row_blockers(key distid_state.survey, next_id bigint) RETURNS SETOF distid_state.finding
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    top record;
-BEGIN
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- No int can reach the IDs. And a key that already takes snowflakes may run ahead of the clock.
-    IF (SELECT is_done OR is_narrow AND next_id > 2147483647
-        FROM unnest(key.columns) WHERE rel = key.tbl AND is_key) THEN
-        RETURN;
-    END IF;
-    top := distid_state.highest_key(key.tbl, key.col);
-    -- A read-only plan goes without. The migration itself cannot be read-only.
-    RETURN QUERY SELECT top.code, top.problem, top.remedy WHERE top.code <> '25006';
-    RETURN QUERY SELECT '55000',
-        format('Column %s.%I holds %s, but the next snowflakes start at %s, so they could '
-               'repeat a key.', key.tbl, key.col, top.highest, next_id),
-        'Set distid.layout to the layout that made those keys, or to one with an earlier epoch, '
-        'or use a segment tag that starts above them.'
-    WHERE top.highest >= next_id;
-END
+    WITH keys AS MATERIALIZED (SELECT * FROM unnest(key.columns) WHERE is_key AND is_root AND NOT (is_done OR is_narrow AND next_id > 2147483647))
+    SELECT finding.* FROM keys, distid_state.highest_key(rel, att), LATERAL (
+        -- A read-only plan goes without. The migration itself cannot be read-only.
+        SELECT code, problem, remedy WHERE code <> '25006'
+        UNION ALL
+        SELECT '55000', format('Column %s holds %s, but the next snowflakes start at %s, so they could repeat a key.', label, highest, next_id),
+               'Set distid.layout to the layout that made those keys, or to one with an earlier epoch, '
+               'or use a segment tag that starts above them.'
+        WHERE highest >= next_id) finding
 $$;
 COMMENT ON FUNCTION distid_state.row_blockers IS
     'Internal: whether an existing key lies above the IDs that would come next';

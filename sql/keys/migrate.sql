@@ -130,7 +130,8 @@ BEGIN
             PERFORM distid_state.refuse(format('cannot migrate %s.%I to snowflake IDs', tbl, (migration.key).col), migration.blockers);
             EXIT WHEN migration.locked = held;
             FOR warning IN
-                SELECT * FROM distid_state.migration_warnings(migration.key, keep_sequence) WHERE held IS NULL AND migration.actions <> '{}'
+                SELECT * FROM distid_state.migration_warnings(migration.key, keep_sequence)
+                WHERE held IS NULL AND migration.actions <> '{}' AND current_setting('client_min_messages') <> 'error'
             LOOP
                 RAISE WARNING USING MESSAGE = warning.problem, HINT = warning.remedy;
             END LOOP;

@@ -1,219 +1,148 @@
 -- Places that no foreign key leads to, but that seem to hold a key in too small a type.
 
-CREATE OR REPLACE FUNCTION distid_state.name_words(identifier name) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT btrim(regexp_replace(
-        lower(regexp_replace(identifier::text COLLATE "default", '([a-z0-9])([A-Z])', E'\\1_\\2', 'g')),
-        '[[:punct:][:space:]]+', '_', 'g'), '_')
+CREATE OR REPLACE FUNCTION distid_state.printed_code(catalog oid, object oid) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source text;
+BEGIN
+    source := CASE catalog
+        WHEN 'pg_proc'::regclass THEN distid_state.function_source(object)
+        WHEN 'pg_rewrite'::regclass THEN pg_get_ruledef(object)
+        ELSE (SELECT concat_ws('; ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid)) FROM pg_policy WHERE oid = object) END;
+    RAISE SQLSTATE 'DI000';  -- Gives back the locks that printing takes.
+EXCEPTION WHEN SQLSTATE 'DI000' THEN
+    RETURN source;
+END
 $$;
-COMMENT ON FUNCTION distid_state.name_words IS
-    'Internal: a name in lower case with underscores between its words and no other punctuation';
+COMMENT ON FUNCTION distid_state.printed_code IS 'Internal: the text of a function, a rule or a policy';
 
-CREATE OR REPLACE FUNCTION distid_state.reference_pattern(tbl regclass, col name) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    -- For shop_orders.id: order_id, orders_id, OrderId, parent_order_id, order_ids.
-    -- For a key with a telling name, such as order_no: that name too.
-    WITH names AS (
-        SELECT substring(distid_state.name_words(relname) FROM '[^_]*$') AS noun,
-               distid_state.name_words(col) AS key
-        FROM pg_class WHERE oid = tbl
-    )
-    SELECT format('(^|_)((%s|%s|%s)_?(id|%s)%s)s?$', noun, regexp_replace(noun, '(?<=.)s$', ''),
-                  regexp_replace(regexp_replace(noun, 'ies$', 'y'), '(?<=.)es$', ''), key,
-                  CASE WHEN strpos(key, '_') > 0 THEN '|' || key END)
-    FROM names WHERE noun <> '' AND key <> ''
-$$;
-COMMENT ON FUNCTION distid_state.reference_pattern IS
-    'Internal: a regular expression for the names that references to a key tend to have';
-
-CREATE OR REPLACE FUNCTION distid_state.is_short(declared regtype, modifier int) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN typtype = 'd' THEN distid_state.is_short(typbasetype, typtypmod)
-                WHEN typcategory = 'A' THEN distid_state.is_short(typelem, modifier)
-                WHEN typname IN ('varchar', 'bpchar') THEN modifier - 4 BETWEEN 0 AND 18
-                WHEN typname = 'numeric' THEN modifier >= 4 AND (modifier - 4) / 65536 - (modifier - 4) % 65536 < 19
-                ELSE typname IN ('int2', 'int4', 'float4', 'float8') END
-    FROM pg_type WHERE oid = declared
-$$;
-COMMENT ON FUNCTION distid_state.is_short IS
-    'Internal: whether a type takes small integers, but not every bigint exactly';
-
-CREATE OR REPLACE FUNCTION distid_state.short_columns(key distid_state.survey) RETURNS
-    TABLE (rel regclass, rel_name name, att name, label text, is_number boolean, has_generator boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH columns AS (
-        SELECT attrelid, relname, attname, atttypid, atttypmod, atthasdef OR attidentity <> '' AS has_generator
-        FROM pg_attribute JOIN pg_class class ON class.oid = attrelid
-        WHERE relkind IN ('r', 'p', 'f', 'c') AND relpersistence <> 't' AND attnum > 0 AND attinhcount = 0
-          AND relname !~ '^distid_[0-9]+_'
-          AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace,
-                                   'distid_state'::regnamespace)
+-- A name carries a key if it is a column of the survey in a table that the code knows, if it is named like a
+-- reference, or if it gets its value from such a name.
+CREATE OR REPLACE FUNCTION distid_state.narrow_places(key distid_state.survey)
+RETURNS TABLE (catalog oid, object oid, rank int, what text, place text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nestloop = off AS $$
+    WITH RECURSIVE endings AS MATERIALIZED (SELECT distid_state.key_endings(key) AS endings),
+    functions AS MATERIALIZED (
+        SELECT proc.*, proc.tableoid AS catalog, lower(proname) AS word FROM distid_state.user_functions() JOIN pg_proc proc ON proc.oid = func),
+    sources AS MATERIALIZED (
+        SELECT catalog, object, distid_state.code_tokens(distid_state.printed_code(catalog, object)) AS tokens FROM (
+            SELECT catalog, oid FROM functions
+            UNION ALL
+            SELECT tableoid, oid FROM pg_rewrite WHERE ev_class IN (SELECT distid_state.user_tables('{r, p, v, m}'))
+            UNION ALL
+            SELECT tableoid, oid FROM pg_policy WHERE polrelid IN (SELECT distid_state.user_tables())) listed (catalog, object)
     ),
-    types AS MATERIALIZED (
-        SELECT *, distid_state.is_short(atttypid, atttypmod) AS is_short
-        FROM (SELECT DISTINCT atttypid, atttypmod FROM columns) declared
-    )
-    SELECT attrelid::regclass, relname, attname,
-           format('%s.%I (%s)', attrelid::regclass, attname, format_type(atttypid, atttypmod)),
-           typcategory <> 'S', has_generator
-    FROM columns JOIN types USING (atttypid, atttypmod) JOIN pg_type ON oid = atttypid
-    WHERE is_short AND (attrelid, attname) NOT IN (
-        SELECT rel, att FROM unnest(key.columns)
-        UNION ALL
-        SELECT rel, att FROM distid_state.foreign_keys())
-$$;
-COMMENT ON FUNCTION distid_state.short_columns IS
-    'Internal: the columns that are too small for a bigint, are not widened, and reference no key';
-
-CREATE OR REPLACE FUNCTION distid_state.short_arguments() RETURNS
-    TABLE (func regprocedure, name name, arg_name text, label text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT func, name, arg_name, concat_ws(' ', nullif(arg_name, ''), arg_type::regtype)
-    FROM distid_state.user_functions() JOIN pg_proc proc ON proc.oid = func,
-         unnest(coalesce(proallargtypes, proargtypes::oid[]), proargnames) args (arg_type, arg_name)
-    WHERE distid_state.base_type(arg_type) = ANY ('{int2, int4, int2[], int4[]}'::regtype[])
-$$;
-COMMENT ON FUNCTION distid_state.short_arguments IS
-    'Internal: the smallint and integer arguments of the users'' functions';
-
-CREATE OR REPLACE FUNCTION distid_state.key_readers(key distid_state.survey) RETURNS
-    TABLE (who text, rel regclass, att name, source text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE reached AS (SELECT * FROM unnest(key.columns)),
-    functions AS MATERIALIZED (SELECT * FROM distid_state.user_functions()),
-    entries (class, object, rel, att, source) AS (
-        SELECT trigger.tableoid, trigger.oid, rel, att,
-               concat_ws(' ', distid_state.function_source(tgfoid), replace(encode(tgargs, 'escape'), E'\\000', ' '))
-        FROM reached JOIN pg_trigger trigger ON tgrelid = rel JOIN pg_proc proc ON proc.oid = tgfoid
-        WHERE NOT tgisinternal AND tgparentid = 0 AND tgenabled <> 'D'
-          AND pronamespace NOT IN ('pg_catalog'::regnamespace, 'distid_state'::regnamespace) AND tgname <> 'distid_widening'
-          -- It reads the column, or passes on whole rows.
-          AND (distid_state.mentions(prosrc, att) OR prosrc ~* E'(?<!return\\s+)\\m(new|old)\\M(?!\\s*\\.\\s*[\\w"])'
-               OR coalesce(tgnewtable, tgoldtable) IS NOT NULL OR probin IS NOT NULL)
-        UNION ALL
-        SELECT rule.tableoid, rule.oid, rel, att, pg_get_ruledef(rule.oid)
-        FROM reached JOIN pg_rewrite rule ON ev_class = rel
+    flows AS MATERIALIZED (
+        SELECT object, kind, lower(target) AS target, lower(slot) AS slot, name, lower(name) AS word, place
+        FROM sources, distid_state.code_flows(tokens, (SELECT coalesce(jsonb_object_agg(word, 0), '{}') FROM functions)), unnest(names) name
     ),
-    readers (who, rel, att, source) AS (
-        SELECT pg_describe_object(class, object, 0) COLLATE "C", rel, att, source COLLATE "C" FROM entries
+    tables (object, rel) AS MATERIALIZED (
+        SELECT object, class.oid FROM (SELECT DISTINCT object, lower(unnest(tokens)) AS word FROM sources) words
+        JOIN pg_class class ON lower(relname) = word
         UNION
-        SELECT who, rel, att, distid_state.function_source(func)
-        FROM readers JOIN functions ON distid_state.mentions(readers.source, name)
-        WHERE readers.source ~* (distid_state.name_pattern(name) || E'\\s*\\(')
-    )
-    TABLE readers
-$$;
-COMMENT ON FUNCTION distid_state.key_readers IS
-    'Internal: the code of the triggers and rules that see a key, and of the functions that they call';
-
-CREATE OR REPLACE FUNCTION distid_state.trigger_doubts(key distid_state.survey) RETURNS
-    TABLE (who text, rel regclass, att name, doubt text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH readers AS MATERIALIZED (
-        SELECT *, E'\\m(?:new|old)\\s*\\.\\s*' || distid_state.name_pattern(att) AS value
-        FROM distid_state.key_readers(key)
+        SELECT tgfoid, tgrelid FROM pg_trigger WHERE tgenabled <> 'D' AND NOT tgisinternal
+        UNION
+        SELECT oid, polrelid FROM pg_policy
     ),
-    short AS MATERIALIZED (SELECT * FROM distid_state.short_columns(key))
-    SELECT who, readers.rel, readers.att, 'column ' || label
-    FROM readers JOIN short ON short.rel = readers.rel OR distid_state.mentions(source, rel_name),
-         distid_state.name_pattern(rel_name) target, distid_state.name_pattern(short.att) field
-    WHERE short.att = readers.att AND NOT has_generator
-       OR source ~* format(E'%s\\s*:?=[^;,=]*%s', field, value)
-       OR source ~* format(E'%s\\s*(\\.\\s*%s\\s*%%type|%%rowtype)', target, field) AND short.att = readers.att
-       -- An INSERT that names the column, or names none. A short string counts only beside the key.
-       OR source ~* format(E'insert\\s+into\\s+([\\w"]+\\.)?%s\\s*(as\\s+\\w+\\s*)?'
-                           '([(][^)]*%s|[( ]*(values|select|table|with|overriding))%s',
-                           target, field, CASE WHEN NOT is_number THEN '[^;]*' || value END)
-    UNION
-    SELECT who, rel, att, doubt FROM readers, LATERAL (VALUES
-        ('an int variable or cast', E'\\m(int[24]?|integer|smallint)\\M'),
-        ('a statement that it builds as text', E'\\mexecute\\M'),
-        ('a string of fixed length', E'\\m(lpad|rpad|to_char|left|right|substr|substring)\\s*\\([(\\s]*' || value),
-        ('a product or a comparison with a constant',
-         format(E'%1$s\\s*(\\*|<<|[<>]=?\\s*\\d\\d|(not\\s+)?between)|\\*\\s*%1$s', value)),
-        ('a two-argument advisory lock',
-         format(E'advisory\\w+\\s*\\(([^;()]*,\\s*%1$s|\\s*%1$s\\s*,)', value))
-    ) patterns (doubt, pattern)
-    WHERE source ~* pattern
-    UNION
-    -- Such a column takes the key alone, but perhaps not with a prefix.
-    SELECT who, rel, att, format('column %s.%I (%s)', rel, attname, format_type(atttypid, atttypmod))
-    FROM readers JOIN pg_attribute ON attrelid = rel, distid_state.assignments(source, attname) statement
-    WHERE atttypid IN ('varchar'::regtype, 'bpchar'::regtype) AND atttypmod - 4 BETWEEN 19 AND 40
-      AND statement ~* value
-    UNION
-    SELECT who, rel, att, format('function %s', func)
-    FROM readers JOIN distid_state.short_arguments() ON distid_state.mentions(source, name)
+    arguments AS MATERIALIZED (
+        SELECT oid AS func, word, name, is_input, row_number() OVER (PARTITION BY oid, is_input ORDER BY n)::text AS turn,
+               distid_state.base_type(type) = ANY ('{int2, int4, int2[], int4[]}'::regtype[]) AS is_narrow, type::regtype
+        FROM functions, LATERAL (
+            SELECT type, nullif(name, ''), coalesce(mode, 'i') IN ('i', 'b', 'v'), n
+            FROM unnest(coalesce(proallargtypes, proargtypes::oid[]), proargnames, proargmodes) WITH ORDINALITY listed (type, name, mode, n)
+            UNION ALL
+            SELECT prorettype, NULL, false, 0 WHERE NOT coalesce(proargmodes && '{o, t}', false)) listed (type, name, is_input, n)
+    ),
+    moves (object, word, next_object, next_word) AS MATERIALIZED (
+        SELECT object, word, object, slot FROM flows WHERE kind = 'name' AND place !~ '[|][|]' AND slot !~ '^(int|smallint|text|bigint|numeric)'
+        UNION
+        SELECT object, flows.word, func, unnest(ARRAY[lower(arguments.name), '$' || turn])
+        FROM flows JOIN arguments ON (arguments.word, turn) = (target, slot) WHERE kind = 'call' AND is_input
+    ),
+    carriers (object, word) AS (
+        SELECT object, unnest(ARRAY[lower(att), '*']) FROM tables JOIN unnest(key.columns) USING (rel)
+        UNION
+        SELECT object, word FROM (SELECT DISTINCT object, name, word FROM flows) names
+        WHERE nullif(distid_state.named_key(name, (TABLE endings)), CASE WHEN key.tbl IS NOT NULL THEN '' END) IS NOT NULL
+        UNION
+        SELECT next_object, next_word FROM carriers JOIN moves USING (object, word)
+    ),
+    carried AS MATERIALIZED (SELECT * FROM flows JOIN carriers USING (object, word) WHERE word <> '*' OR kind IN ('insert', 'doubt')),
+    columns AS MATERIALIZED (SELECT * FROM distid_state.other_columns(key) WHERE is_tight),
+    slots (object, kind, target, slot, what, needs_prefix) AS MATERIALIZED (
+        SELECT object, 'name', NULL, slot, 'the int variable ' || name, false FROM flows WHERE kind = 'declared'
+        UNION
+        SELECT func, 'name', NULL, slot, concat('its ', type, ' argument ', coalesce(name, '$' || turn)), false
+        FROM arguments, unnest(ARRAY[lower(name), CASE WHEN is_input THEN '$' || turn END]) slot WHERE is_narrow
+        UNION
+        SELECT func, kind, NULL, turn, concat_ws(' ', 'its', type, 'result', name), false
+        FROM arguments JOIN functions ON oid = func, unnest('{result, last}'::text[]) kind
+        WHERE is_narrow AND NOT is_input AND (kind = 'result' OR prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql'))
+        UNION
+        SELECT object, kind, target, slot, 'column ' || label, NOT is_short FROM tables JOIN columns USING (rel), LATERAL (VALUES
+            ('name', NULL, lower(att)), ('insert', lower(rel_name), lower(att)), ('insert', lower(rel_name), turn::text)) ways (kind, target, slot)
+    ),
+    places (object, rank, what, place) AS (
+        SELECT object, 1, what, place FROM carried JOIN slots USING (object, kind, slot)
+        WHERE carried.target IS NOT DISTINCT FROM slots.target AND word <> '*' AND (NOT needs_prefix OR place ~ '[|][|]|concat|format')
+        UNION
+        SELECT object, 1, what, place FROM carried JOIN slots USING (object, kind, target) JOIN carriers own USING (object)
+        WHERE carried.word = '*' AND own.word = slots.slot AND NOT needs_prefix
+        UNION
+        SELECT object, 1, 'a cast to int', place FROM carried WHERE kind = 'name' AND slot ~ '^(int[24]?|integer|smallint)([[][]])?$'
+        UNION
+        -- A call with a bigint finds no function, unless one of that name takes it.
+        SELECT func, 1, concat('its ', type, ' argument ', coalesce(arguments.name, '$' || turn)), place
+        FROM carried JOIN arguments ON (arguments.word, turn) = (target, slot) WHERE kind = 'call' AND is_input AND is_narrow
+        UNION
+        SELECT object, 2, 'the int variable ' || name, NULL FROM carried WHERE kind = 'declared'
+        UNION
+        SELECT func, 2, concat_ws(' ', 'its', type, CASE WHEN is_input THEN 'argument' ELSE 'result' END, name), NULL
+        FROM arguments JOIN functions ON oid = func WHERE is_narrow AND nullif(distid_state.named_key(
+            coalesce(name, CASE WHEN NOT is_input THEN proname END), (TABLE endings)), CASE WHEN key.tbl IS NOT NULL THEN '' END) IS NOT NULL
+        UNION
+        SELECT object, 3, slot, place FROM carried WHERE kind = 'doubt'
+    )
+    SELECT catalog, object, rank, what, left(regexp_replace(place, ' ?(::|[.]|(?<![ ,])[(]) ?|(?<=[(]) | (?=[),])|(?<=[[:alnum:]]) (?=[(])', E'\\1', 'g'), 100)
+    FROM places JOIN sources USING (object)
+    -- One that has a twin for bigint is left to the callers that pass an int.
+    WHERE object NOT IN (
+        SELECT own.func FROM arguments own JOIN arguments twin USING (word, is_input, turn)
+        WHERE is_input AND own.is_narrow AND twin.type IN ('int8'::regtype, 'int8[]'::regtype))
 $$;
-COMMENT ON FUNCTION distid_state.trigger_doubts IS
-    'Internal: where triggers and rules may put a key that is too small for it';
+COMMENT ON FUNCTION distid_state.narrow_places IS 'Internal: where code puts a key into too small a place; the lowest rank is the surest';
 
 CREATE OR REPLACE FUNCTION distid_state.narrow_uses(key distid_state.survey) RETURNS TABLE (problem text, remedy text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH reached AS (
-        SELECT reached.*, relname FROM unnest(key.columns) reached
-        JOIN pg_class ON oid = rel
-    ),
-    short AS MATERIALIZED (SELECT * FROM distid_state.short_columns(key)),
-    arguments AS MATERIALIZED (SELECT * FROM distid_state.short_arguments()),
-    pattern AS MATERIALIZED (SELECT distid_state.reference_pattern(key.tbl, key.col) AS reference),
-    named_arguments AS (
-        SELECT * FROM arguments, pattern WHERE distid_state.name_words(arg_name::name) ~ reference
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH places AS (
+        SELECT DISTINCT ON (catalog, object, what) * FROM distid_state.narrow_places(key) ORDER BY catalog, object, what, rank, place),
+    -- For a whole database, the survey has taken in all integer columns that are named so.
+    named AS MATERIALIZED (
+        SELECT *, base = ANY ('{int2, int4, int2[], int4[]}'::regtype[]) AS is_integer FROM distid_state.other_columns(key)
+        WHERE is_short AND coalesce(named_key, original) IS NOT NULL
     )
-    SELECT format('Column %s looks like a reference to %s but has no foreign key, so it is not widened.',
-                  label, key.tbl),
-           'If it is one, change it to bigint.'
-    FROM short, pattern WHERE distid_state.name_words(att) ~ reference
-    UNION
-    -- As in orders_history (LIKE orders), or archive.orders.
-    SELECT format('Column %s looks like a copy of %s, but is not widened.', short.label, reached.label),
-           'If it is one, change it to bigint.'
-    FROM reached JOIN short USING (att), pattern
-    WHERE strpos(rel_name, relname) > 0 AND NOT has_generator AND distid_state.name_words(att) !~ reference
-      AND NOT EXISTS (
-          SELECT attname FROM pg_attribute WHERE attrelid = reached.rel AND attnum > 0 AND NOT attisdropped
-          EXCEPT SELECT attname FROM pg_attribute WHERE attrelid = short.rel)
-    UNION
-    SELECT format('Column %s.%I is read by %s, which may put it into %s.',
-                  rel, att, who, string_agg(doubt, ', or ' ORDER BY doubt)),
-           'Make sure that a bigint fits there.'
-    FROM distid_state.trigger_doubts(key) GROUP BY who, rel, att
-    UNION
-    SELECT format('Function %s has the argument %s, which looks like a key of %s.', func, label, key.tbl),
-           'If it is one, add a function with bigint first: a call with the widened column will not find this one.'
-    FROM named_arguments
-    UNION
-    SELECT format('Function %s uses %s, and has an int argument, result, variable or cast.',
-                  func, min(reached.label)),
-           'If that holds the key, change it to bigint. A RETURN QUERY needs a cast, as in id::bigint, or it fails at once.'
-    FROM distid_state.user_functions() JOIN pg_proc proc ON proc.oid = func
-    CROSS JOIN distid_state.function_source(func) source
-    JOIN reached ON is_root AND distid_state.mentions(source, relname)
-    WHERE func NOT IN (SELECT func FROM named_arguments)
-      AND (distid_state.mentions(source, att)
-           OR source ~* (E'insert\\s+into\\s+([\\w"]+\\.)?' || distid_state.name_pattern(relname)))
-      AND (func IN (SELECT func FROM arguments) OR source ~* E'\\m(int[24]?|integer|smallint)\\M'
-           OR distid_state.base_type(prorettype) = ANY ('{int2, int4, int2[], int4[]}'::regtype[]))
-    GROUP BY func
-    UNION
-    SELECT format('Column %s is cast to int, or held to a limit or an int, in %s.',
-                  label, distid_state.object_label(classid, objid, 0)),
-           'Make sure that it suits a bigint.'
-    FROM reached JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
-    LEFT JOIN pg_policy policy ON (policy.tableoid, policy.oid) = (classid, objid),
-    distid_state.name_pattern(att) field
-    WHERE CASE classid
-        WHEN 'pg_rewrite'::regclass
-        THEN pg_get_ruledef(objid) ~ (field || E'((\\)+::\\w+)*\\)+::(integer|smallint)| <=? ''?[0-9])')
-        WHEN 'pg_policy'::regclass
-        THEN concat(pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
-             ~ format(E'::(integer|smallint)|%s <=? ''?[0-9]', field)
-             OR EXISTS (SELECT FROM pg_depend called JOIN pg_proc proc ON proc.oid = called.refobjid
-                        WHERE (called.classid, called.objid) = (policy.tableoid, policy.oid)
-                          AND called.refclassid = proc.tableoid
-                          AND (prorettype IN ('int2'::regtype, 'int4'::regtype)
-                               OR proc.oid IN (SELECT func FROM arguments)))
-    END
+    SELECT problem, remedy FROM (
+        SELECT min(rank), format('%s%s%s puts a key into %s.', upper(left(who, 1)), substr(who, 2),
+                   (SELECT ', which ' || min(pg_describe_object(tableoid, oid, 0)) || ' runs,' FROM pg_trigger WHERE tgfoid = object),
+                   string_agg(concat(what, ' (' || place || ')'), ', and ' ORDER BY rank, what)),
+               concat('Make room for a bigint there.',
+                      CASE WHEN bool_or(what ~ '^its [^ ]* argument') THEN ' Do that first: a call with a widened column will not find this function.' END,
+                      CASE WHEN bool_or(what ~ '^its [^ ]* result' AND catalog = 'pg_proc'::regclass AND distid_state.function_source(object) ~* 'return query')
+                           THEN ' Do that first, with a cast such as id::bigint: RETURN QUERY needs the very same type.' END)
+        FROM places, distid_state.object_label(catalog, object, 0) who GROUP BY object, who
+        UNION ALL
+        SELECT 2, CASE WHEN named_key <> '' THEN format('Column %s looks like a reference to %s but has no foreign key, so it is not widened.', label, named_key)
+                       ELSE format('Column %s looks like a copy of %s, but is not widened.', label, original) END,
+               'If it is one, change it to bigint.'
+        FROM named WHERE (named_key <> '' OR original IS NOT NULL) AND (key.tbl IS NOT NULL OR NOT (is_integer AND is_table))
+        UNION ALL
+        SELECT 4, format('These columns are named like references, but after no table, and are not widened: %s.', string_agg(label, ', ' ORDER BY label)),
+               'If one may hold this key, change it to bigint. key_widening_plan_all() widens them all.'
+        FROM named WHERE named_key = '' AND original IS NULL AND is_integer AND key.tbl IS NOT NULL AND distid_state.named_key(att, (
+            SELECT jsonb_object_agg(ending, relname) FROM distid_state.user_tables() tbl JOIN pg_class ON oid = tbl,
+                   distid_state.reference_endings(relname, 'id') ending)) = ''
+        HAVING count(*) > 0
+    ) ranked (rank, problem, remedy) ORDER BY rank, problem
 $$;
 COMMENT ON FUNCTION distid_state.narrow_uses IS
-    'Internal: the columns, triggers, functions, views and policies that may be too narrow for a widened key';
+    'Internal: a row for each function, view, policy or column that may be too narrow for a widened key, the surest first';

@@ -3,21 +3,20 @@
 CREATE OR REPLACE FUNCTION distid_state.trigger_findings(key distid_state.survey) RETURNS SETOF distid_state.finding
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH triggers AS (
-        SELECT pg_describe_object('pg_trigger'::regclass, trigger, 0) AS who, rel, source, arguments,
-               EXISTS (SELECT FROM distid_state.assignments(source, key.col) statement
+        SELECT pg_describe_object('pg_trigger'::regclass, trigger, 0) AS who, rel, att, source, arguments,
+               EXISTS (SELECT FROM distid_state.assignments(source, att) statement
                        WHERE statement !~* E'snowflake_next|=\\s*old\\s*\\.') AS assigns
-        FROM distid_state.insert_triggers()
-        WHERE rel IN (SELECT distid_state.family(key.tbl))
+        FROM distid_state.insert_triggers() JOIN unnest(key.columns) USING (rel) WHERE is_key
     )
-    SELECT '2BP01', format('Column %s.%I is set by %s, which overrides its default.', rel, key.col, who),
+    SELECT '2BP01', format('Column %s.%I is set by %s, which overrides its default.', rel, att, who),
            format('Drop %s, or make it leave the column alone or call snowflake_next().', who)
-    FROM triggers WHERE assigns OR source = 'autoinc' AND key.col = ANY (arguments)
+    FROM triggers WHERE assigns OR source = 'autoinc' AND att = ANY (arguments)
     UNION ALL
-    SELECT NULL, format('Column %s.%I may be set by %s, which would override its default.', rel, key.col, who),
+    SELECT NULL, format('Column %s.%I may be set by %s, which would override its default.', rel, att, who),
            'Check that it leaves the column alone.'
     FROM triggers
     WHERE NOT assigns AND source <> 'autoinc' AND source !~* 'snowflake_next'
-      AND (key.col = ANY (arguments)
+      AND (att = ANY (arguments)
            -- It replaces the whole row, or is in another language.
            OR source ~* E'\\mnew\\s*:=|\\minto\\s+new\\M(?!\\s*\\.)|\\mreturn\\s+(?!new\\M|null\\M|old\\M)\\w+\\s*;'
            OR source ~ E'\\mMODIFY\\M')

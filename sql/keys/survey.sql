@@ -41,7 +41,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
         SELECT (rel, att, attnum, format('%s.%I', rel, att), atttypid, pg_get_expr(adbin, CASE attgenerated WHEN '' THEN 0 ELSE rel END),
-                is_key, attinhcount = 0, distid_state.base_type(atttypid) IN ('int2'::regtype, 'int4'::regtype),
+                is_key, attinhcount = 0, distid_state.wide_type(atttypid) IS NOT NULL,
                 EXISTS (
                     SELECT FROM pg_depend WHERE (classid, objid, refclassid) = (def.tableoid, def.oid, 'pg_proc'::regclass)
                       AND refobjid IN ('@extschema@.snowflake_next()'::regprocedure, '@extschema@.snowflake_next(bigint)'::regprocedure,
@@ -60,7 +60,7 @@ BEGIN
     col := distid_state.column_name(tbl, col);
     RETURN (tbl, col,
         ARRAY(SELECT distid_state.column_facts(rel, att, att = col AND rel IN (SELECT distid_state.family(tbl)))
-              FROM distid_state.holders(tbl, col) ORDER BY rel, att),
+              FROM distid_state.holders(ARRAY[tbl], ARRAY[col]) ORDER BY rel, att),
         ARRAY(SELECT seq FROM distid_state.column_sequences(tbl, col) ORDER BY 1));
 END
 $$;
@@ -77,7 +77,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT '42804', format('Column %s is of type %s, not an integer.', label, declared),
            'Change it and its references to bigint first, or add a new bigint column.'
     FROM given
-    WHERE NOT is_narrow AND distid_state.base_type(declared) <> 'int8'::regtype
+    WHERE distid_state.base_type(declared) <> ALL ('{int2, int4, int8}'::regtype[])
     UNION ALL
     SELECT '42809', format('Column %s is inherited from %s.', given.label, root.rel),
            format('Name %s, which covers its partitions and children.', root.rel)

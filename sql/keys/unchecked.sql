@@ -47,13 +47,13 @@ $$;
 COMMENT ON FUNCTION distid_state.unchecked IS
     'Internal: the actions that make a constraint again and read no rows; none if its plain definition does that';
 
-CREATE OR REPLACE FUNCTION distid_state.validations(rels regclass []) RETURNS SETOF distid_state.action
+CREATE OR REPLACE FUNCTION distid_state.validations() RETURNS SETOF distid_state.action
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT distid_state.owner_of(conrelid),
            format('ALTER TABLE %s VALIDATE CONSTRAINT %I; COMMENT ON %s IS %L', conrelid::regclass, conname,
                   distid_state.object_name(classoid, objoid, 0), nullif(substr(description, length(mark) + 1), '')), NULL
     FROM pg_constraint con JOIN pg_description ON (classoid, objoid) = (con.tableoid, con.oid), distid_state.validation_mark() mark
-    WHERE (contype = 'c' OR conrelid = ANY (rels) OR confrelid = ANY (rels)) AND starts_with(description, mark)
+    WHERE starts_with(description, mark)
     ORDER BY distid_state.tree_level(conrelid) DESC, con.oid
 $$;
-COMMENT ON FUNCTION distid_state.validations IS 'Internal: the actions that validate the marked checks, and the marked foreign keys of some tables';
+COMMENT ON FUNCTION distid_state.validations IS 'Internal: the actions that validate the marked constraints';

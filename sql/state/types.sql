@@ -35,12 +35,12 @@ BEGIN
         old_default text,
         is_key boolean,      -- the given column, in the table or one of its children
         is_root boolean,     -- not inherited, so ALTER TABLE applies here
-        is_narrow boolean,   -- smallint or integer
+        is_narrow boolean,   -- smallint or integer, or an array of either
         is_done boolean);    -- its default calls snowflake_next or snowflake_nextval
     COMMENT ON TYPE distid_state.key_column IS 'Internal: a column that holds the values of a key';
 
     CREATE TYPE distid_state.survey AS (
-        tbl regclass,
+        tbl regclass,        -- null if it is of many keys
         col name,
         columns distid_state.key_column [],
         sequences regclass []);  -- those that the key owns, or that its default names

@@ -28,17 +28,22 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.widening_check_limits IS 'Internal: raises an error for an argument that is out of range';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_columns(labels text []) RETURNS distid_state.key_column []
+CREATE OR REPLACE FUNCTION distid_state.labelled_columns(labels text []) RETURNS distid_state.key_column []
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT ARRAY(
         SELECT DISTINCT facts
         FROM unnest(labels) label, parse_ident(label) parts,
              LATERAL (SELECT (SELECT string_agg(quote_ident(part), '.') FROM unnest(trim_array(parts, 1)) part)::regclass) named (tbl),
              distid_state.column_name(tbl, parts[cardinality(parts)]::name) col, distid_state.family(tbl) member,
-             distid_state.column_facts(member, col, false) facts
-        WHERE is_narrow)
+             distid_state.column_facts(member, col, false) facts)
 $$;
-COMMENT ON FUNCTION distid_state.widening_columns IS 'Internal: those of the named columns that are still narrow, in all their tables';
+COMMENT ON FUNCTION distid_state.labelled_columns IS 'Internal: the columns that a step names, in all their tables';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_columns(labels text []) RETURNS distid_state.key_column []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT facts FROM unnest(distid_state.labelled_columns(labels)) facts WHERE is_narrow)
+$$;
+COMMENT ON FUNCTION distid_state.widening_columns IS 'Internal: those of the named columns that are still narrow';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_job(
     columns text [], after text, in_place boolean, is_swap boolean, max_lock interval, batch int, max_lag_mb int, pause interval, path text)
@@ -68,8 +73,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT DISTINCT ('55006', format('Table %s has a copy in which %I is widened, for another key.', top, own.attname),
                          'Finish or cancel that widening first.')::distid_state.finding
         FROM unnest(tops) top CROSS JOIN distid_state.copy_name(top, top) JOIN pg_class class ON relname = bare
-        JOIN pg_attribute copy ON copy.attrelid = class.oid AND copy.atttypid = 'int8'::regtype
-        JOIN pg_attribute own ON (own.attrelid, own.attname) = (top, copy.attname) AND own.atttypid IN ('int2'::regtype, 'int4'::regtype)
+        JOIN pg_attribute copy ON copy.attrelid = class.oid AND copy.atttypid IN ('int8'::regtype, 'int8[]'::regtype)
+        JOIN pg_attribute own ON (own.attrelid, own.attname) = (top, copy.attname) AND own.atttypid <> copy.atttypid
         WHERE (top, own.attname) NOT IN (SELECT rel, att FROM unnest(columns)))
 $$;
 COMMENT ON FUNCTION distid_state.widening_rivals IS 'Internal: the copies of some trees that serve other columns';

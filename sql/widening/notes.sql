@@ -1,4 +1,4 @@
--- What to know before a widening.
+-- What to know before a widening. What will fail comes first.
 
 CREATE OR REPLACE FUNCTION distid_state.widening_estimate(units distid_state.change []) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -56,12 +56,14 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         JOIN pg_constraint con ON (con.tableoid, con.oid, contype) = (catalog, object, 'f') JOIN pg_partitioned_table ON partrelid = rel
         WHERE rolbypassrls AND NOT rolsuper AND current_setting('server_version_num')::int < 180000
         UNION ALL
-        SELECT DISTINCT 3, format('%s %s', problem, remedy) FROM unnest(units) unit, distid_state.stored_references(unit)
+        SELECT DISTINCT 3, format('%s %s', problem, remedy) FROM distid_state.stored_references((
+            NULL, true, NULL, ARRAY(SELECT unnest(copied) FROM unnest(units)), '{}', NULL))
         UNION ALL
         SELECT DISTINCT 3, format('Role %s gets SELECT on new tables, but not on the copies and logs. If it makes backups, give '
                                   'it pg_read_all_data first.', grantee::regrole)
         FROM pg_default_acl, aclexplode(defaclacl)
-        WHERE (defaclobjtype, privilege_type) = ('r', 'SELECT') AND grantee NOT IN (0, defaclrole) AND defaclrole = distid_state.owner_of(key.tbl)
+        WHERE (defaclobjtype, privilege_type) = ('r', 'SELECT') AND grantee NOT IN (0, defaclrole)
+          AND defaclrole IN (SELECT distid_state.owner_of(rel) FROM narrow)
           AND NOT EXISTS (SELECT FROM aclexplode(defaclacl) other WHERE other.privilege_type = 'INSERT' AND other.grantee = aclexplode.grantee)
         UNION ALL
         SELECT 3, format('The default of %s, %s, stays narrow. Remove its cast afterwards.', label, old_default)
@@ -69,12 +71,16 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION ALL
         -- PostgreSQL adds such a cast by itself to a smallint, as in id % 8.
         SELECT DISTINCT 3, format('A cast of %I to %s stays in %s, and fails for larger keys. Remove it afterwards.', att, narrow_type, own.label)
-        FROM unnest(units) unit, unnest(unit.dependants) own, (SELECT DISTINCT att FROM narrow) names, unnest(ARRAY['integer', 'smallint']) narrow_type
-        WHERE att IN (SELECT att FROM unnest(unit.columns) WHERE is_root) AND strpos(CASE
+        FROM unnest(units) unit, unnest(unit.dependants) own, unnest(unit.columns) col, unnest(ARRAY['integer', 'smallint']) narrow_type
+        WHERE is_root AND kind NOT IN ('view', 'materialized view', 'rule', 'policy', 'function', 'procedure') AND strpos(CASE
             WHEN is_carried AND distid_state.parsed(catalog, object) ~ 'FUNCEXPR' THEN (distid_state.definition(catalog, object, part)).creation
             ELSE creation END, format('%I)::%s', att, narrow_type)) > 0
         UNION ALL
-        SELECT 4, format('%s %s', problem, remedy) FROM distid_state.narrow_uses(key)
+        SELECT 2, 'These arrays become bigint[], which @>, && and = cannot compare with an int[]: ' || string_agg(label, ', ' ORDER BY label)
+                  || '. Make the application write such values untyped, as ''{1,2}''.'
+        FROM narrow WHERE is_root AND distid_state.wide_type(declared) = 'bigint[]' HAVING count(*) > 0
+        UNION ALL
+        SELECT ordinality - 1000000, format('%s %s', problem, remedy) FROM distid_state.narrow_uses(key) WITH ORDINALITY
     ) warnings (place, warning)
     ORDER BY place, warning
 $$;

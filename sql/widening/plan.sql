@@ -1,64 +1,13 @@
--- key_widening_plan. A foreign key may join an int to a bigint, so each tree of tables is a unit that is copied and
--- swapped by itself: the references first, and the key's own tree last.
-
-CREATE OR REPLACE FUNCTION distid_state.widening_small() RETURNS bigint
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 2::bigint << 20
-$$;
-COMMENT ON FUNCTION distid_state.widening_small IS 'Internal: the bytes that ALTER TABLE may rewrite under a short lock';
-
-CREATE OR REPLACE FUNCTION distid_state.widening_unit(columns distid_state.key_column []) RETURNS distid_state.change
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    copying distid_state.change := distid_state.change_of(columns, true, true);
-    altering distid_state.change;
-BEGIN
-    -- ALTER TABLE keeps the OID, so less can block it. But it shows older snapshots an empty table.
-    IF (SELECT coalesce(sum(pg_total_relation_size(oid)), 0) FROM pg_class WHERE oid = ANY (copying.copied) AND relpersistence <> 't')
-       <= distid_state.widening_small() AND distid_state.change_blockers(copying) <> '{}'
-       AND NOT EXISTS (SELECT FROM unnest(copying.tops) top, distid_state.widening_remains(top))
-    THEN
-        altering := distid_state.change_of(columns, true, false);
-    END IF;
-    RETURN CASE WHEN altering.tops = '{}' THEN altering ELSE copying END;
-END
-$$;
-COMMENT ON FUNCTION distid_state.widening_unit IS 'Internal: the change for a unit: a copy, unless that is blocked and the unit is small';
-
-CREATE OR REPLACE FUNCTION distid_state.widening_units(key distid_state.survey) RETURNS distid_state.change []
-LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH narrow AS MATERIALIZED (SELECT own, own.* FROM unnest(key.columns) own WHERE is_narrow),
-    members AS MATERIALIZED (
-        SELECT top, distid_state.tree(top) AS rel FROM (SELECT DISTINCT distid_state.tree_top(rel) FROM narrow WHERE is_root) tops (top)
-    ),
-    -- Foreign keys act in the order in which they were made, and the swaps make them again.
-    trees AS MATERIALIZED (
-        SELECT top, array_agg(own) AS columns, bool_or(is_key) AS has_key, distid_state.widening_unit(array_agg(own)) AS unit,
-               min((SELECT min(oid::bigint) FROM pg_constraint WHERE conrelid = rel AND contype = 'f' AND num = ANY (conkey))) AS turn
-        FROM narrow JOIN members USING (rel) GROUP BY top
-    ),
-    -- An array, a recursive query or a temporal foreign key needs one type on both sides, so the trees that it joins are swapped together.
-    joined AS (
-        SELECT unnest(array_agg(top)) AS top FROM trees, unnest((unit).dependants)
-        WHERE creation ~ 'RECURSIVE|ARRAY[[(]|array_|, PERIOD ' GROUP BY catalog, object HAVING count(*) > 1
-    ),
-    groups (place, unit) AS (
-        SELECT ARRAY[has_key::int * 2, turn, top::oid::bigint], unit FROM trees WHERE top NOT IN (TABLE joined)
-        UNION ALL
-        SELECT ARRAY[1 + 2 * bool_or(has_key)::int], distid_state.widening_unit(array_agg(own))
-        FROM trees, unnest(columns) own WHERE top IN (TABLE joined) HAVING count(*) > 0
-    )
-    SELECT ARRAY(SELECT unit FROM groups ORDER BY place)
-$$;
-COMMENT ON FUNCTION distid_state.widening_units IS 'Internal: the changes that widen a key and its references, in order';
+-- key_widening_plan and key_widening_plan_all.
 
 CREATE OR REPLACE FUNCTION distid_state.widening_steps(
-    key distid_state.survey, units distid_state.change [], max_lock interval, options text)
+    key distid_state.survey, units distid_state.change [], skipped text [], max_lock interval, options text)
 RETURNS TABLE (statement text, note text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH listed AS MATERIALIZED (
         SELECT ordinality AS turn, unit.*, labels, lag(labels[1]) OVER (ORDER BY ordinality) AS after,
-               EXISTS (SELECT FROM unnest(tops) top, distid_state.widening_remains(top)) AS is_begun
+               EXISTS (SELECT FROM pg_class WHERE relname ~ '^distid_[0-9]+_')
+                   AND EXISTS (SELECT FROM unnest(tops) top, distid_state.widening_remains(top)) AS is_begun
         FROM unnest(units) WITH ORDINALITY unit,
              LATERAL (SELECT ARRAY(SELECT label FROM unnest(columns) WHERE is_root ORDER BY label)) own (labels)
     ),
@@ -84,63 +33,89 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM (SELECT *, CASE WHEN row_number() OVER (ORDER BY turn, part) = 1 THEN (
                   SELECT array_agg(labels::text ORDER BY turn) FROM listed HAVING NOT bool_or(is_begun)) END AS rehearsed FROM steps) numbered
         UNION ALL
-        SELECT NULL, NULL, format('CALL distid_state.widening_finish(%L, %L%s)', key.tbl, key.col,
-                                  ', max_lock => ' || quote_literal(nullif(max_lock, '500ms'))),
-               'Reads and writes go on. Widens the sequence, validates the constraints that were made again, and computes the materialized views.'
-        WHERE units <> '{}' OR EXISTS (SELECT FROM distid_state.widening_sequences(key)) OR distid_state.widening_leftovers(key, max_lock) <> '{}'
+        SELECT NULL, NULL, concat(
+                   format('CALL distid_state.widening_finish(%L', ARRAY(SELECT label FROM unnest(key.columns) WHERE is_key AND is_root)),
+                   (SELECT ', after => ' || quote_literal(labels[1]) FROM listed ORDER BY turn DESC LIMIT 1),
+                   ', skipped => ' || quote_literal(nullif(skipped, '{}')), ', max_lock => ' || quote_literal(nullif(max_lock, '500ms')), ')'),
+               'Reads and writes go on. Widens the sequences, validates the constraints that were made again, and computes the materialized views.'
+        WHERE units <> '{}' OR EXISTS (SELECT FROM distid_state.widening_sequences(key)) OR distid_state.widening_leftovers(max_lock) <> '{}'
     ) ordered (turn, part, statement, note) ORDER BY turn, part
 $$;
 COMMENT ON FUNCTION distid_state.widening_steps IS 'Internal: the statements that are left';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_rows(
-    key distid_state.survey, max_lock interval, options text) RETURNS TABLE (statement text, note text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+    key distid_state.survey, max_lock interval, batch int, max_lag_mb int, pause interval, by_name text [], skipped text [])
+RETURNS TABLE (statement text, note text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' SET quote_all_identifiers = off AS $$
 DECLARE
     blockers distid_state.finding[] := ARRAY(SELECT finding FROM distid_state.key_blockers(key) finding ORDER BY problem);
+    sequences regclass[] := ARRAY(SELECT seq FROM distid_state.widening_sequences(key) WHERE blockers = '{}');
     units distid_state.change[];
+    work record;
 BEGIN
-    IF blockers = '{}' AND EXISTS (SELECT FROM unnest(key.columns) WHERE is_narrow UNION ALL SELECT FROM distid_state.widening_sequences(key)) THEN
+    PERFORM distid_state.widening_check_limits(max_lock, batch, max_lag_mb, pause);
+    IF blockers = '{}' AND (sequences <> '{}' OR EXISTS (SELECT FROM unnest(key.columns) WHERE is_narrow)) THEN
         blockers := ARRAY(SELECT distid_state.citus_blockers(key, 'widen'));
     END IF;
     IF blockers = '{}' THEN
-        units := distid_state.widening_units(key);
-        blockers := ARRAY(
-            SELECT DISTINCT finding FROM unnest(units) unit, unnest(distid_state.widening_rivals(unit.columns, unit.tops) || distid_state.change_blockers(unit)) finding
-            UNION
+        work := distid_state.widening_units(key);
+        units := work.units;
+        blockers := distid_state.widening_rivals(key.columns, ARRAY(SELECT unnest(tops) FROM unnest(units))) || work.blockers || ARRAY(
             SELECT ('42501', format('The change alters %s, which belongs to role %s.', seq, owner),
                     format('Run it as a role that is also a member of %s.', owner))::distid_state.finding
-            FROM distid_state.widening_sequences(key), distid_state.owner_of(seq) owner WHERE NOT pg_has_role(owner, 'USAGE'));
+            FROM unnest(sequences) seq, distid_state.owner_of(seq) owner WHERE NOT pg_has_role(owner, 'USAGE'));
     END IF;
     -- A blocked plan holds no statements, so that feeding it to psql's \gexec does no harm.
     RETURN QUERY SELECT NULL, format('Blocked: %s %s', problem, remedy) FROM unnest(blockers);
-    IF FOUND THEN
-        RETURN;
-    ELSIF units <> '{}' THEN
-        RETURN QUERY SELECT NULL, 'Estimate: ' || distid_state.widening_estimate(units);
-        RETURN QUERY SELECT NULL, 'Warning: ' || distid_state.widening_warnings(key, units, max_lock);
+    RETURN QUERY SELECT NULL, 'Estimate: ' || distid_state.widening_estimate(units) WHERE blockers = '{}' AND units <> '{}';
+    RETURN QUERY SELECT NULL, format('By name: These columns have no foreign key, but are named like references, and are widened too: %s. '
+                                     'To leave one out, name it in skip.', array_to_string(by_name, ', ')) WHERE by_name <> '{}';
+    RETURN QUERY SELECT NULL, format('Warning: Column %s is skipped, but has a foreign key to a key that is not. It will fail for larger keys.', label)
+    FROM unnest(skipped) label;
+    IF blockers = '{}' THEN
+        RETURN QUERY SELECT NULL, 'Warning: ' || distid_state.widening_warnings(key, units, max_lock) WHERE units <> '{}';
+        RETURN QUERY SELECT * FROM distid_state.widening_steps(key, units, skipped, max_lock, concat(
+            ', max_lock => ' || quote_literal(nullif(max_lock, '500ms')), ', batch => ' || nullif(batch, 10000),
+            ', max_lag_mb => ' || nullif(max_lag_mb, 1024), ', pause => ' || quote_literal(nullif(pause, '0'))));
+        RETURN QUERY SELECT NULL, format('Nothing to do: %s references are bigint.',
+                                         coalesce(key.tbl || '.' || quote_ident(key.col) || ' and its', 'all keys and their')) WHERE NOT FOUND;
     END IF;
-    RETURN QUERY SELECT * FROM distid_state.widening_steps(key, units, max_lock, options);
-    IF NOT FOUND THEN
-        RETURN QUERY SELECT NULL, format('Nothing to do: %s.%I and its references are bigint.', key.tbl, key.col);
-    END IF;
+    RAISE SQLSTATE 'DI000';  -- Gives back all locks, in case the caller's transaction stays open while the statements run.
+EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
 END
 $$;
-COMMENT ON FUNCTION distid_state.widening_rows IS 'Internal: the rows of key_widening_plan';
+COMMENT ON FUNCTION distid_state.widening_rows IS 'Internal: the rows of a plan';
 
 CREATE OR REPLACE FUNCTION @extschema@.key_widening_plan(
     tbl regclass, col name, max_lock interval DEFAULT '500ms', batch int DEFAULT 10000,
     max_lag_mb int DEFAULT 1024, pause interval DEFAULT '0')
 RETURNS TABLE (step int, statement text, note text)
-LANGUAGE plpgsql ROWS 20 SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' SET quote_all_identifiers = off AS $$
-BEGIN
-    PERFORM distid_state.widening_check_limits(max_lock, batch, max_lag_mb, pause);
-    RETURN QUERY SELECT ordinality::int, steps.statement, steps.note
-    FROM distid_state.widening_rows(distid_state.survey_of(tbl, col), max_lock, concat(
-        ', max_lock => ' || quote_literal(nullif(max_lock, '500ms')), ', batch => ' || nullif(batch, 10000),
-        ', max_lag_mb => ' || nullif(max_lag_mb, 1024), ', pause => ' || quote_literal(nullif(pause, '0')))) WITH ORDINALITY steps;
-    RAISE SQLSTATE 'DI000';  -- Gives back all locks, in case the caller's transaction stays open while the statements run.
-EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
-END
+LANGUAGE sql ROWS 20 SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
+    SELECT ordinality::int, statement, note
+    FROM distid_state.widening_rows(distid_state.survey_of(tbl, col), max_lock, batch, max_lag_mb, pause, '{}', '{}') WITH ORDINALITY
 $$;
 COMMENT ON FUNCTION @extschema@.key_widening_plan(regclass, name, interval, int, int, interval) IS
     'The statements that are left to widen a key and its references to bigint online; changes nothing';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_all(
+    also text [], skip text [], schemas name [], max_lock interval, batch int, max_lag_mb int, pause interval)
+RETURNS TABLE (step int, statement text, note text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
+    SELECT distid_state.widening_check_limits(max_lock, batch, max_lag_mb, pause);
+    SELECT ordinality::int, statement, note
+    FROM distid_state.listed_columns('skip', skip, schemas) skipped_columns (skipped),
+         distid_state.database_survey(
+             distid_state.database_keys('{sequence, tag, snowflake}', skipped), distid_state.listed_columns('also', also, schemas), skipped),
+         distid_state.widening_rows(key, max_lock, batch, max_lag_mb, pause, by_name, left_out) WITH ORDINALITY
+$$;
+COMMENT ON FUNCTION distid_state.widening_all IS 'Internal: key_widening_plan_all, with the schemas of the caller''s search_path';
+
+CREATE OR REPLACE FUNCTION @extschema@.key_widening_plan_all(
+    also text [] DEFAULT '{}', skip text [] DEFAULT '{}', max_lock interval DEFAULT '500ms', batch int DEFAULT 10000,
+    max_lag_mb int DEFAULT 1024, pause interval DEFAULT '0')
+RETURNS TABLE (step int, statement text, note text)
+LANGUAGE sql AS $$
+    SELECT * FROM distid_state.widening_all(also, skip, pg_catalog.current_schemas(false), max_lock, batch, max_lag_mb, pause)
+$$;
+COMMENT ON FUNCTION @extschema@.key_widening_plan_all(text [], text [], interval, int, int, interval) IS
+    'The statements that are left to widen all keys, and all columns that hold one, copying each table once; changes nothing';

@@ -21,3 +21,4 @@ mod rights;
 mod shop;
 mod steps;
 mod traffic;
+mod whole;

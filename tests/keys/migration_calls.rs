@@ -113,7 +113,12 @@ fn likely_references_without_a_foreign_key_are_pointed_out() {
            CREATE TABLE shop_categories (id serial); CREATE TABLE products (category_id int)"#
     ));
     let warnings = migration_notes(&mut owner, "Warning");
-    let columns = ["audit.order_id ", "\"ParentOrderId\"", "audit.order_ids "];
+    let columns = [
+        "audit.order_id ",
+        "\"ParentOrderId\"",
+        "audit.order_ids ",
+        "after no table, and are not widened: public.audit.border_id ",
+    ];
     assert_contains(&warnings, &columns);
     assert_eq!(warnings.lines().count(), columns.len(), "{warnings}");
     let other = "SELECT note FROM snowflake_migration_plan('shop_categories', 'id')";

@@ -141,8 +141,6 @@ fn a_trigger_that_puts_the_key_in_a_narrow_place_is_warned_of() {
             "BEGIN INSERT INTO labels VALUES (NEW.id)",
             "public.labels.label",
         ),
-        ("BEGIN PERFORM relay(NEW.id)", "public.audit.about"),
-        ("BEGIN PERFORM note(NEW.id)", "public.note(integer)"),
         (
             "BEGIN INSERT INTO audit AS a (about) VALUES (NEW.id)",
             "public.audit.about",
@@ -150,7 +148,10 @@ fn a_trigger_that_puts_the_key_in_a_narrow_place_is_warned_of() {
         ("BEGIN NEW.code := 'ORDER-' || NEW.id", "public.orders.code"),
         ("BEGIN PERFORM NEW.id * 1000", "a product"),
         ("BEGIN ASSERT NEW.id < 1000000", "a comparison"),
-        ("DECLARE n integer; BEGIN n := NEW.id", "an int variable"),
+        (
+            "DECLARE n integer; BEGIN n := NEW.id",
+            "the int variable n (n := NEW.id)",
+        ),
         (
             "BEGIN NEW.code := lpad(NEW.id::text, 8, '0')",
             "fixed length",
@@ -170,6 +171,19 @@ fn a_trigger_that_puts_the_key_in_a_narrow_place_is_warned_of() {
             },
         );
     }
+    for (call, culprit) in [
+        (
+            "relay(NEW.id)",
+            "relay(bigint) puts a key into column public.audit.about",
+        ),
+        (
+            "note(NEW.id)",
+            "note(integer) puts a key into its integer argument $1",
+        ),
+    ] {
+        let schema = trigger("BEFORE INSERT", &format!("BEGIN PERFORM {call}"));
+        assert_warned(&mut owner, &schema, culprit);
+    }
     for (schema, culprit) in [
         (
             "CREATE TABLE orders_history (LIKE orders)",
@@ -186,15 +200,15 @@ fn a_trigger_that_puts_the_key_in_a_narrow_place_is_warned_of() {
         ),
         (
             "CREATE VIEW v AS SELECT id::numeric::int FROM orders",
-            "view public.v",
+            "View public.v",
         ),
         (
             "CREATE VIEW v AS SELECT id FROM orders WHERE id < 1000 WITH CHECK OPTION",
-            "view public.v",
+            "View public.v",
         ),
         (
             "CREATE POLICY own ON orders USING (id = current_setting('app.order')::int)",
-            "policy own",
+            "Policy own",
         ),
     ] {
         assert_warned(&mut owner, schema, culprit);
