@@ -1,11 +1,11 @@
 -- What a migration cannot be sure of, and leaves to a person.
 
-CREATE OR REPLACE FUNCTION distid_state.last_old_key(key distid_state.survey) RETURNS bigint
+CREATE OR REPLACE FUNCTION distid_state.last_old_key(tbl regclass, col name) RETURNS bigint
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
     SELECT CASE WHEN code IS NULL THEN highest ELSE (
-        SELECT max(last_id) FROM unnest(key.sequences) seq, distid_state.sequence_position(seq)
+        SELECT max(last_id) FROM distid_state.column_sequences(tbl, col), distid_state.sequence_position(seq)
     ) END
-    FROM distid_state.highest_key(key.tbl, key.col)
+    FROM distid_state.highest_key(tbl, col)
 $$;
 COMMENT ON FUNCTION distid_state.last_old_key IS
     'Internal: a key''s highest value, or its sequence''s if the table cannot be read just now';
@@ -15,14 +15,12 @@ CREATE OR REPLACE FUNCTION distid_state.id_warnings(key distid_state.survey) RET
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     next_id bigint;
-    highest bigint;
-    most bigint;
+    keys distid_state.key_column[] := ARRAY(
+        SELECT own FROM unnest(key.columns) own
+        WHERE is_key AND is_root AND NOT is_done AND distid_state.base_type(declared) = ANY ('{int2, int4, int8}'::regtype[]));
+    partitioned distid_state.key_column[] := ARRAY(SELECT own FROM unnest(key.columns) own JOIN pg_partitioned_table ON partrelid = rel);
 BEGIN
-    IF NOT EXISTS (
-        SELECT FROM unnest(key.columns)
-        WHERE rel = key.tbl AND is_key AND NOT is_done
-          AND (is_narrow OR distid_state.base_type(declared) = 'int8'::regtype)
-    ) OR EXISTS (SELECT FROM distid_state.server_blockers()) THEN
+    IF keys = '{}' OR EXISTS (SELECT FROM distid_state.server_blockers()) THEN
         RETURN;
     END IF;
     next_id := @extschema@.snowflake_at(clock_timestamp());
@@ -32,36 +30,37 @@ BEGIN
         UNION ALL
         SELECT format('No partition of %s takes snowflake IDs such as %s in %I.', route.rel, next_id, att),
                'If it still gets new rows, add one. For ranges, snowflake_partitions makes them.'
-        FROM unnest(key.columns) root, distid_state.key_routes(root.rel, att, next_id) route
+        FROM unnest(partitioned) root, distid_state.key_routes(root.rel, att, next_id) route
         WHERE is_root AND is_dead_end AND distid_state.has_partition(root.rel, att, next_id)
         UNION ALL
         SELECT format('All new rows of %s will go to its default partition, %s.', route.rel, part),
                'Make partitions for them right after the migration, with snowflake_partitions.'
-        FROM unnest(key.columns) root, distid_state.default_routes(root.rel, att, next_id) route WHERE is_root
+        FROM unnest(partitioned) root, distid_state.default_routes(root.rel, att, next_id) route WHERE is_root
         UNION ALL
         SELECT format('Table %s is partitioned by %s, so a snowflake may find no partition.',
                       rel, pg_get_partkeydef(rel)),
                format('Check that one takes IDs such as %s.', next_id)
-        FROM unnest(key.columns) JOIN pg_partitioned_table ON partrelid = rel
+        FROM unnest(partitioned) JOIN pg_partitioned_table ON partrelid = rel
         WHERE partstrat <> 'h' AND partdefid = 0
           AND (num = ANY ((partattrs::int2[])[1:]) OR partexprs::text ~ format(':varattno %s ', num));
 
-    highest := distid_state.last_old_key(key);
-    most := greatest(distid_state.old_keys_limit(), distid_state.highest_old_key());
-    RETURN QUERY SELECT
-        format('The old keys of %s, up to %s so far, hold no time, so snowflake_time gives NULL. But a test '
-               'such as %I < snowflake_at(...) matches all of them, however new their rows are.',
-               key.tbl, highest, key.col),
-        format('Where rows are chosen or deleted by age, compare snowflake_time(%1$I), or add AND %1$I >= snowflake_at(''-infinity'').',
-               key.col)
-    WHERE highest < next_id AND highest <= most;
+    RETURN QUERY WITH tops AS MATERIALIZED (
+        SELECT rel, att, distid_state.last_old_key(rel, att) AS highest,
+               (SELECT greatest(distid_state.old_keys_limit(), distid_state.highest_old_key())) AS most
+        FROM unnest(keys)
+    )
+    SELECT format('The old keys of %s, up to %s so far, hold no time, so snowflake_time gives NULL. But a test '
+                  'such as %I < snowflake_at(...) matches all of them, however new their rows are.',
+                  coalesce(key.tbl::text, 'these tables'), max(highest), min(att)),
+           format('Where rows are chosen or deleted by age, compare snowflake_time(%1$I), or add AND %1$I >= snowflake_at(''-infinity'').', min(att))
+    FROM tops WHERE highest < next_id AND highest <= most HAVING count(*) > 0
+    UNION ALL
     -- After a revert, or an import, the old keys may well be snowflakes.
-    RETURN QUERY SELECT
-        format('The old keys of %s go up to %s, which decodes to %s. Any that came from a sequence do not '
-               'hold their rows'' time.', key.tbl, highest, @extschema@.snowflake_time(highest)::date),
-        format('If any did, then where rows are chosen or deleted by age, add AND %I > %s. '
-               'If no table has a snowflake up to there, call snowflake_set_old_keys(%2$s) instead.', key.col, highest)
-    WHERE highest < next_id AND highest > most;
+    SELECT format('The old keys of %s go up to %s, which decodes to %s. Any that came from a sequence do not '
+                  'hold their rows'' time.', rel, highest, @extschema@.snowflake_time(highest)::date),
+           format('If any did, then where rows are chosen or deleted by age, add AND %I > %s. '
+                  'If no table has a snowflake up to there, call snowflake_set_old_keys(%2$s) instead.', att, highest)
+    FROM tops WHERE highest < next_id AND highest > most;
 END
 $$;
 COMMENT ON FUNCTION distid_state.id_warnings IS
@@ -72,8 +71,7 @@ CREATE OR REPLACE FUNCTION distid_state.migration_warnings(key distid_state.surv
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM unnest(key.columns))
     SELECT * FROM distid_state.narrow_uses(key)
-    UNION
-    SELECT * FROM distid_state.id_warnings(key)
+    UNION ALL (SELECT * FROM distid_state.id_warnings(key)
     UNION
     SELECT problem, remedy FROM distid_state.sequence_findings(key, keep_sequence) WHERE code IS NULL
     UNION
@@ -109,7 +107,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            'Set it for the server or the database.'
     FROM pg_settings
     WHERE name = 'distid.worker_id' AND source IN ('session', 'client', 'user', 'database user')
-    ORDER BY 1
+    ORDER BY 1)
 $$;
 COMMENT ON FUNCTION distid_state.migration_warnings IS
     'Internal: what to look at beside a migration';
