@@ -2,8 +2,9 @@
 
 CREATE OR REPLACE FUNCTION distid_state.remembered_migration(OUT moved text [], OUT skipped text [])
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT jsonb_array_elements_text(lists -> 'moved')), ARRAY(SELECT jsonb_array_elements_text(lists -> 'skipped'))
-    FROM (SELECT substr(prosrc, 4)::jsonb FROM pg_proc WHERE oid = to_regprocedure('distid_tags.whole_migration(boolean)')) stored (lists)
+    SELECT moved, skipped FROM jsonb_to_record(coalesce((
+        SELECT substr(prosrc, 4) FROM pg_proc WHERE (proname, pronamespace, pronargs) = ('whole_migration', 'distid_tags'::regnamespace, 1)
+    ), '{}')::jsonb) AS lists (moved text[], skipped text[])
 $$;
 COMMENT ON FUNCTION distid_state.remembered_migration IS
     'Internal: the keys that whole migrations have found, and the tables and columns that they skipped; NULL before the first';
@@ -20,7 +21,7 @@ BEGIN
     IF earlier.moved IS NOT NULL THEN
         DROP ROUTINE distid_tags.whole_migration(boolean);
     END IF;
-    EXECUTE format('CREATE FUNCTION distid_tags.whole_migration(boolean) RETURNS void LANGUAGE sql AS %L', '-- ' || jsonb_build_object(
+    EXECUTE format('CREATE FUNCTION distid_tags.whole_migration(boolean) RETURNS void LANGUAGE sql AS %L', '-- '::text || jsonb_build_object(
         'moved', ARRAY(SELECT DISTINCT unnest(earlier.moved || keys) ORDER BY 1),
         'skipped', ARRAY(SELECT unnest(earlier.skipped || skip) EXCEPT SELECT unnest(keys) ORDER BY 1)));
     EXECUTE format('ALTER FUNCTION distid_tags.whole_migration(boolean) OWNER TO %s', distid_state.tag_owner());
