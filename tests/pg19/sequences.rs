@@ -58,6 +58,8 @@ fn set_back(subscriber: &Server, publisher: &Server) {
     refresh(&mut session);
     assert_eq!(session.text(MARKS), owner(publisher).text(MARKS));
     assert_ne!(session.text(MARKS), before);
+    // A refresh does not flush, so a crash or a failover could undo it.
+    session.run("SELECT pg_switch_wal()");
 }
 
 fn unsubscribe(subscriber: &Server) {
