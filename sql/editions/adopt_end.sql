@@ -6,6 +6,10 @@ FROM pg_extension, unnest(extconfig) AS config (dumped), LATERAL (
     FROM pg_class WHERE pg_class.oid = dumped AND relkind = 'S' OFFSET 0) AS state
 WHERE extname = 'distid' AND value IS NOT NULL;
 
+-- The open tick counts too, in case the mark was set back.
+SELECT setval('distid_state.mark', place) FROM pg_sequence_last_value('distid_state_portable.tick_position') AS place
+WHERE place > coalesce(pg_sequence_last_value('distid_state.mark'), -1);
+
 -- Dumps would take a change of a tag's rights for a part of the extension. Leaving the extension wipes that record.
 DO $$
 DECLARE

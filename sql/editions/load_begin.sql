@@ -14,7 +14,7 @@ DECLARE
         (SELECT datdba FROM pg_database JOIN pg_roles r ON r.oid = datdba
          WHERE datname = current_database() AND NOT rolsuper AND pg_has_role(datdba, may_become)),
         installer, (SELECT oid FROM pg_roles WHERE rolname = current_user));
-    ours oid[];
+    ours text[];  -- Each with its catalog: after pg_upgrade, a function and a relation can have one OID.
     taken text;
 BEGIN
     IF current_setting('server_version_num')::int < 150000 THEN
@@ -51,21 +51,21 @@ BEGIN
 
     -- What an earlier run put in the target schema. members() may be another role's code, so it is only read.
     ours := ARRAY(
-        SELECT o.oid
+        SELECT (o.catalog, o.oid)::text
         FROM pg_proc list, regexp_matches(list.prosrc, '''([^'' ]+[.][^''(]+)([(][^'']*)?''', 'g') named,
         LATERAL (
-            SELECT oid, proowner FROM pg_proc WHERE oid = to_regprocedure(named[1] || named[2])
+            SELECT tableoid, oid, proowner FROM pg_proc WHERE oid = to_regprocedure(named[1] || named[2])
             UNION ALL
-            SELECT oid, relowner FROM pg_class WHERE oid = to_regclass(named[1]) AND relkind = 'v'
-        ) o (oid, holder)
+            SELECT tableoid, oid, relowner FROM pg_class WHERE oid = to_regclass(named[1]) AND relkind = 'v'
+        ) o (catalog, oid, holder)
         WHERE (list.pronamespace, list.proname) = (state, 'members') AND o.holder = installer);
     SELECT string_agg(name, ', ') INTO taken
     FROM (
-        SELECT name, to_regprocedure(name)::oid FROM unnest(@public_routines@) name
+        SELECT name, 'pg_proc'::regclass::oid, to_regprocedure(name)::oid FROM unnest(@public_routines@) name
         UNION ALL
-        SELECT name, to_regclass(name)::oid FROM unnest(@public_views@) name
-    ) wanted (name, oid)
-    WHERE oid IS NOT NULL AND oid <> ALL (ours);
+        SELECT name, 'pg_class'::regclass::oid, to_regclass(name)::oid FROM unnest(@public_views@) name
+    ) wanted (name, catalog, oid)
+    WHERE oid IS NOT NULL AND (catalog, oid)::text <> ALL (ours);
     IF taken IS NOT NULL THEN
         RAISE duplicate_function USING
             MESSAGE = 'this database has objects of its own with distid''s names',

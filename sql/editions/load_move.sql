@@ -3,17 +3,17 @@
 DO $$
 DECLARE
     present text := nullif(current_setting('distid_script.present_schema'), '');
-    ours oid[] := current_setting('distid_script.ours');
+    ours text[] := current_setting('distid_script.ours');
     statement text;
 BEGIN
     FOR statement IN
         SELECT format('ALTER %s SET SCHEMA @extschema@', name)
         FROM (
-            SELECT oid, pronamespace, 'ROUTINE ' || oid::regprocedure::text FROM pg_proc
+            SELECT tableoid, oid, pronamespace, 'ROUTINE ' || oid::regprocedure::text FROM pg_proc
             UNION ALL
-            SELECT oid, relnamespace, 'VIEW ' || oid::regclass::text FROM pg_class
-        ) o (oid, schema, name)
-        WHERE oid = ANY (ours) AND schema <> '@extschema@'::regnamespace
+            SELECT tableoid, oid, relnamespace, 'VIEW ' || oid::regclass::text FROM pg_class
+        ) o (catalog, oid, schema, name)
+        WHERE (catalog, oid)::text = ANY (ours) AND schema <> '@extschema@'::regnamespace
     LOOP
         EXECUTE statement;
     END LOOP;

@@ -4,7 +4,7 @@ DO $$
 DECLARE
     owner regrole := current_setting('distid_script.owner')::oid;
     former oid := (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state');
-    ours oid[] := current_setting('distid_script.ours');
+    ours text[] := current_setting('distid_script.ours');
     about text := 'The functions of distid';
     -- NULL if the schema is missing. A restore can leave out the rights of one that this file made.
     has_rights boolean := (
@@ -38,7 +38,7 @@ BEGIN
         ) o (classid, objid, holder, schema, kind) JOIN pg_namespace n ON n.oid = schema
         WHERE former <> owner AND holder = former AND (
             nspname IN ('distid_state', 'distid_tags', 'distid_global_tags', 'distid_coordinator')
-            OR CASE kind WHEN 'SCHEMA' THEN obj_description(objid, 'pg_namespace') = about ELSE objid = ANY (ours) END)
+            OR CASE kind WHEN 'SCHEMA' THEN obj_description(objid, 'pg_namespace') = about ELSE (classid, objid)::text = ANY (ours) END)
         ORDER BY kind <> 'SCHEMA'
     LOOP
         EXECUTE statement;

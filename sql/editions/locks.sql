@@ -24,7 +24,7 @@ BEGIN
                 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
                 WHERE CASE c.relkind
                     WHEN 'v' THEN c.oid IN (SELECT to_regclass(name) FROM unnest(@public_views@) name)
-                        OR c.oid = ANY (nullif(current_setting('distid_script.ours', true), '')::oid[])
+                        OR (c.tableoid, c.oid)::text = ANY (nullif(current_setting('distid_script.ours', true), '')::text[])
                     WHEN 'r' THEN (n.nspname, c.relname) = ('distid_state', 'public_id_keys')
                     WHEN 'S' THEN everything AND n.nspname IN ('distid_state', 'distid_tags', 'distid_global_tags') END
                 ORDER BY c.oid = first DESC, c.oid

@@ -242,6 +242,7 @@ fn a_portable_subscriber_that_becomes_the_extension_repeats_nothing() {
     session.wait_until(IN_STEP);
     refresh(&mut session);
     assert_eq!(session.text(MARKS), owner(&publisher).text(MARKS));
+    subscriber.set_clock(-3.0);
     subscriber.restart();
     drawn.draw_above(&subscriber);
 }
