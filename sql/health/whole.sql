@@ -11,7 +11,8 @@ BEGIN
     IF earlier.moved IS NULL THEN
         RETURN;
     END IF;
-    serials := ARRAY(SELECT own FROM unnest(distid_state.database_keys('{sequence}', '{}')) own WHERE NOT ARRAY[label, rel::text] && earlier.skipped);
+    serials := ARRAY(SELECT own FROM unnest(distid_state.database_keys('{sequence}', '{}')) own
+                     WHERE NOT ARRAY[label, rel::text] && earlier.skipped AND NOT distid_state.is_mere_number(own));
     -- The migration is halfway, or was taken back.
     IF EXISTS (SELECT label FROM unnest(serials) INTERSECT SELECT unnest(earlier.moved)) THEN
         RETURN;
@@ -19,7 +20,7 @@ BEGIN
     RETURN QUERY SELECT 'warning', label, 'It takes its keys from a sequence, though the database has moved to snowflakes.',
         format('Move it too. %s Run: SELECT * FROM %s.snowflake_migration_plan(%L, %L);', quiet, '@extschema@', rel, att)
     FROM unnest(serials);
-    RETURN QUERY SELECT 'warning', label, 'It is named like a reference, but is too narrow for a snowflake.',
+    RETURN QUERY SELECT 'warning', label, 'It is named or filled like a reference, but is too narrow for a snowflake.',
         format('Widen it. %s Run: SELECT * FROM %s.key_widening_plan_all(skip => %L);', quiet, '@extschema@', earlier.skipped)
     FROM distid_state.database_survey(distid_state.database_keys('{snowflake}', '{}'), '{}', '{}'), unnest((key).columns)
     WHERE label = ANY (by_name) AND NOT ARRAY[label, rel::text] && earlier.skipped;

@@ -75,8 +75,8 @@ BEGIN
         RETURN;
     END IF;
     RETURN QUERY
-        SELECT '55000', format('Column %s is skipped, but shares sequence %s with a key that is not.', label, seq),
-               'Give it a sequence of its own, or skip all that use this one.'
+        SELECT '55000', format('Column %s is left out, but shares sequence %s with a key that is not.', label, seq),
+               'Give it a sequence of its own, skip all that use this one, or move them all with snowflake_migrate.'
         FROM unnest(skipped), distid_state.column_sequences(rel, att) WHERE is_root AND seq = ANY (key.sequences)
         UNION ALL
         SELECT '42501', format('The change alters %s, which belongs to role %s.', rel, owner),
@@ -96,10 +96,6 @@ BEGIN
         distid_state.sequence_findings(distid_state.survey_of(rel, att)) finding ORDER BY problem;
     key.sequences := '{}';
     RETURN QUERY SELECT NULL, * FROM distid_state.migration_warnings(key);
-    RETURN QUERY SELECT NULL, format('Column %s is numbered by a sequence, but no unique index has it, so it may be no key.', label),
-                        'If people read or sort by its numbers, name it in skip.'
-        FROM unnest(keys) WHERE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = rel AND indisunique AND num = ANY (indkey))
-          AND att <> 'id' ORDER BY label;
 END
 $$;
 COMMENT ON FUNCTION distid_state.whole_findings IS 'Internal: what stops the migration of some keys, and with a NULL code what to know of it';
@@ -108,16 +104,20 @@ CREATE OR REPLACE FUNCTION distid_state.migration_all(skip text [], schemas name
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     skipped distid_state.key_column[] := distid_state.listed_columns('skip', skip, schemas);
-    keys distid_state.key_column[] := distid_state.database_keys('{sequence}', skipped);
+    serials distid_state.key_column[] := distid_state.database_keys('{sequence}', skipped);
+    keys distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own WHERE NOT distid_state.is_mere_number(own));
+    numbers distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own EXCEPT SELECT own FROM unnest(keys) own);
     quiet text[] := distid_state.skip_labels(skipped);
     is_admin boolean := has_function_privilege('distid_state.remember_migration(text[], text[])', 'EXECUTE');
     recording text := CASE WHEN is_admin THEN format('distid_state.remember_migration(%L, %L)', ARRAY(SELECT label FROM unnest(keys)), quiet) END;
     findings distid_state.finding[];
 BEGIN
-    findings := ARRAY(SELECT finding FROM distid_state.whole_findings(keys, skipped) finding WHERE keys <> '{}');
+    findings := ARRAY(SELECT finding FROM distid_state.whole_findings(keys, skipped || numbers) finding WHERE keys <> '{}');
     RETURN QUERY SELECT NULL, format('Blocked: %s %s', problem, remedy) FROM unnest(findings) WHERE code IS NOT NULL;
     IF NOT FOUND THEN
         RETURN QUERY SELECT NULL, format('Warning: %s %s', problem, remedy) FROM unnest(findings);
+        RETURN QUERY SELECT NULL, format('Left out: %s is not in its table''s primary key, and nothing references it, so it keeps its small '
+            'numbers. To move it too, call snowflake_migrate(%L, %L).', label, rel, att) FROM unnest(numbers) ORDER BY label;
         RETURN QUERY SELECT NULL, 'Warning: distid_check() will not watch for later serial keys and narrow references. '
             'For that, run the plan as a role that is also a member of the database''s owner.' WHERE keys <> '{}' AND NOT is_admin;
         -- Each call would repeat the plan's warnings.
@@ -130,7 +130,7 @@ BEGIN
             RETURN QUERY SELECT 'SELECT ' || recording, 'Keeps distid_check() quiet about what skip names.'
             FROM distid_state.remembered_migration() earlier WHERE is_admin AND NOT earlier.skipped @> quiet;
         END IF;
-        RETURN QUERY SELECT NULL, 'Nothing to do: no key that is not skipped takes its numbers from a sequence.' WHERE NOT FOUND;
+        RETURN QUERY SELECT NULL, 'Nothing to do: every key takes snowflakes or a tag, or is left out.' WHERE NOT FOUND;
     END IF;
     RAISE SQLSTATE 'DI000';  -- Gives back all locks.
 EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;

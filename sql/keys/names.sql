@@ -42,7 +42,8 @@ BEGIN
     RETURN coalesce(
         endings ->> substring(ending FROM '[^_]*$'), endings ->> replace(substring(ending FROM '[^_]+_[^_]+$'), '_', ''),
         endings ->> replace(substring(words FROM '[^_]+_[^_]+$'), '_', ''),
-        CASE WHEN words ~ '_(ids?|fk)_?([0-9]*|seq)$|^(id|fk)_|ed_(by|to)$|(reply|belongs)_to$|_of$' THEN '' END);
+        CASE WHEN words ~ '_(ids?|fk)_?([0-9]*|seq)$|^(id|fk)_|ed_(by|to)$|(reply|belongs)_to$|_of$'
+                   OR words ~ '^(author|owner|parent|creator|sender|recipient|assignee|user|customer)$' THEN '' END);
 END
 $$;
 COMMENT ON FUNCTION distid_state.named_key IS

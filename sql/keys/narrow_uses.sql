@@ -19,7 +19,7 @@ COMMENT ON FUNCTION distid_state.printed_code IS 'Internal: the text of a functi
 -- A name carries a key if it is a column of the survey in a table that the code knows, if it is named like a
 -- reference, or if it gets its value from such a name.
 CREATE OR REPLACE FUNCTION distid_state.narrow_places(key distid_state.survey)
-RETURNS TABLE (catalog oid, object oid, rank int, what text, place text)
+RETURNS TABLE (catalog oid, object oid, rank int, what text, place text, rel regclass, att name)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nestloop = off AS $$
     WITH RECURSIVE endings AS MATERIALIZED (SELECT distid_state.key_endings(key) AS endings),
     functions AS MATERIALIZED (
@@ -46,7 +46,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nest
     ),
     arguments AS MATERIALIZED (
         SELECT oid AS func, word, name, is_input, row_number() OVER (PARTITION BY oid, is_input ORDER BY n)::text AS turn,
-               distid_state.base_type(type) = ANY ('{int2, int4, int2[], int4[]}'::regtype[]) AS is_narrow, type::regtype
+               distid_state.base_type(type) = ANY ('{int2, int4, int2[], int4[]}'::regtype[]) AS is_narrow, type::regtype,
+               CASE WHEN is_input THEN 'argument' ELSE 'result' END AS role
         FROM functions, LATERAL (
             SELECT type, nullif(name, ''), coalesce(mode, 'i') IN ('i', 'b', 'v'), n
             FROM unnest(coalesce(proallargtypes, proargtypes::oid[]), proargnames, proargmodes) WITH ORDINALITY listed (type, name, mode, n)
@@ -58,9 +59,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nest
         UNION
         SELECT object, flows.word, func, unnest(ARRAY[lower(arguments.name), '$' || turn])
         FROM flows JOIN arguments ON (arguments.word, turn) = (target, slot) WHERE kind = 'call' AND is_input
+        UNION
+        -- What is inserted as a key is one.
+        SELECT object, slot, object, word FROM flows WHERE kind = 'insert' AND place = name
     ),
     carriers (object, word) AS (
-        SELECT object, unnest(ARRAY[lower(att), '*']) FROM tables JOIN unnest(key.columns) USING (rel)
+        SELECT object, unnest(ARRAY[lower(att), '*', 'lastval']) FROM tables JOIN unnest(key.columns) USING (rel)
         UNION
         SELECT object, word FROM (SELECT DISTINCT object, name, word FROM flows) names
         WHERE nullif(distid_state.named_key(name, (TABLE endings)), CASE WHEN key.tbl IS NOT NULL THEN '' END) IS NOT NULL
@@ -69,41 +73,44 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nest
     ),
     carried AS MATERIALIZED (SELECT * FROM flows JOIN carriers USING (object, word) WHERE word <> '*' OR kind IN ('insert', 'doubt')),
     columns AS MATERIALIZED (SELECT * FROM distid_state.other_columns(key) WHERE is_tight),
-    slots (object, kind, target, slot, what, needs_prefix) AS MATERIALIZED (
-        SELECT object, 'name', NULL, slot, 'the int variable ' || name, false FROM flows WHERE kind = 'declared'
+    slots (object, kind, target, slot, what, needs_prefix, rel, att) AS MATERIALIZED (
+        SELECT object, 'name', NULL, slot, 'the int variable ' || name, false, NULL::regclass, NULL::name FROM flows WHERE kind = 'declared'
         UNION
-        SELECT func, 'name', NULL, slot, concat('its ', type, ' argument ', coalesce(name, '$' || turn)), false
+        SELECT func, 'name', NULL, slot, concat_ws(' ', 'its', type, role, coalesce(name, '$' || turn)), false, NULL, NULL
         FROM arguments, unnest(ARRAY[lower(name), CASE WHEN is_input THEN '$' || turn END]) slot WHERE is_narrow
         UNION
-        SELECT func, kind, NULL, turn, concat_ws(' ', 'its', type, 'result', name), false
+        SELECT func, kind, NULL, turn, concat_ws(' ', 'its', type, role, name), false, NULL, NULL
         FROM arguments JOIN functions ON oid = func, unnest('{result, last}'::text[]) kind
         WHERE is_narrow AND NOT is_input AND (kind = 'result' OR prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql'))
         UNION
-        SELECT object, kind, target, slot, 'column ' || label, NOT is_short FROM tables JOIN columns USING (rel), LATERAL (VALUES
+        SELECT object, kind, target, slot, 'column ' || label, NOT is_short, rel, att FROM tables JOIN columns USING (rel), LATERAL (VALUES
             ('name', NULL, lower(att)), ('insert', lower(rel_name), lower(att)), ('insert', lower(rel_name), turn::text)) ways (kind, target, slot)
+        -- Another table's id is not meant by a bare name.
+        WHERE kind = 'insert' OR att NOT IN (SELECT att FROM unnest(key.columns))
     ),
-    places (object, rank, what, place) AS (
-        SELECT object, 1, what, place FROM carried JOIN slots USING (object, kind, slot)
+    places (object, rank, what, place, rel, att) AS (
+        SELECT object, 1, what, place, rel, att FROM carried JOIN slots USING (object, kind, slot)
         WHERE carried.target IS NOT DISTINCT FROM slots.target AND word <> '*' AND (NOT needs_prefix OR place ~ '[|][|]|concat|format')
         UNION
-        SELECT object, 1, what, place FROM carried JOIN slots USING (object, kind, target) JOIN carriers own USING (object)
+        SELECT object, 1, what, place, rel, att FROM carried JOIN slots USING (object, kind, target) JOIN carriers own USING (object)
         WHERE carried.word = '*' AND own.word = slots.slot AND NOT needs_prefix
         UNION
-        SELECT object, 1, 'a cast to int', place FROM carried WHERE kind = 'name' AND slot ~ '^(int[24]?|integer|smallint)([[][]])?$'
+        SELECT object, 1, 'a cast to int', place, NULL, NULL FROM carried WHERE kind = 'name' AND slot ~ '^(int[24]?|integer|smallint)([[][]])?$'
         UNION
         -- A call with a bigint finds no function, unless one of that name takes it.
-        SELECT func, 1, concat('its ', type, ' argument ', coalesce(arguments.name, '$' || turn)), place
+        SELECT func, 1, concat('its ', type, ' argument ', coalesce(arguments.name, '$' || turn)), place, NULL, NULL
         FROM carried JOIN arguments ON (arguments.word, turn) = (target, slot) WHERE kind = 'call' AND is_input AND is_narrow
         UNION
-        SELECT object, 2, 'the int variable ' || name, NULL FROM carried WHERE kind = 'declared'
+        SELECT object, 2, what, NULL, NULL, NULL FROM slots JOIN carriers USING (object) WHERE (kind, slot) = ('name', word) AND rel IS NULL
         UNION
-        SELECT func, 2, concat_ws(' ', 'its', type, CASE WHEN is_input THEN 'argument' ELSE 'result' END, name), NULL
+        SELECT func, 2, concat_ws(' ', 'its', type, role, name), NULL, NULL, NULL
         FROM arguments JOIN functions ON oid = func WHERE is_narrow AND nullif(distid_state.named_key(
             coalesce(name, CASE WHEN NOT is_input THEN proname END), (TABLE endings)), CASE WHEN key.tbl IS NOT NULL THEN '' END) IS NOT NULL
         UNION
-        SELECT object, 3, slot, place FROM carried WHERE kind = 'doubt'
+        SELECT object, 3, slot, place, NULL, NULL FROM carried WHERE kind = 'doubt'
     )
-    SELECT catalog, object, rank, what, left(regexp_replace(place, ' ?(::|[.]|(?<![ ,])[(]) ?|(?<=[(]) | (?=[),])|(?<=[[:alnum:]]) (?=[(])', E'\\1', 'g'), 100)
+    SELECT catalog, object, rank, what, left(regexp_replace(place, ' ?(::|[.]|(?<![ ,])[(]) ?|(?<=[(]) | (?=[),])|(?<=[[:alnum:]]) (?=[(])', E'\\1', 'g'), 100),
+           rel, att
     FROM places JOIN sources USING (object)
     -- One that has a twin for bigint is left to the callers that pass an int.
     WHERE object NOT IN (

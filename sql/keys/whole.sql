@@ -85,12 +85,23 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION distid_state.database_keys IS 'Internal: the integer keys that some kinds of generator feed, each in its top table';
 
+CREATE OR REPLACE FUNCTION distid_state.is_mere_number(own distid_state.key_column) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN lower(own.att) <> 'id'
+       AND EXISTS (SELECT FROM pg_constraint WHERE (conrelid, contype) = (own.rel, 'p') AND own.num <> ALL (conkey))
+       AND NOT EXISTS (SELECT FROM pg_constraint WHERE (confrelid, contype) = (own.rel, 'f') AND own.num = ANY (confkey));
+END
+$$;
+COMMENT ON FUNCTION distid_state.is_mere_number IS
+    'Internal: whether a serial column, such as an invoice number, stands beside its table''s key and is not referenced';
+
 CREATE OR REPLACE FUNCTION distid_state.database_survey(
     keys distid_state.key_column [], also distid_state.key_column [], skipped distid_state.key_column [],
     OUT key distid_state.survey,
-    OUT by_name text [],   -- the narrow columns that only their names speak for
+    OUT by_name text [],   -- the narrow columns that only their names, or some code, speak for
     OUT left_out text [])  -- the narrow columns that are skipped, but have a foreign key that leads to a key
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     named distid_state.key_column[];
 BEGIN
@@ -105,6 +116,12 @@ BEGIN
         WHERE is_table AND keys <> '{}' AND (rel, att) NOT IN (SELECT rel, att FROM unnest(skipped)) AND CASE
             WHEN base = ANY ('{int4, int4[], int8}'::regtype[]) THEN coalesce(named_key, original) IS NOT NULL
             WHEN base = ANY ('{int2, int2[]}'::regtype[]) THEN coalesce(nullif(named_key, ''), original) IS NOT NULL END);
+    -- As in an audit table that a trigger fills.
+    named := named || ARRAY(
+        SELECT facts FROM (
+            SELECT rel, att FROM distid_state.narrow_places((NULL, NULL, key.columns || named, NULL)) WHERE rel IN (SELECT distid_state.user_tables('{r, p}'))
+            EXCEPT SELECT rel, att FROM unnest(skipped)) stored, distid_state.column_facts(rel, att, false) facts
+        WHERE is_narrow);
     by_name := ARRAY(SELECT label FROM unnest(named) WHERE is_narrow ORDER BY 1);
     key.columns := ARRAY(
         SELECT DISTINCT ON (rel, att) own FROM unnest(key.columns || (distid_state.survey_of_many('{}', named)).columns) own

@@ -68,7 +68,7 @@ BEGIN
     -- A blocked plan holds no statements, so that feeding it to psql's \gexec does no harm.
     RETURN QUERY SELECT NULL, format('Blocked: %s %s', problem, remedy) FROM unnest(blockers);
     RETURN QUERY SELECT NULL, 'Estimate: ' || distid_state.widening_estimate(units) WHERE blockers = '{}' AND units <> '{}';
-    RETURN QUERY SELECT NULL, format('By name: These columns have no foreign key, but are named like references, and are widened too: %s. '
+    RETURN QUERY SELECT NULL, format('By name: These columns have no foreign key, but are named or filled like references, and are widened too: %s. '
                                      'To leave one out, name it in skip.', array_to_string(by_name, ', ')) WHERE by_name <> '{}';
     RETURN QUERY SELECT NULL, format('Warning: Column %s is skipped, but has a foreign key to a key that is not. It will fail for larger keys.', label)
     FROM unnest(skipped) label;

@@ -147,6 +147,8 @@ fn one_key_cancels_a_copy_that_serves_several() {
 fn each_function_that_will_fail_gets_one_row_with_the_place_and_no_other_gets_any() {
     let (_server, mut owner) = shop(&format!(
         "{FORUM} CREATE TABLE totals (about int, n int);
+         CREATE FUNCTION adds(uid int) RETURNS void LANGUAGE sql AS 'INSERT INTO comments (author) VALUES (uid)';
+         CREATE FUNCTION fresh() RETURNS int LANGUAGE plpgsql AS 'BEGIN INSERT INTO people DEFAULT VALUES; RETURN lastval(); END';
          CREATE FUNCTION by_name(p_user_id int) RETURNS void LANGUAGE sql AS '';
          CREATE FUNCTION parents(path text) RETURNS SETOF bigint LANGUAGE sql
              AS 'SELECT comment_id::int FROM string_to_table(path, ''.'') comment_id';
@@ -168,10 +170,16 @@ fn each_function_that_will_fail_gets_one_row_with_the_place_and_no_other_gets_an
         .lines()
         .filter(|row| row.contains("puts a key"))
         .collect();
+    let by_name = notes_of(&mut owner, WIDEN_ALL, "By name");
+    assert!(
+        by_name.contains("totals.about") && !by_name.contains("totals.n"),
+        "{by_name}"
+    );
     let expected = [
-        ["public.kept()", "public.totals.about"],
+        ["public.fresh()", "lastval"],
         ["public.parents(text)", "comment_id::int"],
         ["public.claims", "app.user_id"],
+        ["public.adds(integer)", "argument uid"],
         ["public.by_name(integer)", "p_user_id"],
     ];
     assert_eq!(rows.len(), expected.len(), "{warnings}");
@@ -311,4 +319,18 @@ fn the_whole_migration_is_blocked_by_what_blocks_one_key_and_by_a_skip_that_cann
     );
     widen(&mut owner, "snowflake_migration_plan_all('{theirs}')");
     assert_takes_snowflake(&mut owner, INSERT);
+}
+
+#[test]
+fn a_number_beside_the_key_stays_small() {
+    let (_server, mut owner) =
+        shop("CREATE TABLE orders (id bigserial PRIMARY KEY, invoice_no serial UNIQUE)");
+    assert_contains(
+        notes_of(&mut owner, MIGRATE_ALL, "Left out"),
+        &["orders.invoice_no"],
+    );
+    widen(&mut owner, MIGRATE_ALL);
+    assert_takes_snowflake(&mut owner, INSERT);
+    assert_eq!(owner.one::<i32>("SELECT invoice_no FROM orders"), 1);
+    assert_eq!(owner.text("SELECT subject FROM distid_check()"), "");
 }
