@@ -101,7 +101,7 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'no worker ID is set',
             DETAIL = 'distid_configure() has not been called here, and a guessed worker ID could be another database''s.',
-            HINT = 'Give each database its own: SELECT @extschema@.distid_configure(1);';
+            HINT = 'Give each database its own, and the layout ''js53'' too if JavaScript reads IDs as numbers: SELECT @extschema@.distid_configure(1);';
     ELSIF stored <> l THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('snowflake layout "%s" differs from the database''s "%s"',
