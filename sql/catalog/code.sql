@@ -35,7 +35,7 @@ LANGUAGE sql STABLE ROWS 100 SET search_path = pg_catalog, pg_temp AS $$
     SELECT proc.oid::regprocedure, proname
     FROM pg_proc proc JOIN pg_namespace schema ON schema.oid = pronamespace
     WHERE nspname !~ '^(pg_catalog|information_schema|distid_state|distid_coordinator)$'
-      AND strpos(prosrc, 'distid_state.') = 0 AND proname !~ '^distid_[0-9]+_'
+      AND proc.oid NOT IN (SELECT objid FROM distid_state.members()) AND proname !~ '^distid_[0-9]+_'
       AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (proc.tableoid, proc.oid, 'e'))
 $$;
 COMMENT ON FUNCTION distid_state.user_functions IS

@@ -45,9 +45,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT DISTINCT lower(found[1]) AS word, source ~* 'pg_get_serial_sequence' AS may_ask
         FROM distid_state.late_bound_code(), regexp_matches(source, '[[:alnum:]_]+', 'g') found
     )
-    SELECT DISTINCT own FROM unnest(keys) own, distid_state.column_sequences(rel, att)
-    JOIN pg_sequence ON seqrelid = seq JOIN pg_class class ON class.oid = seq
-    WHERE abs(seqincrement::numeric) <> 1
+    SELECT DISTINCT own FROM unnest(keys) own LEFT JOIN distid_state.column_sequences(rel, att) ON true
+    LEFT JOIN pg_sequence ON seqrelid = seq LEFT JOIN pg_class class ON class.oid = seq
+    WHERE seq IS NULL OR abs(seqincrement::numeric) <> 1
        OR (SELECT count(*) FROM pg_depend WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, seq, 'n')) > (identity_of IS NULL)::int
        OR EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = ('pg_class'::regclass, seq) AND deptype IN ('i', 'e') AND refobjid <> rel)
        OR lower(substring(relname FROM '[[:alnum:]_]+')) IN (SELECT word FROM words)

@@ -16,12 +16,12 @@ DECLARE
     key text := distid_state.spelt_out(col);
 BEGIN
     -- For shop_orders.id: order_id, orders_id, OrderId, orderid, parent_order_id, order_ids.
-    -- For a key with a telling name, such as order_no: that name too.
+    -- For a key with a telling name, such as order_no or uid: that name too.
     RETURN QUERY SELECT form || ending
     FROM unnest(ARRAY[noun, regexp_replace(noun, '(?<=.)s$', ''), regexp_replace(regexp_replace(noun, 'ies$', 'y'), '(?<=.)es$', '')]) form,
          unnest(ARRAY['id', key]) ending WHERE noun <> ''
     UNION
-    SELECT replace(substring(key FROM '[^_]+_[^_]+$'), '_', '') WHERE strpos(key, '_') > 0;
+    SELECT replace(substring(key FROM '(?:[^_]+_)?[^_]+$'), '_', '') WHERE key ~ '_|.id$';
 END
 $$;
 COMMENT ON FUNCTION distid_state.reference_endings IS 'Internal: how the names of references to a key tend to end, without punctuation';
@@ -42,8 +42,10 @@ BEGIN
     RETURN coalesce(
         endings ->> substring(ending FROM '[^_]*$'), endings ->> replace(substring(ending FROM '[^_]+_[^_]+$'), '_', ''),
         endings ->> replace(substring(words FROM '[^_]+_[^_]+$'), '_', ''),
-        CASE WHEN words ~ '_(ids?|fk)_?([0-9]*|seq)$|^(id|fk)_|ed_(by|to)$|(reply|belongs)_to$|_of$'
-                   OR words ~ '^(author|owner|parent|creator|sender|recipient|assignee|user|customer)$' THEN '' END);
+        -- Not delayed_by or multiple_of: a date takes no bigint, so widening those would do harm.
+        CASE WHEN words ~ ('_(ids?|fk)_?([0-9]*|seq)$|^(id|fk)_|^(author|owner|parent|creator|sender|recipient|assignee|user|customer)$'
+            '|(creat|updat|modifi|delet|edit|approv|review|own|submitt|report|post|upload|invit|assign|clos|resolv|lock|request)ed_(by|to)$'
+            '|(reply|belongs)_to$|(duplicate|child|part|members?|followers?|copy|revision)_of$') THEN '' END);
 END
 $$;
 COMMENT ON FUNCTION distid_state.named_key IS

@@ -8,13 +8,16 @@ BEGIN
     source := CASE catalog
         WHEN 'pg_proc'::regclass THEN distid_state.function_source(object)
         WHEN 'pg_rewrite'::regclass THEN pg_get_ruledef(object)
+        WHEN 'pg_class'::regclass THEN pg_get_indexdef(object)
+        WHEN 'pg_constraint'::regclass THEN pg_get_constraintdef(object)
+        WHEN 'pg_attrdef'::regclass THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE oid = object)
         ELSE (SELECT concat_ws('; ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid)) FROM pg_policy WHERE oid = object) END;
     RAISE SQLSTATE 'DI000';  -- Gives back the locks that printing takes.
 EXCEPTION WHEN SQLSTATE 'DI000' THEN
     RETURN source;
 END
 $$;
-COMMENT ON FUNCTION distid_state.printed_code IS 'Internal: the text of a function, a rule or a policy';
+COMMENT ON FUNCTION distid_state.printed_code IS 'Internal: the text of a function, rule, index, check, default or policy';
 
 -- A name carries a key if it is a column of the survey in a table that the code knows, if it is named like a
 -- reference, or if it gets its value from such a name.
@@ -29,6 +32,13 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nest
             SELECT catalog, oid FROM functions
             UNION ALL
             SELECT tableoid, oid FROM pg_rewrite WHERE ev_class IN (SELECT distid_state.user_tables('{r, p, v, m}'))
+            UNION ALL
+            -- These may take a key out of a text, as in (payload->>'user_id')::int.
+            SELECT 'pg_class'::regclass, indexrelid FROM pg_index WHERE concat(indexprs, indpred) ~ 'COERCEVIAIO'
+            UNION ALL
+            SELECT tableoid, oid FROM pg_constraint WHERE conbin::text ~ 'COERCEVIAIO' AND conrelid <> 0
+            UNION ALL
+            SELECT tableoid, oid FROM pg_attrdef WHERE adbin::text ~ 'COERCEVIAIO'
             UNION ALL
             SELECT tableoid, oid FROM pg_policy WHERE polrelid IN (SELECT distid_state.user_tables())) listed (catalog, object)
     ),

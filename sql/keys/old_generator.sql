@@ -83,6 +83,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            format('Make the application leave the key to the default. If it computes none, run ALTER SEQUENCE %s INCREMENT 1 first.', seq)
     FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq WHERE seqincrement NOT IN (1, -1) AND NOT distid_state.is_kept(seq)
     UNION ALL
+    -- As through a name in a string, a domain or a function. It would go on counting, and lastval() would give another table's key.
+    SELECT '2BP01', format('Column %s.%I draws from sequence %s, but its default does not name that plainly.', rel, att, seq),
+           format('Run ALTER TABLE %s ALTER COLUMN %I SET DEFAULT nextval(%L) first.', rel, att, seq)
+    FROM distid_state.fed_columns()
+    WHERE keep_sequence AND key.sequences = '{}' AND (rel, att, kind) = (key.tbl, key.col, 'sequence') AND seq IS NOT NULL
+    UNION ALL
     -- SQLAlchemy and Hibernate tie their sequences to no column.
     SELECT NULL, format('Column %s has no default, so the application may take its keys from a sequence such as %s, which would go on counting.',
                         label, (SELECT string_agg(seq::text, ' or ') FROM unnest(free) seq)),

@@ -28,6 +28,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION distid_state.revert_blockers IS 'Internal: why a key cannot go back to a sequence';
 
+CREATE OR REPLACE FUNCTION distid_state.revert_callers(keys distid_state.survey [], kept regclass []) RETURNS SETOF distid_state.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT DISTINCT '2BP01', format('Sequence %s will count again, but %s calls snowflake_nextval on it.', seq, who),
+           format('Make %s call nextval first, in the same transaction.', who)
+    FROM unnest(kept) seq, distid_state.sequence_users(seq, (keys[1]).tbl, (keys[1]).col), distid_state.object_label(catalog, object, part) who
+    WHERE is_sure AND object NOT IN (
+              SELECT oid FROM unnest(keys) one, unnest(one.columns) JOIN pg_attrdef ON (adrelid, adnum) = (rel, num) WHERE is_key)
+      AND (catalog = 'pg_proc'::regclass AND distid_state.function_source(object) ~* 'snowflake_nextval' OR EXISTS (
+          SELECT FROM pg_depend JOIN pg_proc proc ON (proc.tableoid, proc.oid) = (refclassid, refobjid)
+          WHERE (classid, objid, proname) = (catalog, object, 'snowflake_nextval')))
+$$;
+COMMENT ON FUNCTION distid_state.revert_callers IS 'Internal: what a revert would not change, but would leave failing';
+
 CREATE OR REPLACE FUNCTION distid_state.revert_start(tbl regclass, col name) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -93,7 +106,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT seq, step, lowest + mod(mod(seqstart - lowest, step) + step, step) AS first
         FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq, LATERAL (
             SELECT CASE WHEN distid_state.is_kept(seq) THEN 9223372036854775807 - seqincrement + 1 ELSE abs(seqincrement) END) old (step),
-            LATERAL (SELECT start::numeric + step - 1) room (lowest)
+            -- It may have given numbers that no row holds. Where a snowflake has replaced its position, the old keys' end serves.
+            distid_state.sequence_position(seq), LATERAL (SELECT greatest(seqstart, step - 1 + greatest(start::numeric, 1 + CASE
+                WHEN last_id > distid_state.old_keys_limit() THEN distid_state.highest_old_key() ELSE last_id END))) room (lowest)
     ),
     steps (phase, seq, place, statement) AS (
         SELECT 1, seq, ordinality, distid_state.action_text(actor, statement)
@@ -134,7 +149,8 @@ BEGIN
         keys := key || ARRAY(SELECT distid_state.sharer_surveys(key, 'snowflake_nextval'));
         PERFORM distid_state.refuse(format('cannot revert %s.%I to a sequence', tbl, col),
                                     ARRAY(SELECT distid_state.revert_blockers(one) FROM unnest(keys) one)
-                                    || ARRAY(SELECT distid_state.sequence_rights_blockers(key.sequences, true)));
+                                    || ARRAY(SELECT distid_state.sequence_rights_blockers(key.sequences, true))
+                                    || ARRAY(SELECT distid_state.revert_callers(keys, kept)));
         IF NOT is_locked THEN
             PERFORM distid_state.require_read_committed('snowflake_revert');
             PERFORM distid_state.take_locks(ARRAY(SELECT distid_state.family(one.tbl) FROM unnest(keys) one) || key.sequences);

@@ -73,6 +73,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT * FROM distid_state.narrow_uses(key)
     UNION ALL (SELECT * FROM distid_state.id_warnings(key)
     UNION
+    SELECT uses.* FROM distid_state.sharer_surveys(key, 'nextval') sharer, distid_state.narrow_uses(sharer) uses WHERE keep_sequence
+    UNION
     SELECT problem, remedy FROM distid_state.sequence_findings(key, keep_sequence) WHERE code IS NULL
     UNION
     -- Once the default is in place there is nothing left to block, but the trigger still wins.

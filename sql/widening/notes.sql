@@ -77,7 +77,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             ELSE creation END, format('%I)::%s', att, narrow_type)) > 0
         UNION ALL
         SELECT 2, 'These arrays become bigint[], which @>, && and = cannot compare with an int[]: ' || string_agg(label, ', ' ORDER BY label)
-                  || '. Make the application write such values untyped, as ''{1,2}''.'
+                  || '. Make your functions and the application write such values untyped, as ''{1,2}''.'
         FROM narrow WHERE is_root AND distid_state.wide_type(declared) = 'bigint[]' HAVING count(*) > 0
         UNION ALL
         SELECT ordinality - 1000000, format('%s %s', problem, remedy) FROM distid_state.narrow_uses(key) WITH ORDINALITY
