@@ -372,3 +372,11 @@ fn harmless_schemas_get_no_warning_and_take_inserts(edition: Edition) {
         });
     }
 }
+
+#[test]
+fn a_key_that_shares_the_sequence_brings_its_own_warnings() {
+    let (_server, mut owner) = shop("");
+    let schema = "CREATE TABLE widgets (id bigint DEFAULT nextval('orders_id_seq'));
+                  CREATE TABLE parts (widget_id int)";
+    assert_warned(&mut owner, schema, "public.parts.widget_id");
+}

@@ -116,3 +116,25 @@ fn what_it_cannot_do_is_refused() {
         owner.run("ROLLBACK");
     }
 }
+
+#[test]
+fn a_revert_repeats_no_number_that_the_sequence_gave_for_something_else() {
+    let (_server, mut owner) = shop("CREATE TABLE orders (id bigserial PRIMARY KEY)");
+    owner.run(&format!(
+        "{INSERT}; SELECT setval('orders_id_seq', 40); {MIGRATE}; {REVERT}"
+    ));
+    assert_eq!(owner.one::<i64>(INSERT), 41);
+    owner.run(&format!("SELECT setval('orders_id_seq', 80); {MIGRATE}"));
+    owner.run(&format!("{INSERT}; DELETE FROM orders; {REVERT}"));
+    assert_eq!(owner.one::<i64>(INSERT), 81);
+}
+
+#[test]
+fn a_revert_refuses_to_leave_a_caller_of_snowflake_nextval_failing() {
+    let (_server, mut owner) = shop(&format!(
+        "{BARE_ORDERS} {MIGRATE};
+         CREATE TABLE drafts (code text DEFAULT 'D' || snowflake_nextval('orders_id_seq'))"
+    ));
+    assert_contains(owner.error(REVERT, "2BP01"), &["public.drafts"]);
+    owner.run(&format!("DROP TABLE drafts; {REVERT}"));
+}

@@ -147,6 +147,8 @@ fn one_key_cancels_a_copy_that_serves_several() {
 fn each_function_that_will_fail_gets_one_row_with_the_place_and_no_other_gets_any() {
     let (_server, mut owner) = shop(&format!(
         "{FORUM} CREATE TABLE totals (about int, n int);
+         CREATE INDEX payers ON comments (((noteable_type::jsonb ->> 'user_id')::int));
+         CREATE TABLE accounts (uid serial); CREATE TABLE nodes (uid int, delayed_by int);
          CREATE FUNCTION adds(uid int) RETURNS void LANGUAGE sql AS 'INSERT INTO comments (author) VALUES (uid)';
          CREATE FUNCTION fresh() RETURNS int LANGUAGE plpgsql AS 'BEGIN INSERT INTO people DEFAULT VALUES; RETURN lastval(); END';
          CREATE FUNCTION by_name(p_user_id int) RETURNS void LANGUAGE sql AS '';
@@ -175,9 +177,14 @@ fn each_function_that_will_fail_gets_one_row_with_the_place_and_no_other_gets_an
         by_name.contains("totals.about") && !by_name.contains("totals.n"),
         "{by_name}"
     );
+    assert!(
+        by_name.contains("nodes.uid") && !by_name.contains("delayed_by"),
+        "{by_name}"
+    );
     let expected = [
         ["public.fresh()", "lastval"],
         ["public.parents(text)", "comment_id::int"],
+        ["Index public.payers", "user_id"],
         ["public.claims", "app.user_id"],
         ["public.adds(integer)", "argument uid"],
         ["public.by_name(integer)", "p_user_id"],
@@ -291,6 +298,11 @@ fn the_whole_migration_is_blocked_by_what_blocks_one_key_and_by_a_skip_that_cann
              CREATE TRIGGER t BEFORE INSERT ON visits FOR EACH ROW EXECUTE FUNCTION t()",
             "",
             "trigger t on table public.visits",
+        ),
+        (
+            "CREATE SEQUENCE s; CREATE TABLE notes (id bigint DEFAULT nextval('s'::text))",
+            "",
+            "SET DEFAULT nextval('public.s')",
         ),
         ("CREATE TABLE items (what int REFERENCES orders)", "items", "public.items.what is skipped"),
         (
