@@ -25,7 +25,7 @@ const FORUM: &str = r#"
     CREATE INDEX ON posts USING gin (member_ids);
     CREATE TABLE comments (
         id serial PRIMARY KEY, post int REFERENCES posts, author int REFERENCES people, parent int REFERENCES comments,
-        noteable_id int, noteable_type text);
+        subject_id int, subject_type text);
     CREATE TABLE profiles (user_id int PRIMARY KEY);
     CREATE TABLE badges (profile int REFERENCES profiles, level int);
     CREATE TABLE comments_history (LIKE comments);
@@ -34,13 +34,13 @@ const FORUM: &str = r#"
     CREATE VIEW threads AS SELECT posts.id, count(comments.id) FROM posts JOIN comments ON post = posts.id GROUP BY 1;
     INSERT INTO people DEFAULT VALUES;
     INSERT INTO posts (creator_id, member_ids) SELECT n, ARRAY[n, NULL] FROM generate_series(1, 20) n;
-    INSERT INTO comments (post, author, noteable_id) SELECT id, 1, id FROM posts;
+    INSERT INTO comments (post, author, subject_id) SELECT id, 1, id FROM posts;
     INSERT INTO views (day) VALUES (1);"#;
 
 const BY_NAME: [&str; 7] = [
-    "comments.noteable_id",
+    "comments.subject_id",
     "comments_history.id",
-    "comments_history.noteable_id",
+    "comments_history.subject_id",
     "posts.\"userId\"",
     "posts.creator_id",
     "posts.language_id",
@@ -147,7 +147,7 @@ fn one_key_cancels_a_copy_that_serves_several() {
 fn each_function_that_will_fail_gets_one_row_with_the_place_and_no_other_gets_any() {
     let (_server, mut owner) = shop(&format!(
         "{FORUM} CREATE TABLE totals (about int, n int);
-         CREATE INDEX payers ON comments (((noteable_type::jsonb ->> 'user_id')::int));
+         CREATE INDEX payers ON comments (((subject_type::jsonb ->> 'user_id')::int));
          CREATE TABLE accounts (uid serial); CREATE TABLE nodes (uid int, delayed_by int);
          CREATE FUNCTION adds(uid int) RETURNS void LANGUAGE sql AS 'INSERT INTO comments (author) VALUES (uid)';
          CREATE FUNCTION fresh() RETURNS int LANGUAGE plpgsql AS 'BEGIN INSERT INTO people DEFAULT VALUES; RETURN lastval(); END';
@@ -220,7 +220,7 @@ fn a_migrated_forum_takes_a_comment_and_its_check_sees_what_comes_later(edition:
     let plan = "snowflake_migration_plan_all('{views, posts.creator_id}')";
     assert_contains(
         notes_of(&mut owner, plan, "Blocked"),
-        &["public.comments.noteable_id"],
+        &["public.comments.subject_id"],
     );
     assert_eq!(
         owner.text(&format!(
@@ -248,7 +248,7 @@ fn a_migrated_forum_takes_a_comment_and_its_check_sees_what_comes_later(edition:
            INSERT INTO posts ("userId", member_ids, language_id)
            SELECT id, ARRAY[id], currval('languages_id_seq') FROM people"#,
     );
-    let comment = "INSERT INTO comments (post, author, parent, noteable_id)
+    let comment = "INSERT INTO comments (post, author, parent, subject_id)
         SELECT max(id), max(\"userId\"), (SELECT max(id) FROM comments), max(id) FROM posts RETURNING id";
     assert_takes_snowflake(&mut owner, comment);
     assert_takes_snowflake(&mut owner, comment);
