@@ -29,8 +29,9 @@ DECLARE
 BEGIN
     -- An unlogged table of keys is empty, and a standby cannot read it.
     IF pg_is_in_recovery() THEN
-        PERFORM distid_state.refuse_unknown_prefix(prefix) FROM pg_class
-        WHERE oid = 'distid_state.public_id_keys'::regclass AND relpersistence = 'u';
+        IF (SELECT relpersistence = 'u' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass) THEN
+            PERFORM distid_state.refuse_unknown_prefix(prefix);
+        END IF;
     END IF;
     -- Only a function from a library is given the key, since only a superuser can declare one.
     -- Nor may another role be able to swap it for its own between this lookup and the call.

@@ -15,6 +15,7 @@ INSERT INTO samples VALUES
     ('uuid', '00000000-0000-0000-0000-000000000000', '{ffffffff-ffff-1fff-bfff-ffffffffffff}'),
     ('regclass', 'plain', '{0,4294967295,pg_stat_activity}'),
     ('name', 'id', '{"",ctid,a.b}'),
+    ('text[]', '{}', ARRAY['{""}', '{NULL}', '{a.b.c.d}', '{{plain},{.}}', format('{%s}', repeat('a', 100000))]),
     ('text', 'default', ARRAY[
         '', ' ', '=', '==', 'epoch==', '%s%n%', '''";--', '\', E'\n', U&'\0130\1E9E\FEFF', U&'\+01F980',
         repeat(U&'\8BA2', 21), repeat(U&'\8BA2', 85), repeat('-', 100000), repeat('a=', 128),
