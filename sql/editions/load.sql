@@ -31,7 +31,7 @@ BEGIN
 
     SELECT own.nspname INTO present
     FROM pg_namespace state JOIN pg_proc ON proowner = state.nspowner JOIN pg_namespace own ON own.oid = pronamespace
-    WHERE state.nspname = 'distid_state' AND proname = 'distid_configure';
+    WHERE state.nspname = 'distid_state' AND proname = 'distid_configure' AND prosrc ~ 'distid_state[.]store_settings';
     distid_schema := coalesce(nullif(btrim(
         CASE WHEN in_extension THEN '@extschema@' ELSE distid_schema END, ' "'), ''), present, 'public');
     IF distid_schema COLLATE "C" !~ '^(?!pg_|distid_(state|tags|global_tags|coordinator)$)[a-z_][a-z0-9_]{0,62}$' THEN

@@ -14,6 +14,8 @@ DECLARE
         (SELECT datdba FROM pg_database JOIN pg_roles r ON r.oid = datdba
          WHERE datname = current_database() AND NOT rolsuper AND pg_has_role(datdba, may_become)),
         installer, (SELECT oid FROM pg_roles WHERE rolname = current_user));
+    changes_hands boolean := coalesce(installer <> owner, FALSE);
+    present text := nullif(current_setting('distid_script.present_schema'), '');
     ours text[];  -- Each with its catalog: after pg_upgrade, a function and a relation can have one OID.
     taken text;
 BEGIN
@@ -49,14 +51,31 @@ BEGIN
             HINT = format('Run the file as %s, or as a superuser.', installer::regrole);
     END IF;
 
-    -- What an earlier run put in the target schema. members() may be another role's code, so it is only read.
+    PERFORM set_config('distid_script.had_grants',
+        EXISTS (SELECT FROM pg_namespace WHERE oid = to_regnamespace('@extschema@') AND nspacl IS NOT NULL)::text, true);
+    IF NOT has_schema_privilege(owner, to_regnamespace('@extschema@'), 'CREATE') THEN
+        IF NOT has_schema_privilege(to_regnamespace('@extschema@'), 'CREATE WITH GRANT OPTION') THEN
+            RAISE insufficient_privilege USING
+                MESSAGE = format('role %s may not create objects in the schema @extschema@', owner::regrole),
+                DETAIL = 'All of distid will belong to that role.',
+                HINT = format('Name a new schema at the top of the file. Or have the schema''s owner run: '
+                    'GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s;', owner::regrole);
+        END IF;
+        EXECUTE format('GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s', owner::regrole);
+    END IF;
+    -- A member that does not inherit has none of the rights for what follows.
+    PERFORM set_config('role', pg_get_userbyid(owner), true) WHERE NOT (changes_hands OR pg_has_role(owner, 'USAGE'));
+
+    -- What an earlier run put in its schema, which may have been renamed since. members() may be another
+    -- role's code, so it is only read.
     ours := ARRAY(
         SELECT (o.catalog, o.oid)::text
-        FROM pg_proc list, regexp_matches(list.prosrc, '''([^'' ]+[.][^''(]+)([(][^'']*)?''', 'g') named,
+        FROM pg_proc list, regexp_matches(list.prosrc, '''([^'' ]+)([.][^''(]+)([(][^'']*)?''', 'g') named,
+        concat(coalesce(quote_ident(present), named[1]), named[2]) name,
         LATERAL (
-            SELECT tableoid, oid, proowner FROM pg_proc WHERE oid = to_regprocedure(named[1] || named[2])
+            SELECT tableoid, oid, proowner FROM pg_proc WHERE oid = to_regprocedure(name || named[3])
             UNION ALL
-            SELECT tableoid, oid, relowner FROM pg_class WHERE oid = to_regclass(named[1]) AND relkind = 'v'
+            SELECT tableoid, oid, relowner FROM pg_class WHERE oid = to_regclass(name) AND relkind = 'v'
         ) o (catalog, oid, holder)
         WHERE (list.pronamespace, list.proname) = (state, 'members') AND o.holder = installer);
     SELECT string_agg(name, ', ') INTO taken
@@ -74,6 +93,6 @@ BEGIN
     END IF;
 
     PERFORM set_config('distid_script.owner', owner::text, true), set_config('distid_script.ours', ours::text, true),
-        set_config('distid_script.changes_hands', CASE WHEN installer <> owner THEN 'on' ELSE 'off' END, true);
+        set_config('distid_script.changes_hands', CASE WHEN changes_hands THEN 'on' ELSE 'off' END, true);
 END
 $$;

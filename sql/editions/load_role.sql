@@ -8,21 +8,12 @@ DECLARE
     about text := 'The functions of distid';
     -- NULL if the schema is missing. A restore can leave out the rights of one that this file made.
     has_rights boolean := (
-        SELECT nspacl IS NOT NULL OR obj_description(oid, 'pg_namespace') IS DISTINCT FROM about
+        SELECT current_setting('distid_script.had_grants')::boolean OR obj_description(oid, 'pg_namespace') IS DISTINCT FROM about
         FROM pg_namespace WHERE oid = to_regnamespace('@extschema@'));
     statement text;
 BEGIN
     IF has_rights IS NULL THEN
         EXECUTE format('CREATE SCHEMA @extschema@ AUTHORIZATION %s', owner);
-    ELSIF NOT has_schema_privilege(owner, '@extschema@'::regnamespace, 'CREATE') THEN
-        IF NOT has_schema_privilege('@extschema@'::regnamespace, 'CREATE WITH GRANT OPTION') THEN
-            RAISE insufficient_privilege USING
-                MESSAGE = format('role %s may not create objects in the schema @extschema@', owner),
-                DETAIL = 'All of distid will belong to that role.',
-                HINT = format('Name a new schema at the top of the file. Or have the schema''s owner run: '
-                    'GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s;', owner);
-        END IF;
-        EXECUTE format('GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s', owner);
     END IF;
 
     -- Schemas go first, since a new owner must be able to create in them.

@@ -110,6 +110,8 @@ BEGIN
                 'remedy', CASE SQLSTATE WHEN '54000' THEN hint
                           WHEN '42501' THEN 'Rights are missing, as after a restore with --no-acl. In the portable edition, have the role that '
                                             'owns schema distid_state, or a superuser, run distid-portable.sql again.'
+                          WHEN '3F000' THEN 'If distid''s schema was renamed, give it its name back. '
+                                            'Or, in the portable edition, run distid-portable.sql again.'
                           ELSE 'Fix the errors listed with this one, or try again when no DDL is running.' END);
         END;
     END LOOP;

@@ -90,11 +90,18 @@ DECLARE
         SELECT DISTINCT named[1] FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum),
             regexp_matches(CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) END, '[[:<:]]public_id[(]''([a-z_]+)''::text', 'g') named);
 BEGIN
-    -- An unlogged table of keys is empty, and a standby cannot read it.
+    severity := 'error';
+    -- A standby cannot read an unlogged table. A transaction that has written to first_key logs the keys at its commit.
     IF (SELECT relpersistence = 'p' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass) THEN
         prefixes := prefixes || ARRAY(SELECT min(prefix)::text FROM distid_state.public_id_keys HAVING count(prefix) > 0);
+    ELSIF NOT pg_is_in_recovery() AND pg_relation_size('distid_state.public_id_keys') > 0 AND NOT EXISTS (
+        SELECT FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), 'distid_state.first_key'::regclass, 'RowExclusiveLock')
+    ) THEN
+        RETURN QUERY SELECT severity, 'distid_state.public_id_keys',
+            'The keys of public IDs are in an unlogged table, which a crash would empty.',
+            'As the database''s owner, make it a logged one. Run: SELECT distid_state.will_log_keys();'
+        FROM distid_state.public_id_keys HAVING count(prefix) > 0;
     END IF;
-    severity := 'error';
     FOREACH subject IN ARRAY prefixes LOOP
         BEGIN
             PERFORM @extschema@.public_id(subject, 0::bigint);
@@ -107,4 +114,4 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION distid_state.public_id_findings IS 'Internal: why public_id would fail, for one stored prefix and for those that defaults name';
+COMMENT ON FUNCTION distid_state.public_id_findings IS 'Internal: keys that a crash would lose, and why public_id would fail';

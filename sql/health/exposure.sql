@@ -84,10 +84,6 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM pg_namespace JOIN pg_roles holder ON holder.oid = nspowner, pg_database JOIN pg_roles owner ON owner.oid = datdba
     WHERE nspname = 'distid_state' AND datname = current_database() AND nspowner <> datdba AND NOT holder.rolsuper
         AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'distid')
-    UNION ALL
-    SELECT 'error', oid::regclass::text, 'The keys of public IDs are in an unlogged table, which a crash would empty.',
-        format('As its owner, make it a logged one. Run: ALTER TABLE %s SET LOGGED;', oid::regclass)
-    FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass AND CASE relpersistence WHEN 'u' THEN pg_relation_size(oid) > 0 END
 $$;
 COMMENT ON FUNCTION distid_state.exposure_findings IS
 'Internal: the grants that let a role change marks, read keys or draw by accident, and the closed tags that a restore could open';

@@ -207,6 +207,8 @@ DECLARE
     l distid_state.layout;
     shards int8multirange;
     stored distid_state.layout;
+    former_ids int8multirange := distid_state.configured_shards() + multirange(int8range(worker, worker, '[]'));
+    kept_id bigint;
 BEGIN
     PERFORM distid_state.require_admin();
     IF worker_id IS NULL AND (worker IS NULL OR num_nonnulls(layout, shard_ids, check_copies) = 0) THEN
@@ -235,9 +237,16 @@ BEGIN
             HINT = 'Pass layout => ''js53'', with a worker ID up to 15, or ''default'' if all clients read IDs as text.';
     END IF;
 
-    IF check_copies AND distid_state.configured_home() <> distid_state.present_home()
-        AND (worker_id IS NULL OR (shard_ids IS NULL AND NOT isempty(shards))) THEN
-        PERFORM distid_state.refuse_copy();
+    -- A migration that runs again in a copy names its source's IDs, though nobody chose them for the copy.
+    kept_id := lower(former_ids * (shards + multirange(int8range(worker, worker, '[]'))));
+    IF check_copies AND kept_id IS NOT NULL AND distid_state.configured_home() <> distid_state.present_home() THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('worker ID %s came with a copy of another database', kept_id),
+            DETAIL = 'This database was made from a dump or a template. With that ID, it could make the same snowflakes as its source.',
+            HINT = format('If the source is still in use, give a worker ID that no other database has%s. '
+                'For a test copy whose IDs never meet its source''s, pass check_copies => false. '
+                'If the source is gone, first run: SELECT @extschema@.snowflake_accept_copy();',
+                CASE WHEN NOT isempty(distid_state.configured_shards()) THEN ', and shard_ids => '''' or a list of its own' END);
     ELSIF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = 'the portable edition does not support Citus',

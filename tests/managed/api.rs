@@ -174,7 +174,26 @@ fn restore_under_default_privileges_opens_no_admin_function(edition: Edition) {
     assert!(!findings(&mut admin, "public").contains("|rights|"));
 }
 
+fn only_keys_that_a_crash_would_lose_are_reported(edition: Edition) {
+    let (server, mut owner) = edition.start();
+    owner.run("CREATE EXTENSION IF NOT EXISTS pgcrypto");
+    owner.run("BEGIN; SELECT public_id_create('ord')");
+    assert_eq!(findings(&mut owner, "public"), "");
+    owner.run("ROLLBACK");
+    assert_eq!(findings(&mut owner, "public"), "");
+
+    owner.run("SELECT public_id_create('ord')");
+    let shown = owner.text("SELECT public_id('ord', 1)");
+    (server.connect_to(DATABASE)).run("ALTER TABLE distid_state.public_id_keys SET UNLOGGED");
+    let found = findings(&mut owner, "public");
+    assert_contains(&found, &["error|distid_state.public_id_keys|"]);
+    paste(&mut owner, &found);
+    assert_eq!(findings(&mut owner, "public"), "");
+    assert_eq!(owner.text("SELECT public_id('ord', 1)"), shown);
+}
+
 in_both_editions!(
+    only_keys_that_a_crash_would_lose_are_reported,
     is_not_installed_where_the_api_reaches,
     layout_must_be_chosen_before_the_first_id,
     restored_database_is_reported_and_moves_out_of_reach,

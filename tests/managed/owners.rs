@@ -75,3 +75,49 @@ fn owner_who_may_not_use_public_is_told_the_way_for_distid_and_for_pgcrypto() {
     paste(&mut owner, &found);
     assert_eq!(owner.text(encode), shown);
 }
+
+#[test]
+fn member_who_does_not_inherit_installs_updates_and_moves() {
+    let (server, _) = service("cloud_sql", Edition::Portable.builder());
+    (server.connect()).run("CREATE ROLE deploy LOGIN NOINHERIT IN ROLE cloudsqlsuperuser");
+    let mut deploy = server.connect_as(DATABASE, "deploy");
+    deploy.run(&portable_sql_in("ids"));
+    let mut colleague = server.connect_as(DATABASE, "colleague");
+    colleague.run("SELECT ids.distid_configure(1); REVOKE USAGE ON SCHEMA ids FROM PUBLIC");
+    deploy.run(portable_sql());
+    deploy.run(&portable_sql_in("distid"));
+    assert_eq!(deploy.text(OWNERS), "cloudsqlsuperuser");
+    assert_eq!(deploy.text("SELECT current_user"), "deploy");
+    assert_eq!(findings(&mut colleague, "distid"), "");
+}
+
+#[test]
+fn file_follows_a_schema_that_was_renamed() {
+    let server = for_second_release().start();
+    let mut owner = owned_database(&server, DATABASE);
+    owner.run("CREATE FUNCTION distid_configure(note text) RETURNS text RETURN note");
+    owner.run("CREATE SCHEMA distid; GRANT USAGE ON SCHEMA distid TO PUBLIC");
+    owner.run(&second_portable_sql("distid"));
+    owner.run(
+        "SELECT distid.distid_configure(1), distid.segment_create('ticket');
+         CREATE TABLE orders (id bigint DEFAULT distid.snowflake_next(), ticket bigint DEFAULT distid.segment_next('ticket'))",
+    );
+    let homes = "SELECT pronamespace::regnamespace FROM pg_proc WHERE proname = 'snowflake_last'";
+    let sell = "INSERT INTO orders DEFAULT VALUES RETURNING ticket";
+    for (ticket, from, renamed, named, home) in [
+        ("1", "distid", "ids", "", "ids"),
+        ("2", "ids", "keys", "keys", "keys"),
+        ("3", "keys", r#""Odd name""#, "keys", "keys"),
+    ] {
+        owner.run(&format!("ALTER SCHEMA {from} RENAME TO {renamed}"));
+        if from != "distid" {
+            assert_contains(findings(&mut owner, renamed), &["was renamed"]);
+        }
+        owner.run(&portable_sql_in(named));
+        owner.run(portable_sql());
+        assert_eq!(owner.text(homes), home);
+        assert_eq!(owner.text(sell), ticket);
+        assert_eq!(findings(&mut owner, home), "");
+    }
+    assert_eq!(owner.text("SELECT distid_configure('own')"), "own");
+}
