@@ -10,6 +10,41 @@ WHERE extname = 'distid' AND value IS NOT NULL;
 SELECT setval('distid_state.mark', place) FROM pg_sequence_last_value('distid_state_portable.tick_position') AS place
 WHERE place > coalesce(pg_sequence_last_value('distid_state.mark'), -1);
 
+-- What a subscription has overwritten is put back, or stops the update.
+DO $$
+DECLARE
+    own jsonb;
+    layout bigint[];
+    tag text;
+BEGIN
+    IF NOT distid_state.is_exposed('distid_state_portable') THEN
+        RETURN;
+    END IF;
+    SELECT relname INTO tag FROM pg_class WHERE CASE WHEN (relnamespace, relkind) = ('distid_tags_portable'::regnamespace, 'S')
+        THEN distid_state.floor_is_lost('distid_state_portable', relname, oid) END LIMIT 1;
+    IF FOUND THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('tag "%s" could repeat its numbers', tag),
+            DETAIL = (distid_state.lost_floor(tag)).problem,
+            HINT = (distid_state.lost_floor(tag)).remedy;
+    END IF;
+    own := distid_state.read_own_record('distid_state_portable');
+    layout := own ->> 'layout';
+    IF pg_sequence_last_value('distid_state.layout_bits') IS NULL THEN
+        PERFORM setval('distid_state.layout_epoch', layout[1]), setval('distid_state.layout_bits', layout[2])
+        FROM CAST('distid_state_portable.tick_position'::text AS regclass) place
+        WHERE (own ->> 'has_issued')::boolean OR pg_sequence_last_value(place) >= 0 OR distid_state.was_reset(place);
+    ELSIF layout <> ARRAY[pg_sequence_last_value('distid_state.layout_epoch'), pg_sequence_last_value('distid_state.layout_bits')] THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'a subscription or a restore has overwritten the database''s snowflake layout',
+            DETAIL = 'The extension would read its IDs by another database''s.',
+            HINT = 'Follow the remedy in distid_check(), if it has one, and run distid-portable.sql again.';
+    END IF;
+    PERFORM distid_state.write_history(distid_state.merged_history((own ->> 'earlier_layouts')::bigint[]));
+    PERFORM setval('distid_state.old_keys', greatest(distid_state.highest_old_key(), (own ->> 'old_keys')::bigint));
+END
+$$;
+
 -- Dumps would take a change of a tag's rights for a part of the extension. Leaving the extension wipes that record.
 DO $$
 DECLARE
@@ -54,7 +89,7 @@ BEGIN
     UPDATE pg_subscription_rel SET srrelid = to_regclass('distid_state.' || quote_ident(relname))
     FROM pg_class WHERE oid = srrelid AND (relnamespace, relkind) = ('distid_state_portable'::regnamespace, 'S')
         AND to_regclass('distid_state.' || quote_ident(relname)) IS NOT NULL;
-    PERFORM distid_state.keep_floors();
+    PERFORM distid_state.keep_floors(), distid_state.keep_all_own(follows_old_keys => false);
 END
 $$;
 
@@ -141,7 +176,7 @@ BEGIN
         FROM pg_class WHERE relnamespace = 'distid_state_portable'::regnamespace AND relkind = 'c');
     EXECUTE (
         SELECT 'DROP SEQUENCE ' || string_agg(oid::regclass::text, ', ') FROM pg_class
-        WHERE relnamespace = 'distid_state_portable'::regnamespace AND relkind = 'S' AND relname ~ '^(earlier_|old_keys$)');
+        WHERE relnamespace = 'distid_state_portable'::regnamespace AND relkind = 'S' AND relname ~ '^(earlier_|old_keys$|witness)');
     DROP SEQUENCE distid_state_portable.mark, distid_state_portable.layout_epoch, distid_state_portable.layout_bits,
         distid_state_portable.tick_position, distid_state_portable.last_id, distid_state_portable.last_key;
     DROP SCHEMA distid_state_portable, distid_tags_portable, distid_global_tags_portable, distid_coordinator_portable;

@@ -94,13 +94,16 @@ DECLARE
     series record;
     last numeric;
 BEGIN
+    IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_overwritten('distid_state') THEN
+        PERFORM distid_state.make_good();
+    END IF;
     mark := distid_state.lock_mark(sequence);
     IF mark IS NULL THEN
         EXECUTE format('SELECT last_value - 1 FROM %s', sequence) INTO mark;
     END IF;
     IF current_setting('server_version_num')::int >= 190000 THEN
         kept := pg_sequence_last_value(floor);
-        IF kept IS NULL AND past_id IS NULL AND distid_state.is_subscribed(sequence) THEN
+        IF kept IS NULL AND past_id IS NULL AND distid_state.floor_is_lost('distid_state', tag, sequence) THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('tag %s could repeat its numbers', distid_state.quoted(tag)),
                 DETAIL = (distid_state.lost_floor(tag)).problem,
@@ -245,5 +248,5 @@ $$;
 COMMENT ON FUNCTION @extschema@.segment_reserve(text, bigint) IS
 'Admin: sets numbers of a tag aside, for another server or an application';
 
--- For the tags that came from an earlier PostgreSQL.
-DO $$ BEGIN PERFORM distid_state.fill_floors(is_new_copy => false); END $$;
+-- For a new database, and for one that came from an earlier PostgreSQL.
+DO $$ BEGIN PERFORM distid_state.fill_floors(is_new_copy => false), distid_state.renew_own_record(), distid_state.make_good(); END $$;

@@ -9,7 +9,7 @@ DECLARE
 BEGIN
     PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
-    PERFORM distid_state.check_layout();
+    PERFORM distid_state.check_own_layout(), distid_state.check_layout();
     l := distid_state.configured_layout();
     next_at := distid_state.tick_start(l, distid_state.tick_above(l, distid_state.checked_id(l, past_id)));
     IF next_at > clock_timestamp() + (6000 + l.tick_ms) * interval '1 ms' THEN
@@ -39,6 +39,10 @@ DECLARE
 BEGIN
     PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
+    IF distid_state.is_exposed('distid_state') THEN
+        is_changed := distid_state.layout_is_replaced();
+        mark := distid_state.put_back_snowflakes();
+    END IF;
     IF distid_state.configured_worker() IS NULL THEN
         PERFORM distid_state.check_layout();
     ELSIF pg_sequence_last_value('distid_state.layout_bits') IS NOT NULL
@@ -52,7 +56,8 @@ BEGIN
     RAISE SQLSTATE 'DI000';
 EXCEPTION
     WHEN SQLSTATE 'DI000' THEN
-        PERFORM distid_state.replan_readers() WHERE is_changed;
+        PERFORM distid_state.keep_own('earlier_layouts', distid_state.stored_history()::text), distid_state.renew_own_record(),
+            distid_state.replan_readers() WHERE is_changed;
         RETURN;
     WHEN system_error OR sequence_generator_limit_exceeded THEN
         RAISE object_not_in_prerequisite_state USING
@@ -76,7 +81,7 @@ BEGIN
     PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
     mark := greatest(mark, pg_sequence_last_value('distid_state.tick_position'));
-    PERFORM distid_state.check_layout();
+    PERFORM distid_state.check_own_layout(), distid_state.check_layout();
     l := distid_state.configured_layout();
     -- Above every ID that was issued under a healthy clock.
     target := distid_state.lowest_id_at(l, clock_timestamp() + interval '1.000001 s');
@@ -118,7 +123,7 @@ ROWS 1 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     detail text;
 BEGIN
-    PERFORM distid_state.check_layout();
+    PERFORM distid_state.check_own_layout(), distid_state.check_layout();
     IF worker_id <> distid_state.configured_worker() AND NOT worker_id <@ distid_state.configured_shards() THEN
         PERFORM distid_state.refuse_shard(worker_id);
     ELSIF distid_state.configured_home() <> distid_state.present_home() THEN

@@ -18,6 +18,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages =
 BEGIN
     IF to_regprocedure('distid_state.configured_home()') IS NOT NULL THEN
         PERFORM distid_state.fill_floors(is_new_copy => true) WHERE distid_state.configured_home() <> distid_state.present_home();
+        PERFORM distid_state.renew_own_record(), distid_state.make_good();
     END IF;
     DROP TYPE IF EXISTS distid_state.home;
     IF check_copies THEN

@@ -36,6 +36,7 @@ DECLARE
     machine_bits int;
     worker_shift int;
 BEGIN
+    PERFORM distid_state.check_own_layout();
     FOR place IN 1..coalesce(array_length(history, 1), 0) + 1 LOOP
         l := present;
         IF history[place][1] IS NOT NULL THEN

@@ -117,7 +117,7 @@ RETURNS TABLE (
     ids_per_second bigint, runs_out_at timestamptz
 )
 STABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE sql
-AS 'SELECT * FROM distid_state.describe_layout(distid_state.own_layout())';
+AS 'SELECT distid_state.check_own_layout(); SELECT * FROM distid_state.describe_layout(distid_state.own_layout())';
 COMMENT ON FUNCTION @extschema@.snowflake_layout() IS
 'The parts and limits of snowflake IDs under the layout of this database';
 

@@ -100,18 +100,21 @@ DECLARE
     next record;
     waited_ms numeric := 0;
 BEGIN
+    IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_exposed('distid_state') THEN
+        PERFORM distid_state.make_good();
+    END IF;
     LOOP
         BEGIN
             mark := distid_state.lock_mark('distid_state.mark');
             is_stored := distid_state.layout_is_stored(l);
             IF NOT is_stored OR worker_id IS NULL THEN
-                PERFORM distid_state.check_layout();
+                PERFORM distid_state.check_own_layout(), distid_state.check_layout();
             END IF;
             place := nextval('distid_state.tick_position');
             IF distid_state.may_use(l, mark, place) IS NOT TRUE THEN
                 -- The position counts too, in case the mark was set back. If a crash has emptied it, no
                 -- tick was further ahead of the clock than a second.
-                IF place < 0 AND lost IS NULL AND distid_state.is_subscribed('distid_state.mark') THEN
+                IF place < 0 AND lost IS NULL AND distid_state.is_exposed('distid_state') THEN
                     lost := distid_state.lowest_id_at(l, clock_timestamp() + interval '1 s');
                 END IF;
                 next := distid_state.next_tick(l, greatest(mark, place, lost), waited_ms);

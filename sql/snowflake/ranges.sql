@@ -30,7 +30,7 @@ DECLARE
     highest bigint;
 BEGIN
     SELECT last_value INTO STRICT highest FROM distid_state.old_keys;
-    RETURN highest;
+    RETURN greatest(highest, distid_state.own_value('old_keys')::bigint);
 END
 $$;
 COMMENT ON FUNCTION distid_state.highest_old_key IS 'Internal: the highest ID that is no snowflake, or 0';
@@ -47,7 +47,7 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.refuse_history IS 'Internal: raises the error for damaged earlier layouts';
 
-CREATE OR REPLACE FUNCTION distid_state.history() RETURNS bigint []
+CREATE OR REPLACE FUNCTION distid_state.stored_history() RETURNS bigint []
 STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stored bigint := coalesce(pg_sequence_last_value('distid_state.earlier_layouts'), 0);
@@ -64,16 +64,31 @@ BEGIN
         FROM generate_series(1, (stored >> 48)::int) place);
 END
 $$;
+COMMENT ON FUNCTION distid_state.stored_history IS 'Internal: the earlier layouts as the sequences have them';
+
+CREATE OR REPLACE FUNCTION distid_state.merged_history(own bigint []) RETURNS bigint []
+STABLE PARALLEL SAFE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN own <> '{}' AND stored[:array_length(own, 1)] <> own THEN own ELSE stored END FROM distid_state.stored_history() stored
+$$;
+COMMENT ON FUNCTION distid_state.merged_history IS 'Internal: the stored earlier layouts, if they continue the database''s own';
+
+CREATE OR REPLACE FUNCTION distid_state.history() RETURNS bigint []
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own bigint[] := distid_state.own_value('earlier_layouts');
+BEGIN
+    RETURN CASE WHEN own IS NULL THEN distid_state.stored_history() ELSE distid_state.merged_history(own) END;
+END
+$$;
 COMMENT ON FUNCTION distid_state.history IS
 'Internal: for each earlier layout, oldest first, its epoch, its bits, its last ID and the Unix millisecond of its end';
 
-CREATE OR REPLACE FUNCTION distid_state.store_history(history bigint []) RETURNS void
-STRICT SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION distid_state.write_history(history bigint []) RETURNS void
+STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     added bigint := coalesce(pg_sequence_last_value('distid_state.earlier_layouts'), 0) % (1::bigint << 48);
     count int := coalesce(array_length(history, 1), 0);
 BEGIN
-    PERFORM distid_state.require_admin();
     IF count > 4 THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the database has had too many snowflake layouts',
@@ -82,7 +97,16 @@ BEGIN
     END IF;
     PERFORM setval(distid_state.earlier_sequence(place, part), history[place][part] + added)
     FROM generate_series(1, count) place, generate_series(1, 4) part;
-    PERFORM setval('distid_state.earlier_layouts', (count::bigint << 48) + added), distid_state.replan_readers();
+    PERFORM setval('distid_state.earlier_layouts', (count::bigint << 48) + added);
+END
+$$;
+COMMENT ON FUNCTION distid_state.write_history IS 'Private: sets the sequences of the earlier layouts';
+
+CREATE OR REPLACE FUNCTION distid_state.store_history(history bigint []) RETURNS void
+STRICT SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM distid_state.require_admin();
+    PERFORM distid_state.write_history(history), distid_state.replan_readers(), distid_state.keep_own('earlier_layouts', history::text);
 END
 $$;
 COMMENT ON FUNCTION distid_state.store_history IS 'Admin: replaces the earlier layouts of this database';
@@ -97,7 +121,7 @@ BEGIN
     IF may_lower OR highest > distid_state.highest_old_key() THEN
         -- After RESTART, a ROLLBACK undoes setval too, and other sessions hear of the commit.
         ALTER SEQUENCE distid_state.old_keys RESTART;
-        PERFORM setval('distid_state.old_keys', highest), distid_state.replan_readers();
+        PERFORM setval('distid_state.old_keys', highest), distid_state.replan_readers(), distid_state.keep_own('old_keys', highest::text);
     END IF;
     IF distid_state.citus_has_workers() AND NOT distid_state.citus_is_worker() THEN
         SELECT string_agg(format('%s:%s says: %s', nodename, nodeport, result), E'\n' ORDER BY nodename, nodeport) INTO failures

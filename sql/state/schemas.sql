@@ -39,3 +39,9 @@ COMMENT ON SEQUENCE distid_state.layout_epoch IS
 CREATE SEQUENCE IF NOT EXISTS distid_state.layout_bits MINVALUE 0 START 0;
 COMMENT ON SEQUENCE distid_state.layout_bits IS
 'Tick and bit counts of the layout that this database issues under';
+
+-- Only the portable edition uses these two, but a subscriber needs every sequence that its publisher has.
+CREATE SEQUENCE IF NOT EXISTS distid_state.witness;
+COMMENT ON SEQUENCE distid_state.witness IS 'distid never writes this, so a write shows that all sequences may have been set';
+CREATE SEQUENCE IF NOT EXISTS distid_state.witness_lsn MINVALUE 0;
+COMMENT ON SEQUENCE distid_state.witness_lsn IS 'The WAL position of the last write of the witness that has been made good';

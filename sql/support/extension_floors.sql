@@ -23,10 +23,49 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.keep_floors IS 'Private: sees to the floors of all subscribed marks';
 
+-- How a database's own IDs were made has no floor. Its sequences leave the subscription instead.
+CREATE OR REPLACE FUNCTION distid_state.keep_own(part text, value text DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    sequences oid[] := ARRAY(
+        SELECT oid FROM pg_class WHERE oid IN (SELECT srrelid FROM pg_subscription_rel) AND relnamespace = 'distid_state'::regnamespace
+            AND split_part(relname, '_', 1) = split_part(part, '_', 1));
+BEGIN
+    IF sequences <> '{}' THEN
+        DELETE FROM pg_subscription_rel WHERE srrelid = ANY (sequences);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.keep_own IS 'Private: keeps subscriptions from the layout, the earlier layouts or the old keys';
+
+CREATE OR REPLACE FUNCTION distid_state.own_value(part text) RETURNS text
+IMMUTABLE PARALLEL SAFE RETURN NULL;
+COMMENT ON FUNCTION distid_state.own_value IS 'Internal: NULL, since this edition''s sequences keep the database''s own values';
+
+CREATE OR REPLACE FUNCTION distid_state.keep_all_own(follows_old_keys boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF pg_sequence_last_value('distid_state.layout_bits') > 0 THEN
+        PERFORM distid_state.keep_own('layout'), distid_state.keep_own('earlier_layouts');
+    END IF;
+    PERFORM distid_state.keep_own('old_keys') WHERE NOT follows_old_keys AND (SELECT last_value > 0 FROM distid_state.old_keys);
+END
+$$;
+COMMENT ON FUNCTION distid_state.keep_all_own IS 'Private: lets subscriptions bring only what the database does not have yet';
+
 CREATE OR REPLACE FUNCTION distid_state.on_subscription() RETURNS event_trigger
 SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM distid_state.keep_floors() WHERE NOT current_setting('transaction_read_only')::boolean;
+    IF current_setting('transaction_read_only')::boolean OR current_setting('server_version_num')::int < 190000 THEN
+        RETURN;
+    END IF;
+    PERFORM distid_state.keep_floors();
+    -- Old keys that came from the publisher go on coming, since it may migrate more.
+    IF tg_event = 'ddl_command_start' THEN
+        PERFORM set_config('distid_script.follows_old_keys', distid_state.is_subscribed('distid_state.old_keys')::text, true);
+    ELSE
+        PERFORM distid_state.keep_all_own(tg_tag = 'ALTER SUBSCRIPTION' AND current_setting('distid_script.follows_old_keys', true) IS NOT DISTINCT FROM 'true');
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION distid_state.on_subscription IS 'Private: runs before and after each change to a subscription';

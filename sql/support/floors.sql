@@ -13,3 +13,63 @@ COMMENT ON FUNCTION distid_state.is_subscribed IS 'Internal: whether a subscript
 CREATE OR REPLACE FUNCTION distid_state.floor_name(tag text) RETURNS text
 STABLE RETURN 'floor_' || left(encode(sha256(convert_to(tag, getdatabaseencoding())), 'hex'), 32);
 COMMENT ON FUNCTION distid_state.floor_name IS 'Internal: the name of a tag''s floor in the portable edition';
+
+-- The functions below read the portable edition's state in a schema, which the extension does too when it adopts that.
+
+-- Nothing in the catalogs tells of a subscription that was dropped. But a refresh or a restore writes the witness,
+-- and brings another database's position for it.
+CREATE OR REPLACE FUNCTION distid_state.is_overwritten(schema text) RETURNS boolean
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('server_version_num')::int < 190000 THEN
+        RETURN FALSE;
+    END IF;
+    RETURN ((pg_get_sequence_data(to_regclass(schema || '.witness'))).page_lsn - '0/0'::pg_lsn
+        = pg_sequence_last_value(to_regclass(schema || '.witness_lsn'))) IS NOT TRUE;
+END
+$$;
+COMMENT ON FUNCTION distid_state.is_overwritten IS 'Internal: whether something else has set the sequences, and that is not made good yet';
+
+-- A crash or a failover replaces its page with one that was logged. No other write gives it a WAL position.
+CREATE OR REPLACE FUNCTION distid_state.was_reset(unlogged regclass) RETURNS boolean
+STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (pg_get_sequence_data(unlogged)).page_lsn <> '0/0';
+END
+$$;
+COMMENT ON FUNCTION distid_state.was_reset IS 'Private: whether an unlogged sequence has ever lost its value; needs PostgreSQL 19';
+
+CREATE OR REPLACE FUNCTION distid_state.floor_is_lost(schema text, tag text, mark regclass) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    floor regclass := to_regclass(schema || '.' || distid_state.floor_name(tag));
+BEGIN
+    RETURN CASE
+        WHEN distid_state.is_subscribed(mark) THEN pg_sequence_last_value(floor) IS NULL
+        WHEN distid_state.is_overwritten(schema) THEN pg_sequence_last_value(floor) IS NULL AND distid_state.was_reset(floor)
+    END IS TRUE;
+END
+$$;
+COMMENT ON FUNCTION distid_state.floor_is_lost IS 'Private: whether a portable tag may have been set back, with no floor to tell';
+
+CREATE OR REPLACE FUNCTION distid_state.lost_floor(tag text, OUT problem text, OUT remedy text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'A subscription or a restore may have set the tag back, and this database''s own last number is not known, as after a crash.',
+        format('Call segment_advance(%L, n), where n is the highest number that this database has drawn itself, or 0.', tag)
+$$;
+COMMENT ON FUNCTION distid_state.lost_floor IS 'Internal: why a tag whose floor is lost refuses to draw';
+
+CREATE OR REPLACE FUNCTION distid_state.is_exposed(schema text) RETURNS boolean
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN current_setting('server_version_num')::int >= 190000
+        AND (distid_state.is_overwritten(schema) OR distid_state.is_subscribed(to_regclass(schema || '.mark')));
+END
+$$;
+COMMENT ON FUNCTION distid_state.is_exposed IS 'Internal: whether the sequences may hold another database''s values';
+
+CREATE OR REPLACE FUNCTION distid_state.read_own_record(schema text) RETURNS jsonb
+STABLE PARALLEL SAFE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT substr(prosrc, 4)::jsonb FROM pg_proc WHERE oid = to_regprocedure(schema || '.own_record()')
+$$;
+COMMENT ON FUNCTION distid_state.read_own_record IS 'Internal: the second copy of the layout, the earlier layouts and the old keys';

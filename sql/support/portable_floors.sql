@@ -35,7 +35,8 @@ COMMENT ON FUNCTION distid_state.drop_floor IS 'Private: drops the floor of a ta
 CREATE OR REPLACE FUNCTION distid_state.renew_floor(tag text, mark regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF current_setting('server_version_num')::int >= 190000 AND NOT distid_state.is_subscribed(mark) THEN
+    IF current_setting('server_version_num')::int >= 190000 AND NOT distid_state.is_subscribed(mark)
+        AND NOT distid_state.floor_is_lost('distid_state', tag, mark) THEN
         -- It is set outright, since DROP SEQUENCE leaves the floor of an earlier tag. lock_tag has raised the mark.
         PERFORM distid_state.make_floor(tag);
         PERFORM setval(distid_state.floor_of(tag), coalesce(pg_sequence_last_value(mark), -1));
@@ -53,14 +54,15 @@ BEGIN
     FOR tag IN
         SELECT oid, relname FROM pg_class
         WHERE current_setting('server_version_num')::int >= 190000 AND (relnamespace, relkind) = ('distid_tags'::regnamespace, 'S')
-            AND (is_new_copy OR distid_state.floor_of(relname) IS NULL AND NOT distid_state.is_subscribed(oid))
+            AND CASE WHEN distid_state.floor_of(relname) IS NULL THEN NOT distid_state.is_subscribed(oid) ELSE is_new_copy END
         -- Each takes two locks, and the rest of the lock table is for other sessions.
         LIMIT current_setting('max_locks_per_transaction')::bigint * current_setting('max_connections')::int / 4
     LOOP
         PERFORM distid_state.make_floor(tag.relname);
         BEGIN
             mark := distid_state.lock_mark(tag.oid);
-            PERFORM setval(floor, greatest(pg_sequence_last_value(floor), mark, -1)) FROM distid_state.floor_of(tag.relname) floor;
+            PERFORM setval(floor, greatest(pg_sequence_last_value(floor), mark, -1)) FROM distid_state.floor_of(tag.relname) floor
+            WHERE NOT distid_state.was_reset(floor);
             RAISE SQLSTATE 'DI000';
         EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
         END;
@@ -68,21 +70,15 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION distid_state.fill_floors IS
-'Private: gives floors to the tags that lack one; in a new copy, which has drawn nothing, even to subscribed ones';
-
-CREATE OR REPLACE FUNCTION distid_state.lost_floor(tag text, OUT problem text, OUT remedy text)
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'A subscription may have set the tag back, and this database''s own last number is not known, as after a crash.',
-        format('Call segment_advance(%L, n), where n is the highest number that this database has drawn itself, or 0.', tag)
-$$;
-COMMENT ON FUNCTION distid_state.lost_floor IS 'Internal: why a subscribed tag with no floor refuses to draw';
+'Private: gives floors to the tags that lack one; in a new copy, also fills those that no crash has emptied';
 
 CREATE OR REPLACE FUNCTION distid_state.tags_without_floor() RETURNS SETOF text
 SECURITY DEFINER LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    WITH subscribed AS MATERIALIZED (
-        SELECT relname::text AS tag FROM pg_class
-        WHERE relnamespace = 'distid_tags'::regnamespace AND oid IN (SELECT srrelid FROM pg_subscription_rel) AND NOT pg_is_in_recovery()
+    WITH tags AS MATERIALIZED (
+        SELECT relname::text AS tag, oid FROM pg_class
+        WHERE (relnamespace, relkind) = ('distid_tags'::regnamespace, 'S') AND NOT pg_is_in_recovery()
+            AND distid_state.is_exposed('distid_state')
     )
-    SELECT tag FROM subscribed WHERE pg_sequence_last_value(distid_state.floor_of(tag)) IS NULL
+    SELECT tag FROM tags WHERE distid_state.floor_is_lost('distid_state', tag, oid)
 $$;
-COMMENT ON FUNCTION distid_state.tags_without_floor IS 'Monitoring: the subscribed tags that refuse to draw';
+COMMENT ON FUNCTION distid_state.tags_without_floor IS 'Monitoring: the tags that refuse to draw, since their floors are lost';

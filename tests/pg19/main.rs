@@ -4,6 +4,7 @@
 #[expect(dead_code, reason = "only the widening matters here")]
 mod shop;
 
+mod layouts;
 mod repack;
 mod sequences;
 mod widening;

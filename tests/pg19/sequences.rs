@@ -68,8 +68,7 @@ fn unsubscribe(subscriber: &Server) {
         .run("DROP SUBSCRIPTION feed");
 }
 
-fn a_cut_over_continues_above_the_publishers_ids(edition: Edition) {
-    let old = publisher(edition, builder(edition).clock(3.0));
+fn copy_of_schema(edition: Edition, old: &Server) -> Server {
     let new = builder(edition).start();
     owned_database(&new, DATABASE);
     let schema = old
@@ -77,6 +76,18 @@ fn a_cut_over_continues_above_the_publishers_ids(edition: Edition) {
         .args(["--schema-only", DATABASE])
         .succeeds();
     new.psql(DATABASE, &schema);
+    new
+}
+
+fn crash(server: &Server) {
+    server.connect().run("CHECKPOINT");
+    server.crash();
+    server.start();
+}
+
+fn a_cut_over_continues_above_the_publishers_ids(edition: Edition) {
+    let old = publisher(edition, builder(edition).clock(3.0));
+    let new = copy_of_schema(edition, &old);
     let mut subscriber = new.connect_to(DATABASE);
     subscribe(&mut subscriber, &old);
 
@@ -230,6 +241,58 @@ fn the_portable_edition_refuses_a_subscribed_tag_after_a_crash_until_it_is_advan
     ));
     drawn.draw_above(&subscriber);
     assert_eq!(owner.text(ERRORS), "");
+}
+
+#[test]
+fn a_portable_copy_that_has_drawn_and_crashed_refuses_even_when_it_is_accepted() {
+    let old = publisher(Edition::Portable, builder(Edition::Portable));
+    for accept in [
+        "SELECT distid_configure(2)",
+        "SELECT snowflake_accept_copy()",
+    ] {
+        let new = copy_of_schema(Edition::Portable, &old);
+        owner(&new).run(&format!("{TICKET} FROM generate_series(1, 50)"));
+        subscribe(&mut new.connect_to(DATABASE), &old);
+        crash(&new);
+        new.connect_to(DATABASE).run(accept);
+        owner(&new).error(TICKET, "55000");
+        unsubscribe(&new);
+    }
+}
+
+#[test]
+fn a_portable_tag_refuses_after_a_crash_even_if_the_subscription_is_gone() {
+    let (_publisher, subscriber, mut drawn) = lowered(Edition::Portable);
+    unsubscribe(&subscriber);
+    crash(&subscriber);
+    let mut session = owner(&subscriber);
+    assert_eq!(session.text(ERRORS), "tag 'local'\ntag 'ticket'");
+    session.run(portable_sql());
+    session.run("SELECT segment_alter('ticket', step => 20)");
+    session.error(TICKET, "55000");
+
+    subscriber.set("distid.worker_id", WORKER_ID);
+    let adopt = "CREATE EXTENSION distid VERSION 'portable'; ALTER EXTENSION distid UPDATE";
+    let refusal = subscriber.connect_to(DATABASE).error(adopt, "55000");
+    assert_contains(refusal, &["could repeat", "segment_advance("]);
+
+    let [ticket, local, _] = drawn.0;
+    session.run(&format!(
+        "SELECT segment_advance('ticket', {ticket}), segment_advance('local', {local})"
+    ));
+    drawn.draw_above(&subscriber);
+    crash(&subscriber);
+    drawn.draw_above(&subscriber);
+}
+
+#[test]
+fn one_portable_draw_after_the_subscription_raises_every_mark_for_good() {
+    let (_publisher, subscriber, mut drawn) = lowered(Edition::Portable);
+    unsubscribe(&subscriber);
+    drawn.0[0] = owner(&subscriber).one(TICKET);
+    subscriber.set_clock(-2.0);
+    crash(&subscriber);
+    drawn.draw_above(&subscriber);
 }
 
 #[test]
