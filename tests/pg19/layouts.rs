@@ -69,7 +69,7 @@ fn a_subscriber_reads_no_id_by_its_publishers_layout(edition: Edition) {
         Edition::Extension => {
             assert_eq!(session.text(&time), before);
             assert_contains(
-                session.error(SNOWFLAKE, "58000"),
+                session.error(SNOWFLAKE, "2200H"),
                 &["snowflake_reset_clock"],
             );
             session.run("SELECT snowflake_reset_clock()");

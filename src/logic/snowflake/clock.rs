@@ -80,8 +80,14 @@ impl Rules {
                     "Layout \"{layout}\" ends at {}.",
                     show_moment(layout.runs_out_at())
                 ),
-                "Set distid.layout to one with more time bits whose IDs are larger, restart, and \
-                 call snowflake_accept_layout().",
+                if self.first_tick_too_far(now + self.reserve_span()) < layout.end() {
+                    "The clock is not there yet. If the mark came from a subscription to a database \
+                     with another layout, stop subscribing to sequences, and call \
+                     snowflake_reset_clock(). Otherwise choose a layout with more time bits."
+                } else {
+                    "Set distid.layout to one with more time bits whose IDs are larger, restart, and \
+                     call snowflake_accept_layout()."
+                },
             ));
         }
         if now < layout.epoch() {
