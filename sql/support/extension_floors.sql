@@ -45,7 +45,10 @@ COMMENT ON FUNCTION distid_state.own_value IS 'Internal: NULL, since this editio
 CREATE OR REPLACE FUNCTION distid_state.keep_all_own(follows_old_keys boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF pg_sequence_last_value('distid_state.layout_bits') > 0 THEN
+    IF pg_sequence_last_value('distid_state.layout_bits') > 0 AND distid_state.is_subscribed('distid_state.layout_bits') THEN
+        RAISE NOTICE USING
+            MESSAGE = 'this database keeps its snowflake layouts from here on',
+            HINT = 'If the publisher has earlier layouts that this database lacks, bring them with distid_export() and distid_import().';
         PERFORM distid_state.keep_own('layout'), distid_state.keep_own('earlier_layouts');
     END IF;
     PERFORM distid_state.keep_own('old_keys') WHERE NOT follows_old_keys AND (SELECT last_value > 0 FROM distid_state.old_keys);

@@ -2,6 +2,7 @@
 
 use support::*;
 
+use crate::sequences::copy_of_schema;
 use crate::{IN_STEP, builder, refresh, subscribe};
 
 const SNOWFLAKE: &str = "SELECT snowflake_next()";
@@ -111,12 +112,10 @@ fn a_publisher_without_ids_erases_nothing(edition: Edition) {
 
 fn a_cut_over_brings_earlier_layouts_old_keys_and_kept_sequences(edition: Edition) {
     let (old, time) = with_history(edition);
-    let new = start(edition, "default");
-    for server in [&old, &new] {
-        server.connect_as(DATABASE, OWNER).run(
-            "CREATE TABLE orders (id serial PRIMARY KEY); SELECT snowflake_migrate('orders', 'id')",
-        );
-    }
+    old.connect_as(DATABASE, OWNER).run(
+        "CREATE TABLE orders (id serial PRIMARY KEY); SELECT snowflake_migrate('orders', 'id')",
+    );
+    let new = copy_of_schema(edition, &old);
     admin(&old).run("SELECT snowflake_set_old_keys(50)");
     let mut session = admin(&new);
     subscribe(&mut session, &old);
@@ -126,6 +125,7 @@ fn a_cut_over_brings_earlier_layouts_old_keys_and_kept_sequences(edition: Editio
     refresh(&mut session);
 
     let mut session = admin(&new);
+    session.run("SELECT snowflake_accept_copy()");
     for query in [&time, OLD_KEYS] {
         assert_eq!(session.text(query), admin(&old).text(query));
     }

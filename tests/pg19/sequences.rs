@@ -68,7 +68,7 @@ fn unsubscribe(subscriber: &Server) {
         .run("DROP SUBSCRIPTION feed");
 }
 
-fn copy_of_schema(edition: Edition, old: &Server) -> Server {
+pub fn copy_of_schema(edition: Edition, old: &Server) -> Server {
     let new = builder(edition).start();
     owned_database(&new, DATABASE);
     let schema = old
