@@ -66,9 +66,10 @@ BEGIN
     IF own IS NULL THEN
         RETURN FALSE;
     END IF;
-    -- A layout that is both stored and configured was chosen here.
+    -- A layout that is configured, or last was, was chosen here. A ROLLBACK of its acceptance undoes only the record.
     RETURN (own <> coalesce(distid_state.sound_layout(), distid_state.configured_layout()))
-        AND distid_state.sound_layout() IS DISTINCT FROM distid_state.configured_layout();
+        AND distid_state.sound_layout() IS DISTINCT FROM distid_state.configured_layout()
+        AND distid_state.sound_layout()::text IS DISTINCT FROM distid_state.own_value('configured');
 END
 $$;
 COMMENT ON FUNCTION distid_state.layout_is_replaced IS 'Internal: whether the sequences no longer have this database''s layout';
@@ -110,6 +111,7 @@ BEGIN
         RETURN;
     END IF;
     PERFORM distid_state.keep_own('has_issued', has_issued::text),
+        distid_state.keep_own('configured', distid_state.configured_layout()::text),
         distid_state.keep_own('layout',
             CASE WHEN distid_state.configured_worker() IS NOT NULL THEN ARRAY[l.epoch_ms, distid_state.layout_digits(l)]::text END),
         distid_state.keep_own('old_keys', distid_state.highest_old_key()::text),
