@@ -42,6 +42,7 @@ DECLARE
     change distid_state.change;
     switch distid_state.action[];
     sharer distid_state.survey;
+    recording distid_state.action[];
 BEGIN
     key := distid_state.survey_of(tbl, col);
     IF keep_sequence IS NULL OR shard_id NOT BETWEEN 0 AND 2147483647 THEN
@@ -70,6 +71,7 @@ BEGIN
       || ARRAY(SELECT finding FROM distid_state.sequence_findings(key, keep_sequence) finding WHERE code IS NOT NULL ORDER BY problem)
       || ARRAY(SELECT distid_state.insert_blockers(key, read_rows, shard_id));
     FOR sharer IN SELECT * FROM distid_state.sharer_surveys(key, 'nextval') WHERE keep_sequence LOOP
+        recording := recording || distid_state.old_keys_actions(sharer);
         locked := locked || ARRAY(SELECT distid_state.family(sharer.tbl) EXCEPT SELECT unnest(locked) ORDER BY 1);
         blockers := blockers || ARRAY(
             SELECT distid_state.citus_blockers(sharer, 'migrate')
@@ -79,7 +81,7 @@ BEGIN
     END LOOP;
     IF blockers = '{}' THEN
         actions := distid_state.change_actions(change, distid_state.copying(change, has_rows => true))
-                || distid_state.old_keys_actions(key) || switch || ARRAY(SELECT distid_state.analyzing(change));
+                || distid_state.old_keys_actions(key) || recording || switch || ARRAY(SELECT distid_state.analyzing(change));
     END IF;
 END
 $$;

@@ -105,6 +105,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            'First call distid_check() on each node, with run_command_on_all_nodes().'
     FROM reached JOIN distid_state.citus_tables() USING (rel) WHERE is_key AND NOT is_done
     UNION
+    SELECT 'This database has Rails'' tables. Its schema.rb records no kept sequence, so db:schema:load and db:test:prepare would fail.',
+           'Use structure.sql: set config.active_record.schema_format = :sql.'
+    WHERE keep_sequence AND EXISTS (SELECT FROM pg_class WHERE relname = 'ar_internal_metadata')
+      AND EXISTS (SELECT FROM reached, distid_state.column_sequences(rel, att) WHERE is_key AND NOT is_done)
+    UNION
     SELECT 'distid.worker_id is set for this session or role, and others may have none.',
            'Set it for the server or the database.'
     FROM pg_settings

@@ -14,7 +14,7 @@ use crate::pg::invalidation::catalog_version;
 use crate::pg::local::Local;
 use crate::pg::types::RegClass;
 use crate::pg::{server, unguarded};
-use crate::snowflake::cache;
+use crate::snowflake::{cache, settings};
 
 static IS_PRELOADED: Local<Cell<bool>> = Local::new(Cell::new(false));
 /// The sequence that `nextval` last found not to be kept, and when.
@@ -57,11 +57,27 @@ sql_function!(planned_nextval(call: Call, sequence: RegClass) -> i64,
     full: nextval(sequence.0));
 
 fn draw(sequence: Oid, shard: Option<i64>) -> Result<i64> {
-    // SAFETY: guarded.
-    let cached = unsafe { unguarded::guard(|| cache::cached(shard)) };
-    let id = cached.map_or_else(|| cache::next(shard), Ok)?;
-    session::note(sequence, id)?;
-    Ok(id)
+    // A restarted sequence gives one number to PostgreSQL's `nextval`, so no key may be that number.
+    let number = currval::stored(sequence);
+    loop {
+        // SAFETY: guarded.
+        let cached = unsafe { unguarded::guard(|| cache::cached(shard)) };
+        let id = cached.map_or_else(|| cache::next(shard), Ok)?;
+        if has_passed(id, number)? {
+            session::note(sequence, id)?;
+            return Ok(id);
+        }
+    }
+}
+
+/// Whether a number is neither this snowflake nor a later one of its tick and worker ID.
+fn has_passed(id: i64, number: i64) -> Result<bool> {
+    if id > number {
+        return Ok(true);
+    }
+    let layout = settings::rules()?.layout;
+    let series = |id| layout.decode(id).ok().map(|it| (it.tick, it.worker));
+    Ok(series(id) != series(number))
 }
 
 fn nextval(sequence: Oid) -> Result<i64> {

@@ -2,10 +2,11 @@
 
 use std::ffi::{CStr, c_int};
 
-use pgrx::IntoDatum;
 use pgrx::pg_sys::{self, Oid};
+use pgrx::{IntoDatum, PgRelation};
 
 use super::lock::ROW_EXCLUSIVE;
+use super::page::Page;
 use super::{catalog, text};
 
 /// A row of `pg_sequence`.
@@ -41,6 +42,17 @@ pub fn locked_options(sequence: Oid) -> Option<Options> {
     // SAFETY: any OID can be locked.
     unsafe { pg_sys::LockRelationOid(sequence, ROW_EXCLUSIVE) };
     options(sequence)
+}
+
+/// `last_value`, whatever the caller's rights. For a holder of that lock.
+pub fn stored(sequence: Oid) -> i64 {
+    // SAFETY: the wrapper does not close the relation. After an error, the abort does.
+    unsafe {
+        let relation = pg_sys::relation_open(sequence, pg_sys::NoLock as _);
+        let (_, row) = Page::fetch(&PgRelation::from_pg(relation));
+        pg_sys::RelationClose(relation);
+        row.value + i64::from(!row.used)
+    }
 }
 
 pub fn find(schema: &CStr, name: &CStr) -> Oid {

@@ -56,7 +56,7 @@ pub fn layout() -> Result<Layout> {
 }
 
 /// The rules that the next ID would be issued under.
-pub(super) fn rules() -> Result<Rules> {
+pub fn rules() -> Result<Rules> {
     if fixed_layout().is_none() {
         LAYOUT.require_known()?;
     }

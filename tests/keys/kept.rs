@@ -7,6 +7,7 @@ use crate::shop::*;
 in_both_editions!(
     currval_and_lastval_give_the_key_for_any_role_and_after_a_restore,
     nextval_fails_and_setval_harms_nothing,
+    the_default_skips_the_number_of_a_restarted_sequence,
     keys_that_share_a_sequence_move_together_and_back,
     the_check_mends_what_breaks_a_kept_sequence,
 );
@@ -106,6 +107,34 @@ fn nextval_fails_and_setval_harms_nothing(edition: Edition) {
     owner.pg_error(NEXTVAL, "42P01");
 }
 
+fn the_default_skips_the_number_of_a_restarted_sequence(edition: Edition) {
+    // Within a tick, each snowflake is the last one plus 1.
+    let layout = "tick=1s time=31 sequence=16";
+    let builder = edition.builder().no_preload();
+    let (server, mut owner) = edition.start_with(match edition {
+        Edition::Extension => builder.set("distid.layout", layout),
+        Edition::Portable => builder,
+    });
+    if edition == Edition::Portable {
+        owner.run(&format!(
+            "SELECT distid_configure({WORKER_ID}, layout => '{layout}')"
+        ));
+    }
+    owner.run(&format!(
+        "CREATE TABLE orders (id serial PRIMARY KEY); {MIGRATE}; {INSERT}"
+    ));
+    let mut unloaded = connect(&server);
+    for gaps in [&[1_i64][..], &[20], &[1, 1], &[1 << 50]] {
+        for gap in gaps {
+            unloaded.run(&format!(
+                "SELECT setval('orders_id_seq', max(id) + {gap}::bigint, false) FROM orders;
+                 INSERT INTO orders VALUES (nextval('orders_id_seq'))"
+            ));
+        }
+        assert_eq!(owner.execute(BULK, &[]).expect("no key repeats"), 50);
+    }
+}
+
 fn keys_that_share_a_sequence_move_together_and_back(edition: Edition) {
     let (_server, mut owner) = edition.start();
     owner.run(
@@ -119,7 +148,8 @@ fn keys_that_share_a_sequence_move_together_and_back(edition: Edition) {
     assert_contains(owner.error(MIGRATE, "55000"), &["public.refunds.id holds"]);
     let named = "Sequence public.orders_id_seq has the increment 50";
     assert_contains(migration_notes(&mut owner, "Warning"), &[named]);
-    owner.run(&format!("TRUNCATE refunds; {MIGRATE}"));
+    owner.run(&format!("UPDATE refunds SET id = 5000; {MIGRATE}"));
+    assert!(owner.one::<bool>("SELECT snowflake_time(id) IS NULL FROM refunds"));
 
     let refund = INSERT.replace("orders", "refunds");
     let id = assert_takes_snowflake(&mut owner, &refund);
@@ -164,6 +194,11 @@ fn a_bulk_load_sets_the_sequence_seldom_and_nothing_can_tell() {
     assert!(!owner.one::<bool>(stored));
     owner.run("COMMIT");
     assert!(owner.one::<bool>(stored));
+    let mut loader = connect(&server);
+    loader.run("SELECT snowflake_last()");
+    loader.run(&format!("BEGIN; {BULK}"));
+    assert!(!loader.one::<bool>(stored));
+    loader.run("COMMIT");
 
     let current = "SELECT currval('orders_id_seq') = snowflake_last()";
     let last = "SELECT lastval() = snowflake_last()";
