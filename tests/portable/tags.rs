@@ -205,7 +205,9 @@ fn rights_that_a_restore_left_out_are_reported_and_put_back() {
     assert_eq!(copy.text(findings), "error");
     assert_eq!(owner.text(findings), "");
 
-    Edition::Portable.install(&mut server.connect_as("copy", "owner"));
+    server
+        .connect_as("copy", "owner")
+        .run(support::portable_sql());
     assert_eq!(copy.text(findings), "");
     let mut app = server.connect_as("copy", "app");
     app.pg_error("SELECT segment_create('order')", "42501");
