@@ -44,7 +44,7 @@ BEGIN
         endings ->> replace(substring(words FROM '[^_]+_[^_]+$'), '_', ''),
         -- Not delayed_by or multiple_of: a date takes no bigint, so widening those would do harm.
         CASE WHEN words ~ ('_(ids?|fk)_?([0-9]*|seq)$|^(id|fk)_|^(author|owner|parent|creator|sender|recipient|assignee|user|customer)$'
-            '|(creat|updat|modifi|delet|edit|approv|review|own|submitt|report|post|upload|invit|assign|clos|resolv|lock|request)ed_(by|to)$'
+            '|(created|updated|modified|deleted|edited|approved|reviewed|owned|submitted|reported|posted|invited|assigned|closed)_(by|to)$'
             '|(reply|belongs)_to$|(duplicate|child|part|members?|followers?|copy|revision)_of$') THEN '' END);
 END
 $$;
