@@ -28,7 +28,9 @@ DECLARE
         (SELECT datdba FROM pg_database JOIN pg_roles r ON r.oid = datdba
          WHERE datname = current_database() AND NOT rolsuper AND pg_has_role(datdba, may_become)),
         installer, (SELECT oid FROM pg_roles WHERE rolname = current_user));
-    ours oid[];
+    changes_hands boolean := coalesce(installer <> owner, FALSE);
+    present text := nullif(current_setting('distid_script.present_schema'), '');
+    ours text[];  -- Each with its catalog: after pg_upgrade, a function and a relation can have one OID.
     taken text;
 BEGIN
     IF current_setting('server_version_num')::int < 150000 THEN
@@ -63,41 +65,61 @@ BEGIN
             HINT = format('Run the file as %s, or as a superuser.', installer::regrole);
     END IF;
 
-    -- What an earlier run put in the target schema. members() may be another role's code, so it is only read.
+    PERFORM set_config('distid_script.had_grants',
+        EXISTS (SELECT FROM pg_namespace WHERE oid = to_regnamespace('@extschema@') AND nspacl IS NOT NULL)::text, true);
+    IF NOT has_schema_privilege(owner, to_regnamespace('@extschema@'), 'CREATE') THEN
+        IF NOT has_schema_privilege(to_regnamespace('@extschema@'), 'CREATE WITH GRANT OPTION') THEN
+            RAISE insufficient_privilege USING
+                MESSAGE = format('role %s may not create objects in the schema @extschema@', owner::regrole),
+                DETAIL = 'All of distid will belong to that role.',
+                HINT = format('Name a new schema at the top of the file. Or have the schema''s owner run: '
+                    'GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s;', owner::regrole);
+        END IF;
+        EXECUTE format('GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s', owner::regrole);
+    END IF;
+    -- A member that does not inherit has none of the rights for what follows.
+    PERFORM set_config('role', pg_get_userbyid(owner), true) WHERE NOT (changes_hands OR pg_has_role(owner, 'USAGE'));
+
+    -- What an earlier run put in its schema, which may have been renamed since. members() may be another
+    -- role's code, so it is only read.
     ours := ARRAY(
-        SELECT o.oid
-        FROM pg_proc list, regexp_matches(list.prosrc, '''([^'' ]+[.][^''(]+)([(][^'']*)?''', 'g') named,
+        SELECT (o.catalog, o.oid)::text
+        FROM pg_proc list, regexp_matches(list.prosrc, '''([^'' ]+)([.][^''(]+)([(][^'']*)?''', 'g') named,
+        concat(coalesce(quote_ident(present), named[1]), named[2]) name,
         LATERAL (
-            SELECT oid, proowner FROM pg_proc WHERE oid = to_regprocedure(named[1] || named[2])
+            SELECT tableoid, oid, proowner FROM pg_proc WHERE oid = to_regprocedure(name || named[3])
             UNION ALL
-            SELECT oid, relowner FROM pg_class WHERE oid = to_regclass(named[1]) AND relkind = 'v'
-        ) o (oid, holder)
+            SELECT tableoid, oid, relowner FROM pg_class WHERE oid = to_regclass(name) AND relkind = 'v'
+        ) o (catalog, oid, holder)
         WHERE (list.pronamespace, list.proname) = (state, 'members') AND o.holder = installer);
     SELECT string_agg(name, ', ') INTO taken
     FROM (
-        SELECT name, to_regprocedure(name)::oid FROM unnest(ARRAY[
+        SELECT name, 'pg_proc'::regclass::oid, to_regprocedure(name)::oid FROM unnest(ARRAY[
         '@extschema@.snowflake_advance(bigint)',
         '@extschema@.snowflake_accept_layout()',
         '@extschema@.snowflake_reset_clock()',
         '@extschema@.snowflake_accept_copy()',
-        '@extschema@.snowflake_make(timestamptz, bigint, bigint)',
         '@extschema@.snowflake_make(timestamptz, bigint, bigint, text)',
-        '@extschema@.snowflake_decode(bigint)',
+        '@extschema@.snowflake_nextval(regclass)',
+        '@extschema@.snowflake_nextval(regclass, bigint)',
         '@extschema@.snowflake_decode(bigint, text)',
-        '@extschema@.snowflake_time(bigint)',
         '@extschema@.snowflake_time(bigint, text)',
-        '@extschema@.snowflake_worker(bigint)',
         '@extschema@.snowflake_worker(bigint, text)',
-        '@extschema@.snowflake_at(timestamptz)',
         '@extschema@.snowflake_at(timestamptz, text)',
         '@extschema@.snowflake_layout()',
         '@extschema@.snowflake_layout(text)',
+        '@extschema@.snowflake_decode(bigint)',
+        '@extschema@.snowflake_time(bigint)',
+        '@extschema@.snowflake_worker(bigint)',
+        '@extschema@.snowflake_at(timestamptz)',
+        '@extschema@.snowflake_make(timestamptz, bigint, bigint)',
         '@extschema@.distid_configure(anycompatible, text, text, boolean)',
         '@extschema@.snowflake_to_text(bigint)',
         '@extschema@.snowflake_from_text(text)',
         '@extschema@.snowflake_next()',
         '@extschema@.snowflake_next(bigint)',
         '@extschema@.snowflake_last()',
+        '@extschema@.snowflake_set_old_keys(bigint)',
         '@extschema@.uuid_v1()',
         '@extschema@.uuid_v6()',
         '@extschema@.uuid_v7()',
@@ -145,22 +167,24 @@ BEGIN
         '@extschema@.counter_next_text(regclass, text, text)',
         '@extschema@.counter_next_text(regclass, information_schema.character_data)',
         '@extschema@.snowflake_partitions(regclass, interval, int, interval, text)',
-        '@extschema@.snowflake_migration_plan(regclass, name)',
-        '@extschema@.snowflake_migrate(regclass, name)',
+        '@extschema@.snowflake_migration_plan(regclass, name, bigint, boolean)',
+        '@extschema@.snowflake_migrate(regclass, name, bigint, boolean)',
+        '@extschema@.snowflake_migration_plan_all(text [])',
         '@extschema@.snowflake_revert(regclass, name)',
         '@extschema@.key_widening_cancel(regclass, name)',
         '@extschema@.key_widening_plan(regclass, name, interval, int, int, interval)',
+        '@extschema@.key_widening_plan_all(text [], text [], interval, int, int, interval)',
         '@extschema@.key_widening_progress()',
         '@extschema@.distid_export(boolean)',
         '@extschema@.distid_import(jsonb)',
         '@extschema@.distid_check()',
         '@extschema@.key_headroom()']) name
         UNION ALL
-        SELECT name, to_regclass(name)::oid FROM unnest(ARRAY[
+        SELECT name, 'pg_class'::regclass::oid, to_regclass(name)::oid FROM unnest(ARRAY[
         '@extschema@.snowflake_status',
         '@extschema@.segment_status']) name
-    ) wanted (name, oid)
-    WHERE oid IS NOT NULL AND oid <> ALL (ours);
+    ) wanted (name, catalog, oid)
+    WHERE oid IS NOT NULL AND (catalog, oid)::text <> ALL (ours);
     IF taken IS NOT NULL THEN
         RAISE duplicate_function USING
             MESSAGE = 'this database has objects of its own with distid''s names',
@@ -169,7 +193,7 @@ BEGIN
     END IF;
 
     PERFORM set_config('distid_script.owner', owner::text, true), set_config('distid_script.ours', ours::text, true),
-        set_config('distid_script.changes_hands', CASE WHEN installer <> owner THEN 'on' ELSE 'off' END, true);
+        set_config('distid_script.changes_hands', CASE WHEN changes_hands THEN 'on' ELSE 'off' END, true);
 END
 $$;
 
@@ -201,7 +225,7 @@ BEGIN
                     WHEN 'v' THEN c.oid IN (SELECT to_regclass(name) FROM unnest(ARRAY[
         '@extschema@.snowflake_status',
         '@extschema@.segment_status']) name)
-                        OR c.oid = ANY (nullif(current_setting('distid_script.ours', true), '')::oid[])
+                        OR (c.tableoid, c.oid)::text = ANY (nullif(current_setting('distid_script.ours', true), '')::text[])
                     WHEN 'r' THEN (n.nspname, c.relname) = ('distid_state', 'public_id_keys')
                     WHEN 'S' THEN everything AND n.nspname IN ('distid_state', 'distid_tags', 'distid_global_tags') END
                 ORDER BY c.oid = first DESC, c.oid
@@ -238,25 +262,16 @@ DO $$
 DECLARE
     owner regrole := current_setting('distid_script.owner')::oid;
     former oid := (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state');
-    ours oid[] := current_setting('distid_script.ours');
+    ours text[] := current_setting('distid_script.ours');
     about text := 'The functions of distid';
     -- NULL if the schema is missing. A restore can leave out the rights of one that this file made.
     has_rights boolean := (
-        SELECT nspacl IS NOT NULL OR obj_description(oid, 'pg_namespace') IS DISTINCT FROM about
+        SELECT current_setting('distid_script.had_grants')::boolean OR obj_description(oid, 'pg_namespace') IS DISTINCT FROM about
         FROM pg_namespace WHERE oid = to_regnamespace('@extschema@'));
     statement text;
 BEGIN
     IF has_rights IS NULL THEN
         EXECUTE format('CREATE SCHEMA @extschema@ AUTHORIZATION %s', owner);
-    ELSIF NOT has_schema_privilege(owner, '@extschema@'::regnamespace, 'CREATE') THEN
-        IF NOT has_schema_privilege('@extschema@'::regnamespace, 'CREATE WITH GRANT OPTION') THEN
-            RAISE insufficient_privilege USING
-                MESSAGE = format('role %s may not create objects in the schema @extschema@', owner),
-                DETAIL = 'All of distid will belong to that role.',
-                HINT = format('Name a new schema at the top of the file. Or have the schema''s owner run: '
-                    'GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s;', owner);
-        END IF;
-        EXECUTE format('GRANT USAGE, CREATE ON SCHEMA @extschema@ TO %s', owner);
     END IF;
 
     -- Schemas go first, since a new owner must be able to create in them.
@@ -272,7 +287,7 @@ BEGIN
         ) o (classid, objid, holder, schema, kind) JOIN pg_namespace n ON n.oid = schema
         WHERE former <> owner AND holder = former AND (
             nspname IN ('distid_state', 'distid_tags', 'distid_global_tags', 'distid_coordinator')
-            OR CASE kind WHEN 'SCHEMA' THEN obj_description(objid, 'pg_namespace') = about ELSE objid = ANY (ours) END)
+            OR CASE kind WHEN 'SCHEMA' THEN obj_description(objid, 'pg_namespace') = about ELSE (classid, objid)::text = ANY (ours) END)
         ORDER BY kind <> 'SCHEMA'
     LOOP
         EXECUTE statement;
@@ -291,17 +306,17 @@ $$;
 DO $$
 DECLARE
     present text := nullif(current_setting('distid_script.present_schema'), '');
-    ours oid[] := current_setting('distid_script.ours');
+    ours text[] := current_setting('distid_script.ours');
     statement text;
 BEGIN
     FOR statement IN
         SELECT format('ALTER %s SET SCHEMA @extschema@', name)
         FROM (
-            SELECT oid, pronamespace, 'ROUTINE ' || oid::regprocedure::text FROM pg_proc
+            SELECT tableoid, oid, pronamespace, 'ROUTINE ' || oid::regprocedure::text FROM pg_proc
             UNION ALL
-            SELECT oid, relnamespace, 'VIEW ' || oid::regclass::text FROM pg_class
-        ) o (oid, schema, name)
-        WHERE oid = ANY (ours) AND schema <> '@extschema@'::regnamespace
+            SELECT tableoid, oid, relnamespace, 'VIEW ' || oid::regclass::text FROM pg_class
+        ) o (catalog, oid, schema, name)
+        WHERE (catalog, oid)::text = ANY (ours) AND schema <> '@extschema@'::regnamespace
     LOOP
         EXECUTE statement;
     END LOOP;
@@ -354,6 +369,8 @@ DROP FUNCTION IF EXISTS
 @extschema@.distid_configure(int, text, text),
 @extschema@.public_id_create(text, bytea),
 @extschema@.key_widening_plan(regclass, name, interval, int),
+@extschema@.snowflake_migrate(regclass, name),
+@extschema@.snowflake_migration_plan(regclass, name),
 distid_state.citus_blockers(regclass, name, text),
 distid_state.key_gauges(),
 distid_state.members(),
@@ -439,6 +456,12 @@ CREATE SEQUENCE IF NOT EXISTS distid_state.layout_bits MINVALUE 0 START 0;
 COMMENT ON SEQUENCE distid_state.layout_bits IS
 'Tick and bit counts of the layout that this database issues under';
 
+-- Only the portable edition uses these two, but a subscriber needs every sequence that its publisher has.
+CREATE SEQUENCE IF NOT EXISTS distid_state.witness;
+COMMENT ON SEQUENCE distid_state.witness IS 'distid never writes this, so a write shows that all sequences may have been set';
+CREATE SEQUENCE IF NOT EXISTS distid_state.witness_lsn MINVALUE 0;
+COMMENT ON SEQUENCE distid_state.witness_lsn IS 'The WAL position of the last write of the witness that has been made good';
+
 -- The records that the functions for changing keys hand to each other. Nothing stores them.
 
 DO $$
@@ -476,12 +499,12 @@ BEGIN
         old_default text,
         is_key boolean,      -- the given column, in the table or one of its children
         is_root boolean,     -- not inherited, so ALTER TABLE applies here
-        is_narrow boolean,   -- smallint or integer
-        is_done boolean);    -- its default calls snowflake_next
+        is_narrow boolean,   -- smallint or integer, or an array of either
+        is_done boolean);    -- its default calls snowflake_next or snowflake_nextval
     COMMENT ON TYPE distid_state.key_column IS 'Internal: a column that holds the values of a key';
 
     CREATE TYPE distid_state.survey AS (
-        tbl regclass,
+        tbl regclass,        -- null if it is of many keys
         col name,
         columns distid_state.key_column [],
         sequences regclass []);  -- those that the key owns, or that its default names
@@ -599,6 +622,66 @@ CREATE OR REPLACE FUNCTION distid_state.floor_name(tag text) RETURNS text
 STABLE RETURN 'floor_' || left(encode(sha256(convert_to(tag, getdatabaseencoding())), 'hex'), 32);
 COMMENT ON FUNCTION distid_state.floor_name IS 'Internal: the name of a tag''s floor in the portable edition';
 
+-- The functions below read the portable edition's state in a schema, which the extension does too when it adopts that.
+
+-- Nothing in the catalogs tells of a subscription that was dropped. But a refresh or a restore writes the witness,
+-- and brings another database's position for it.
+CREATE OR REPLACE FUNCTION distid_state.is_overwritten(schema text) RETURNS boolean
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('server_version_num')::int < 190000 THEN
+        RETURN FALSE;
+    END IF;
+    RETURN ((pg_get_sequence_data(to_regclass(schema || '.witness'))).page_lsn - '0/0'::pg_lsn
+        = pg_sequence_last_value(to_regclass(schema || '.witness_lsn'))) IS NOT TRUE;
+END
+$$;
+COMMENT ON FUNCTION distid_state.is_overwritten IS 'Internal: whether something else has set the sequences, and that is not made good yet';
+
+-- A crash or a failover replaces its page with one that was logged. No other write gives it a WAL position.
+CREATE OR REPLACE FUNCTION distid_state.was_reset(unlogged regclass) RETURNS boolean
+STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (pg_get_sequence_data(unlogged)).page_lsn <> '0/0';
+END
+$$;
+COMMENT ON FUNCTION distid_state.was_reset IS 'Private: whether an unlogged sequence has ever lost its value; needs PostgreSQL 19';
+
+CREATE OR REPLACE FUNCTION distid_state.floor_is_lost(schema text, tag text, mark regclass) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    floor regclass := to_regclass(schema || '.' || distid_state.floor_name(tag));
+BEGIN
+    RETURN CASE
+        WHEN distid_state.is_subscribed(mark) THEN pg_sequence_last_value(floor) IS NULL
+        WHEN distid_state.is_overwritten(schema) THEN pg_sequence_last_value(floor) IS NULL AND distid_state.was_reset(floor)
+    END IS TRUE;
+END
+$$;
+COMMENT ON FUNCTION distid_state.floor_is_lost IS 'Private: whether a portable tag may have been set back, with no floor to tell';
+
+CREATE OR REPLACE FUNCTION distid_state.lost_floor(tag text, OUT problem text, OUT remedy text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'A subscription or a restore may have set the tag back, and this database''s own last number is not known, as after a crash.',
+        format('Call segment_advance(%L, n), where n is the highest number that this database has drawn itself, or 0.', tag)
+$$;
+COMMENT ON FUNCTION distid_state.lost_floor IS 'Internal: why a tag whose floor is lost refuses to draw';
+
+CREATE OR REPLACE FUNCTION distid_state.is_exposed(schema text) RETURNS boolean
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN current_setting('server_version_num')::int >= 190000
+        AND (distid_state.is_overwritten(schema) OR distid_state.is_subscribed(to_regclass(schema || '.mark')));
+END
+$$;
+COMMENT ON FUNCTION distid_state.is_exposed IS 'Internal: whether the sequences may hold another database''s values';
+
+CREATE OR REPLACE FUNCTION distid_state.read_own_record(schema text) RETURNS jsonb
+STABLE PARALLEL SAFE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT substr(prosrc, 4)::jsonb FROM pg_proc WHERE oid = to_regprocedure(schema || '.own_record()')
+$$;
+COMMENT ON FUNCTION distid_state.read_own_record IS 'Internal: the second copy of the layout, the earlier layouts and the old keys';
+
 -- In the portable edition, a restore sets the rights on distid's functions, and can open them all. So
 -- those that run with their owner's rights do not go by their own ACL alone.
 
@@ -676,7 +759,8 @@ COMMENT ON FUNCTION distid_state.drop_floor IS 'Private: drops the floor of a ta
 CREATE OR REPLACE FUNCTION distid_state.renew_floor(tag text, mark regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF current_setting('server_version_num')::int >= 190000 AND NOT distid_state.is_subscribed(mark) THEN
+    IF current_setting('server_version_num')::int >= 190000 AND NOT distid_state.is_subscribed(mark)
+        AND NOT distid_state.floor_is_lost('distid_state', tag, mark) THEN
         -- It is set outright, since DROP SEQUENCE leaves the floor of an earlier tag. lock_tag has raised the mark.
         PERFORM distid_state.make_floor(tag);
         PERFORM setval(distid_state.floor_of(tag), coalesce(pg_sequence_last_value(mark), -1));
@@ -694,14 +778,15 @@ BEGIN
     FOR tag IN
         SELECT oid, relname FROM pg_class
         WHERE current_setting('server_version_num')::int >= 190000 AND (relnamespace, relkind) = ('distid_tags'::regnamespace, 'S')
-            AND (is_new_copy OR distid_state.floor_of(relname) IS NULL AND NOT distid_state.is_subscribed(oid))
+            AND CASE WHEN distid_state.floor_of(relname) IS NULL THEN NOT distid_state.is_subscribed(oid) ELSE is_new_copy END
         -- Each takes two locks, and the rest of the lock table is for other sessions.
         LIMIT current_setting('max_locks_per_transaction')::bigint * current_setting('max_connections')::int / 4
     LOOP
         PERFORM distid_state.make_floor(tag.relname);
         BEGIN
             mark := distid_state.lock_mark(tag.oid);
-            PERFORM setval(floor, greatest(pg_sequence_last_value(floor), mark, -1)) FROM distid_state.floor_of(tag.relname) floor;
+            PERFORM setval(floor, greatest(pg_sequence_last_value(floor), mark, -1)) FROM distid_state.floor_of(tag.relname) floor
+            WHERE NOT distid_state.was_reset(floor);
             RAISE SQLSTATE 'DI000';
         EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
         END;
@@ -709,24 +794,18 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION distid_state.fill_floors IS
-'Private: gives floors to the tags that lack one; in a new copy, which has drawn nothing, even to subscribed ones';
-
-CREATE OR REPLACE FUNCTION distid_state.lost_floor(tag text, OUT problem text, OUT remedy text)
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'A subscription may have set the tag back, and this database''s own last number is not known, as after a crash.',
-        format('Call segment_advance(%L, n), where n is the highest number that this database has drawn itself, or 0.', tag)
-$$;
-COMMENT ON FUNCTION distid_state.lost_floor IS 'Internal: why a subscribed tag with no floor refuses to draw';
+'Private: gives floors to the tags that lack one; in a new copy, also fills those that no crash has emptied';
 
 CREATE OR REPLACE FUNCTION distid_state.tags_without_floor() RETURNS SETOF text
 SECURITY DEFINER LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    WITH subscribed AS MATERIALIZED (
-        SELECT relname::text AS tag FROM pg_class
-        WHERE relnamespace = 'distid_tags'::regnamespace AND oid IN (SELECT srrelid FROM pg_subscription_rel) AND NOT pg_is_in_recovery()
+    WITH tags AS MATERIALIZED (
+        SELECT relname::text AS tag, oid FROM pg_class
+        WHERE (relnamespace, relkind) = ('distid_tags'::regnamespace, 'S') AND NOT pg_is_in_recovery()
+            AND distid_state.is_exposed('distid_state')
     )
-    SELECT tag FROM subscribed WHERE pg_sequence_last_value(distid_state.floor_of(tag)) IS NULL
+    SELECT tag FROM tags WHERE distid_state.floor_is_lost('distid_state', tag, oid)
 $$;
-COMMENT ON FUNCTION distid_state.tags_without_floor IS 'Monitoring: the subscribed tags that refuse to draw';
+COMMENT ON FUNCTION distid_state.tags_without_floor IS 'Monitoring: the tags that refuse to draw, since their floors are lost';
 
 -- The portable edition's lock for the writer of a mark, be it the snowflakes' or a tag's.
 --
@@ -760,24 +839,27 @@ STABLE ROWS 200 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         '@extschema@.snowflake_accept_layout()',
         '@extschema@.snowflake_reset_clock()',
         '@extschema@.snowflake_accept_copy()',
-        '@extschema@.snowflake_make(timestamptz, bigint, bigint)',
         '@extschema@.snowflake_make(timestamptz, bigint, bigint, text)',
-        '@extschema@.snowflake_decode(bigint)',
+        '@extschema@.snowflake_nextval(regclass)',
+        '@extschema@.snowflake_nextval(regclass, bigint)',
         '@extschema@.snowflake_decode(bigint, text)',
-        '@extschema@.snowflake_time(bigint)',
         '@extschema@.snowflake_time(bigint, text)',
-        '@extschema@.snowflake_worker(bigint)',
         '@extschema@.snowflake_worker(bigint, text)',
-        '@extschema@.snowflake_at(timestamptz)',
         '@extschema@.snowflake_at(timestamptz, text)',
         '@extschema@.snowflake_layout()',
         '@extschema@.snowflake_layout(text)',
+        '@extschema@.snowflake_decode(bigint)',
+        '@extschema@.snowflake_time(bigint)',
+        '@extschema@.snowflake_worker(bigint)',
+        '@extschema@.snowflake_at(timestamptz)',
+        '@extschema@.snowflake_make(timestamptz, bigint, bigint)',
         '@extschema@.distid_configure(anycompatible, text, text, boolean)',
         '@extschema@.snowflake_to_text(bigint)',
         '@extschema@.snowflake_from_text(text)',
         '@extschema@.snowflake_next()',
         '@extschema@.snowflake_next(bigint)',
         '@extschema@.snowflake_last()',
+        '@extschema@.snowflake_set_old_keys(bigint)',
         '@extschema@.uuid_v1()',
         '@extschema@.uuid_v6()',
         '@extschema@.uuid_v7()',
@@ -825,11 +907,13 @@ STABLE ROWS 200 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         '@extschema@.counter_next_text(regclass, text, text)',
         '@extschema@.counter_next_text(regclass, information_schema.character_data)',
         '@extschema@.snowflake_partitions(regclass, interval, int, interval, text)',
-        '@extschema@.snowflake_migration_plan(regclass, name)',
-        '@extschema@.snowflake_migrate(regclass, name)',
+        '@extschema@.snowflake_migration_plan(regclass, name, bigint, boolean)',
+        '@extschema@.snowflake_migrate(regclass, name, bigint, boolean)',
+        '@extschema@.snowflake_migration_plan_all(text [])',
         '@extschema@.snowflake_revert(regclass, name)',
         '@extschema@.key_widening_cancel(regclass, name)',
         '@extschema@.key_widening_plan(regclass, name, interval, int, int, interval)',
+        '@extschema@.key_widening_plan_all(text [], text [], interval, int, int, interval)',
         '@extschema@.key_widening_progress()',
         '@extschema@.distid_export(boolean)',
         '@extschema@.distid_import(jsonb)',
@@ -968,7 +1052,7 @@ LANGUAGE sql STABLE ROWS 100 SET search_path = pg_catalog, pg_temp AS $$
     SELECT proc.oid::regprocedure, proname
     FROM pg_proc proc JOIN pg_namespace schema ON schema.oid = pronamespace
     WHERE nspname !~ '^(pg_catalog|information_schema|distid_state|distid_coordinator)$'
-      AND strpos(prosrc, 'distid_state.') = 0 AND proname !~ '^distid_[0-9]+_'
+      AND proc.oid NOT IN (SELECT objid FROM distid_state.members()) AND proname !~ '^distid_[0-9]+_'
       AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (proc.tableoid, proc.oid, 'e'))
 $$;
 COMMENT ON FUNCTION distid_state.user_functions IS
@@ -1041,19 +1125,22 @@ $$;
 COMMENT ON FUNCTION distid_state.expressions_with IS
     'Internal: the objects whose parsed form holds a text, for uses that pg_depend does not record';
 
+CREATE OR REPLACE FUNCTION distid_state.late_bound_code() RETURNS TABLE (catalog oid, object oid, home oid, source text)
+LANGUAGE sql STABLE ROWS 100 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- A name that is looked up at run time goes through the cast from text to regclass.
+    SELECT * FROM distid_state.expressions_with(format(':funcid %s ', 'regclass(text)'::regprocedure::oid))
+    UNION ALL
+    SELECT pg_proc.tableoid, oid, pronamespace, concat_ws(' ', pg_get_function_arguments(func), distid_state.function_source(func))
+    FROM distid_state.user_functions() JOIN pg_proc ON oid = func
+    UNION ALL
+    SELECT tableoid, oid, 0, replace(encode(tgargs, 'escape'), E'\\000', ' ')
+    FROM pg_trigger WHERE tgnargs > 0 AND tgparentid = 0
+$$;
+COMMENT ON FUNCTION distid_state.late_bound_code IS 'Internal: the code that can name a relation with no dependency on it';
+
 CREATE OR REPLACE FUNCTION distid_state.sequence_users(seq regclass, tbl regclass, col name) RETURNS
     TABLE (catalog oid, object oid, part int, is_sure boolean)
 LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH sources (catalog, object, home, source) AS MATERIALIZED (
-        -- A name that is looked up at run time goes through the cast from text to regclass.
-        SELECT * FROM distid_state.expressions_with(format(':funcid %s ', 'regclass(text)'::regprocedure::oid))
-        UNION ALL
-        SELECT pg_proc.tableoid, oid, pronamespace, concat_ws(' ', pg_get_function_arguments(func), distid_state.function_source(func))
-        FROM distid_state.user_functions() JOIN pg_proc ON oid = func
-        UNION ALL
-        SELECT tableoid, oid, 0, replace(encode(tgargs, 'escape'), E'\\000', ' ')
-        FROM pg_trigger WHERE tgnargs > 0 AND tgparentid = 0
-    )
     SELECT classid, objid, objsubid, true FROM pg_depend
     WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, seq, 'n')
     UNION
@@ -1061,7 +1148,7 @@ LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET jit = off A
     WHERE (classid, objid) = ('pg_class'::regclass, seq) AND deptype IN ('i', 'e')
     UNION
     SELECT catalog, object, 0, asks OR seq IN (SELECT distid_state.sequences_in(source, home))
-    FROM sources, pg_class own, pg_class fed, LATERAL (
+    FROM distid_state.late_bound_code(), pg_class own, pg_class fed, LATERAL (
         SELECT source ~* 'pg_get_serial_sequence' AND distid_state.mentions(source, col)
                AND distid_state.mentions(source, fed.relname)) lookup (asks)
     WHERE (own.oid, fed.oid) = (seq, tbl) AND (asks OR distid_state.mentions(source, own.relname))
@@ -1291,29 +1378,29 @@ COMMENT ON FUNCTION distid_state.hides_operator IS
 -- relation and a column's number, or 0 for all of it.
 
 CREATE OR REPLACE FUNCTION distid_state.dependency_walk(rels regclass [], nums int [], online boolean)
-RETURNS TABLE (catalog oid, object oid, part int, depth int, is_tied boolean)
+RETURNS TABLE (catalog oid, object oid, part int, depth int, is_tied boolean, roots regclass [])
 LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- An object is tied if it uses a function, type, view or sequence that is made again.
     WITH RECURSIVE given AS (SELECT * FROM unnest(rels, nums) given (rel, num)),
-    walk (catalog, object, part, depth, is_tied) AS (
-        SELECT 'pg_class'::regclass::oid, rel::oid, num, 0, false FROM given
+    walk (catalog, object, part, depth, is_tied, root) AS (
+        SELECT 'pg_class'::regclass::oid, rel::oid, num, 0, false, rel FROM given
         UNION
         -- PL/pgSQL keeps plans for each trigger. If its function cannot be altered, which is what
         -- recompilations does, a new trigger discards them.
-        SELECT trigger.tableoid, trigger.oid, 0, 1, false
+        SELECT trigger.tableoid, trigger.oid, 0, 1, false, rel
         FROM given JOIN pg_trigger trigger ON tgrelid = rel JOIN pg_proc proc ON proc.oid = tgfoid
         WHERE NOT pg_has_role(proowner, 'USAGE') AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
           AND has_function_privilege(tgfoid, 'EXECUTE')
         UNION
         -- PostgreSQL records no dependency for the tables in a constant of type regclass[].
-        SELECT CASE WHEN ev_class IS NULL THEN catalog ELSE 'pg_class'::regclass END, coalesce(ev_class, object), 0, 1, true
+        SELECT CASE WHEN ev_class IS NULL THEN catalog ELSE 'pg_class'::regclass END, coalesce(ev_class, object), 0, 1, true, rel
         FROM distid_state.expressions_with(format(':consttype %s ', 'regclass[]'::regtype::oid))
         LEFT JOIN pg_rewrite rule ON (rule.tableoid, rule.oid, rulename) = (catalog, object, '_RETURN')
-        WHERE 0 = ANY (nums) AND EXISTS (
-            SELECT FROM given JOIN pg_class ON oid = rel WHERE num = 0 AND distid_state.mentions(source, relname))
+        JOIN (given JOIN pg_class class ON class.oid = rel) ON num = 0 AND distid_state.mentions(source, relname)
+        WHERE 0 = ANY (nums)
         UNION
         SELECT next.*, depth + 1, catalog IN ('pg_proc'::regclass, 'pg_type'::regclass) OR EXISTS (
-                   SELECT FROM pg_class WHERE (tableoid, oid) = (catalog, object) AND relkind IN ('v', 'm', 'S') AND depth > 0)
+                   SELECT FROM pg_class WHERE (tableoid, oid) = (catalog, object) AND relkind IN ('v', 'm', 'S') AND depth > 0), root
         FROM walk, LATERAL (
             -- A view stands for its rule, and a generated column for its expression.
             SELECT CASE WHEN coalesce(ev_class, attrelid) IS NULL THEN classid ELSE 'pg_class'::regclass END,
@@ -1341,7 +1428,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
         -- Views can be made to read each other in a circle.
         WHERE (next_catalog, next_object, next_part) <> (catalog, object, part) AND depth < 200
     )
-    SELECT catalog, object, part, max(depth), bool_or(is_tied) FROM walk
+    SELECT catalog, object, part, max(depth), bool_or(is_tied), array_agg(DISTINCT root) FROM walk
     -- Row types, the sequences of identities and the triggers of foreign keys come and go with what they serve.
     WHERE depth > 0 AND NOT EXISTS (
         SELECT FROM pg_depend WHERE (classid, objid, objsubid, deptype) = (catalog, object, 0, 'i') AND part = 0
@@ -1349,7 +1436,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
       AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tableoid, oid, tgname) = (catalog, object, 'distid_widening'))
     GROUP BY catalog, object, part
 $$;
-COMMENT ON FUNCTION distid_state.dependency_walk IS 'Internal: each dependant, and its longest distance';
+COMMENT ON FUNCTION distid_state.dependency_walk IS 'Internal: each dependant, its longest distance, and the given relations that it hangs on';
 
 CREATE OR REPLACE FUNCTION distid_state.dependants(rels regclass [], nums int [], online boolean)
 RETURNS distid_state.dependant []
@@ -1449,20 +1536,32 @@ COMMENT ON FUNCTION distid_state.catalog_stamp IS
 
 -- Which tables belong together, and which columns hold a key's values.
 
+CREATE OR REPLACE FUNCTION distid_state.user_tables(kinds "char" [] DEFAULT '{r, p, f, c}') RETURNS SETOF regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT oid FROM pg_class class
+    WHERE relkind = ANY (kinds) AND relpersistence <> 't' AND relname !~ '^distid_[0-9]+_'
+      AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace, 'distid_state'::regnamespace)
+      AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (class.tableoid, class.oid, 'e'))
+$$;
+COMMENT ON FUNCTION distid_state.user_tables IS 'Internal: the lasting relations that belong neither to PostgreSQL, nor to distid or another extension';
+
 CREATE OR REPLACE FUNCTION distid_state.family(tbl regclass) RETURNS SETOF regclass
-LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE family (member) AS (
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY WITH RECURSIVE family (member) AS (
         SELECT tbl::oid
         UNION
-        SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = member
+        SELECT inhrelid FROM family, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = member OFFSET 0) children
     )
-    SELECT member::regclass FROM family
+    SELECT member::regclass FROM family;
+END
 $$;
 COMMENT ON FUNCTION distid_state.family IS 'Internal: a table with its partitions and inheritance children, however deep';
 
 CREATE OR REPLACE FUNCTION distid_state.tree(tbl regclass) RETURNS SETOF regclass
-LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE tree (member) AS (
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY WITH RECURSIVE tree (member) AS (
         SELECT tbl::oid
         UNION
         SELECT next.* FROM tree, LATERAL (
@@ -1470,7 +1569,8 @@ LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off 
             UNION ALL
             SELECT inhparent FROM pg_inherits WHERE inhrelid = member) next
     )
-    SELECT member::regclass FROM tree
+    SELECT member::regclass FROM tree;
+END
 $$;
 COMMENT ON FUNCTION distid_state.tree IS 'Internal: all tables that partitioning or inheritance joins to a table';
 
@@ -1505,6 +1605,15 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.base_type IS 'Internal: the type under any number of domains';
 
+CREATE OR REPLACE FUNCTION distid_state.wide_type(declared regtype) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    declared := distid_state.base_type(declared);
+    RETURN CASE WHEN declared = ANY ('{int2, int4}'::regtype[]) THEN 'bigint' WHEN declared = ANY ('{int2[], int4[]}'::regtype[]) THEN 'bigint[]' END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.wide_type IS 'Internal: the type that a narrow one is widened to, or NULL for any other';
+
 CREATE OR REPLACE FUNCTION distid_state.foreign_keys() RETURNS
     TABLE (key_name name, rel regclass, att name, target_rel regclass, target_att name)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -1518,11 +1627,11 @@ $$;
 COMMENT ON FUNCTION distid_state.foreign_keys IS
     'Internal: every foreign key of the database, one row for each pair of columns';
 
-CREATE OR REPLACE FUNCTION distid_state.holders(tbl regclass, col name) RETURNS TABLE (rel regclass, att name)
+CREATE OR REPLACE FUNCTION distid_state.holders(rels regclass [], atts name []) RETURNS TABLE (rel regclass, att name)
 LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- A hierarchy shares each column's type, so it is followed upwards as well as downwards.
     WITH RECURSIVE reached (rel, att) AS (
-        SELECT tbl::oid, col
+        SELECT rel::oid, att FROM unnest(rels, atts) given (rel, att)
         UNION
         SELECT next.*
         FROM reached JOIN pg_attribute own ON (own.attrelid, own.attname) = (rel, att), LATERAL (
@@ -1541,7 +1650,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
     SELECT rel::regclass, att FROM reached JOIN pg_attribute ON (attrelid, attname) = (rel, att)
 $$;
 COMMENT ON FUNCTION distid_state.holders IS
-    'Internal: a key and every column that its values reach by foreign key or inheritance';
+    'Internal: some columns, and all that their values reach by foreign key or inheritance';
 
 CREATE OR REPLACE FUNCTION distid_state.column_sequences(tbl regclass, col name) RETURNS
     TABLE (seq regclass, identity_of regclass)
@@ -1602,6 +1711,162 @@ $$;
 COMMENT ON FUNCTION distid_state.row_identity IS
     'Internal: the columns by which an index finds one row in each table of a tree; no rows if there are none';
 
+-- Where the values in some code go. This is no parser: it knows a few shapes of SQL and PL/pgSQL, and
+-- so can miss a flow, or see one where there is none.
+
+CREATE OR REPLACE FUNCTION distid_state.code_tokens(source text) RETURNS text []
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT btrim(found[1], '"') FROM regexp_matches(
+        source, E'''(?:[^'']|'''')*''|"[^"]*"|\\$?\\w+(?:\\[\\])?|::|:=|=>|->>?|[<>!]=|<[<>]|[|][|]|\\S', 'g') found)
+$$;
+COMMENT ON FUNCTION distid_state.code_tokens IS 'Internal: the names, strings and signs of some code';
+
+CREATE OR REPLACE FUNCTION distid_state.code_items(tokens text []) RETURNS TABLE (turn int, names text [], printed text, ends_at int)
+LANGUAGE plpgsql IMMUTABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    word text;
+    previous text := '';
+    first int := 1;
+    depth int := 0;
+    muted int;  -- the depth from which names decide on the value, but are not it
+BEGIN
+    turn := 1;
+    names := '{}';
+    FOR n IN 1..coalesce(cardinality(tokens), 0) + 1 LOOP
+        word := coalesce(lower(tokens[n]), ';');
+        IF word = ';' OR depth = 0 AND (word IN (',', ')') OR n > 1 AND word = ANY (
+            '{from, into, where, returning, loop, then, else, end, when, union, on, group, order, limit, and, or, using}'))
+        THEN
+            printed := array_to_string(tokens[first:n - 1], ' ');
+            ends_at := n;
+            RETURN NEXT;
+            EXIT WHEN word <> ',';
+            SELECT turn + 1, '{}', n + 1, NULL INTO turn, names, first, muted;
+        ELSIF word IN ('(', '[', 'case') THEN
+            depth := depth + 1;
+            muted := coalesce(muted, CASE WHEN previous ~ '^(count|sum|avg|exists|filter|over|.*length|cardinality|.*jsonb?|hash.*)$' THEN depth END);
+        ELSIF word IN (')', ']', 'end') THEN
+            muted := nullif(muted, depth);
+            depth := depth - 1;
+        ELSIF word IN ('then', 'else') THEN
+            muted := nullif(muted, depth);
+        ELSIF muted IS NULL AND word IN ('when', 'from', '%') THEN
+            muted := depth;
+            names := CASE word WHEN '%' THEN '{}' ELSE names END;
+        ELSIF muted IS NULL AND previous <> 'as' AND tokens[n + 1] IS DISTINCT FROM '.' AND (word = '*' AND previous IN ('', '.')
+            OR word ~ '^[[:alpha:]_$'']' AND word <> ALL ('{select, distinct, strict, any, array, next, query}'))
+        THEN
+            names := names || btrim(tokens[n], '''');
+        END IF;
+        previous := word;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.code_items IS
+    'Internal: the expressions of the list that some tokens start with, and the names that give each its value';
+
+CREATE OR REPLACE FUNCTION distid_state.insert_flows(tokens text []) RETURNS TABLE (target text, slot text, names text [], printed text)
+LANGUAGE plpgsql IMMUTABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    n int := CASE tokens[2] WHEN '.' THEN 4 ELSE 2 END;
+    tbl text := tokens[n - 1];
+    columns text[];
+BEGIN
+    n := n + CASE lower(tokens[n]) WHEN 'as' THEN 2 ELSE 0 END;
+    IF tokens[n] = '(' AND lower(tokens[n + 1]) <> 'select' THEN
+        SELECT array_agg(item.printed ORDER BY turn), n + max(ends_at) + 1 INTO columns, n FROM distid_state.code_items(tokens[n + 1:]) item;
+    END IF;
+    n := n + CASE lower(tokens[n]) WHEN 'overriding' THEN 3 ELSE 0 END;
+    n := n + CASE WHEN '(' IN (tokens[n], tokens[n + 1]) AND lower(tokens[n]) <> 'select' THEN 2 ELSE 1 END;
+    RETURN QUERY SELECT tbl, coalesce(columns[turn], turn::text), item.names, item.printed FROM distid_state.code_items(tokens[n:]) item;
+END
+$$;
+COMMENT ON FUNCTION distid_state.insert_flows IS 'Internal: the columns, by name or number, and the values in what follows INSERT INTO';
+
+CREATE OR REPLACE FUNCTION distid_state.code_flows(tokens text [], callees jsonb) RETURNS TABLE (
+    kind text,     -- 'name' of a variable, a column or a type, 'declared', 'insert', 'call', 'result', 'last' list, or 'doubt'
+    target text,   -- the table or the function
+    slot text,     -- a name, a number, or the doubt
+    names text [],
+    place text)
+LANGUAGE plpgsql IMMUTABLE ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    narrow constant text := '^(int[24]?|integer|smallint)([[][]])?$';
+    word text;
+    previous text := '';
+    operand int := 1;       -- where the expression starts that ends here
+    opened int[] := '{}';   -- the same, for each open parenthesis
+    list int;               -- where this statement's SELECT or RETURNING list starts
+    last_list int;
+BEGIN
+    FOR n IN 1..cardinality(tokens) LOOP
+        word := lower(tokens[n]);
+        CASE
+        WHEN word = '(' THEN
+            opened := CASE WHEN previous ~ '^(?!(select|and|or|where|then|else|return|in|on|if)$)[[:alpha:]_]' THEN operand ELSE n END || opened;
+            IF previous = 'cast' THEN
+                RETURN QUERY SELECT 'name', NULL, 'int', item.names, format('CAST(%s)', printed) FROM distid_state.code_items(tokens[n + 1:n + 200]) item
+                WHERE lower(substring(printed FROM '[^ ]*$')) ~ narrow;
+            ELSIF callees ? previous OR previous ~ '^([lr]pad|to_char|left|right|substr(ing)?|pg_.*advisory_.*)$' THEN
+                RETURN QUERY SELECT CASE WHEN callees ? previous THEN 'call' ELSE 'doubt' END, previous,
+                       CASE WHEN callees ? previous THEN turn::text WHEN previous ~ '^pg_' THEN 'a two-argument advisory lock'
+                            ELSE 'a string of fixed length' END, item.names, format('%s(%s)', previous, arguments)
+                FROM (SELECT *, count(*) OVER () AS total, string_agg(printed, ', ') OVER () AS arguments
+                      FROM distid_state.code_items(tokens[n + 1:n + 200])) item
+                WHERE callees ? previous OR total > 1;
+            END IF;
+        WHEN word = ')' THEN
+            operand := coalesce(opened[1], n);
+            opened := opened[2:];
+        WHEN word ~ narrow AND previous = '::' THEN
+            RETURN QUERY SELECT 'name', NULL, word, item.names, printed || '::' || word FROM distid_state.code_items(tokens[operand:n - 2]) item;
+        WHEN word ~ narrow AND previous <> 'as' THEN
+            slot := tokens[n - CASE previous WHEN 'constant' THEN 2 ELSE 1 END];
+            RETURN QUERY VALUES ('declared', NULL, slot, ARRAY[slot], slot || ' ' || word);
+        WHEN word IN (':=', '=') THEN
+            -- A comparison tells that both sides hold the same values.
+            RETURN QUERY SELECT 'name', NULL, side.*, concat_ws(' ', array_to_string(tokens[operand:n - 1], ' '), word, printed)
+            FROM distid_state.code_items(tokens[n + 1:n + 200]) item, LATERAL (
+                SELECT tokens[n - 1], item.names
+                UNION ALL
+                SELECT item.names[cardinality(item.names)], tokens[n - 1:n - 1] WHERE word = '=' AND printed !~ '[-+*|]') side (taker, given)
+            WHERE turn = 1;
+        WHEN word IN ('select', 'returning') AND opened = '{}' THEN
+            list := n + 1;
+            last_list := list;
+            RETURN QUERY SELECT 'name', NULL, tokens[n - 2], item.names, format('FOR %s IN SELECT %s', tokens[n - 2], printed)
+            FROM distid_state.code_items(tokens[list:n + 200]) item WHERE previous = 'in' AND turn = 1;
+        WHEN word = 'into' AND previous = 'insert' THEN
+            RETURN QUERY SELECT 'insert', flow.* FROM distid_state.insert_flows(tokens[n + 1:n + 2000]) flow;
+        WHEN word = 'into' THEN
+            -- In SELECT INTO total id, the value follows its variable.
+            RETURN QUERY SELECT 'name', NULL, variable.names[1], given, concat_ws(' ', nullif(item.printed, variable.printed), 'INTO', variable.printed)
+            FROM distid_state.code_items(tokens[n + 1:n + 200]) variable
+            JOIN distid_state.code_items(tokens[list + (list = n)::int:list + 2000]) item USING (turn),
+                 LATERAL (SELECT item.names[1 + (list = n)::int:]) own (given);
+        WHEN word = 'return' THEN
+            RETURN QUERY SELECT 'result', NULL, turn::text, item.names, printed FROM distid_state.code_items(tokens[n + 1:n + 2000]) item;
+        WHEN word = 'using' AND lower(tokens[n + 1]) = 'new' AND tokens[n + 2] IS DISTINCT FROM '.' THEN
+            RETURN QUERY VALUES ('doubt', NULL, 'a statement that it builds as text', '{*}'::text[], 'USING NEW');
+        WHEN word IN ('*', '<<', '<', '<=', '>', '>=', 'between') AND tokens[n + 1] ~ '^''?[0-9][0-9]' THEN
+            RETURN QUERY VALUES ('doubt', NULL, CASE WHEN word IN ('*', '<<') THEN 'a product' ELSE 'a comparison with a constant' END,
+                                 tokens[n - 1:n - 1], array_to_string(tokens[operand:n + 1], ' '));
+        WHEN word = ';' THEN
+            list := NULL;
+            opened := '{}';
+        ELSE NULL;
+        END CASE;
+        IF word ~ '^[[:alnum:]_$'']' AND previous NOT IN ('::', '.') THEN
+            operand := n;
+        END IF;
+        previous := word;
+    END LOOP;
+    RETURN QUERY SELECT 'last', NULL, turn::text, item.names, printed FROM distid_state.code_items(tokens[last_list:]) item;
+END
+$$;
+COMMENT ON FUNCTION distid_state.code_flows IS
+    'Internal: the places that take a value in some code, with the names that give it; `callees` has the functions to heed as its keys';
+
 -- Which generator feeds which column.
 
 CREATE OR REPLACE FUNCTION distid_state.fed_columns() RETURNS TABLE (
@@ -1646,11 +1911,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
         SELECT rel, att, 'sequence', seqrelid, NULL, source
         FROM sources JOIN pg_depend ON (classid, objid, refclassid) = (class, object, 'pg_class'::regclass)
         JOIN pg_sequence ON seqrelid = refobjid
-        WHERE strpos(source, 'nextval(') > 0
+        WHERE source ~ '\mnextval[(]'
         UNION ALL
         SELECT rel, att, 'sequence', seq, NULL, source
         FROM sources LEFT JOIN distid_state.sequences_in(source, home) seq ON true
-        WHERE source ~* 'nextval' AND (class IS NULL OR strpos(source, 'nextval((') > 0)
+        WHERE source ~* '\mnextval' AND (class IS NULL OR strpos(source, 'nextval((') > 0)
           AND (seq IS NOT NULL OR source ~ '^nextval[(][(]''[^'']*''::text[)]::regclass[)]$')
         UNION ALL
         SELECT rel, att, 'tag', tags.oid, tag, source
@@ -1661,9 +1926,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
             AND relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace)
         UNION ALL
         SELECT rel, att, 'snowflake', NULL, found[1], source
-        FROM sources, regexp_matches(source, E'\\msnowflake_next\\s*\\((?:(?:worker_id => )?[('']*([0-9]+))?', 'gi') found
+        FROM sources, regexp_matches(
+            source, '\msnowflake_next(?:\s*\(|val\s*\((?:[^,()'']|''[^'']*'')*,?\s*)(?:(?:\w+_id => )?[('']*([0-9]+))?', 'gi') found
     ),
-    feeds (rel, att, kind, seq, argument, is_bare) AS (
+    draws (rel, att, kind, seq, argument, is_bare) AS (
         -- Without its strings and its assignment, such a source has no operator and one call.
         SELECT rel, att, kind, seq, argument, rest !~ E'[-+*/%<>|&#^]' AND rest !~ E'\\w\\s*\\(.*\\w\\s*\\('
         FROM calls, regexp_replace(source, E'''[^'']*''|"[^"]*"|=>|\\mselect\\M', '', 'gi') rest
@@ -1673,6 +1939,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
         FROM columns JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
         JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
         WHERE NOT EXISTS (SELECT FROM calls WHERE (calls.rel, calls.att) = (columns.rel, columns.att))
+    ),
+    -- A kept sequence gives snowflakes or nothing.
+    feeds (rel, att, kind, seq, argument, is_bare) AS (
+        SELECT rel, att, CASE WHEN is_kept THEN 'snowflake' ELSE kind END, CASE WHEN NOT is_kept THEN seq END, argument, is_bare
+        FROM draws, LATERAL (SELECT (kind = 'sequence' AND seq IN (
+            SELECT seqrelid FROM pg_sequence WHERE distid_state.keeps(seqincrement, seqmin, seqmax, seqcycle))) IS TRUE) kept (is_kept)
     )
     SELECT rel::regclass, att, kind, seq::regclass, argument, is_bare FROM (
         TABLE feeds
@@ -1683,6 +1955,56 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET stan
 $$;
 COMMENT ON FUNCTION distid_state.fed_columns IS
     'Internal: the columns whose default, identity or trigger draws from a sequence, a tag or snowflakes';
+
+-- A kept sequence stays under its name when its key moves to snowflakes, so that currval goes on working.
+-- Its options say all about it, because every dump carries those:
+--   INCREMENT  2^63 less its old increment. That is above MAXVALUE, so PostgreSQL's nextval fails.
+--   CACHE      1, or 2 more than the shard ID for which a plain nextval draws.
+
+CREATE OR REPLACE FUNCTION distid_state.keeps(increment bigint, minimum bigint, maximum bigint, cycles boolean) RETURNS boolean
+IMMUTABLE PARALLEL SAFE RETURN increment > 9223372036854775807 - 2147483647 AND maximum < increment AND minimum >= 0 AND NOT cycles;
+COMMENT ON FUNCTION distid_state.keeps IS 'Internal: whether these are the options of a kept sequence';
+
+CREATE OR REPLACE FUNCTION distid_state.is_kept(seq regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_sequence WHERE seqrelid = seq AND distid_state.keeps(seqincrement, seqmin, seqmax, seqcycle));
+END
+$$;
+COMMENT ON FUNCTION distid_state.is_kept IS 'Internal: whether a sequence is kept for snowflakes';
+
+CREATE OR REPLACE FUNCTION distid_state.kept_options(old_increment bigint, old_start bigint, shard_id bigint) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('AS bigint INCREMENT %s MINVALUE 0 MAXVALUE %s START %s CACHE %s NO CYCLE', increment, increment - 1,
+                  CASE WHEN old_start BETWEEN 0 AND increment - 1 THEN old_start ELSE 1 END, coalesce(shard_id + 2, 1))
+    FROM (SELECT 9223372036854775807 - least(abs(old_increment::numeric), 2147483647) + 1) kept (increment)
+$$;
+COMMENT ON FUNCTION distid_state.kept_options IS 'Internal: the options that make a sequence a kept one';
+
+CREATE OR REPLACE FUNCTION distid_state.sequence_defaults(seq regclass) RETURNS TABLE (
+    rel regclass,
+    att name,
+    calls text,       -- 'nextval' or 'snowflake_nextval', if the default is just that call
+    shard_id bigint)
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
+BEGIN
+    RETURN QUERY SELECT adrelid::regclass, attname, call.calls, call.shard_id
+    FROM pg_depend, LATERAL (SELECT * FROM pg_attrdef WHERE oid = objid OFFSET 0) def
+    JOIN pg_attribute ON (attrelid, attnum, attgenerated) = (adrelid, adnum, ''),
+    distid_state.generator_call(CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) END) call
+    WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, seq, 'pg_attrdef'::regclass);
+END
+$$;
+COMMENT ON FUNCTION distid_state.sequence_defaults IS 'Internal: the columns whose defaults name a sequence';
+
+CREATE OR REPLACE FUNCTION distid_state.generator_call(expression text, OUT calls text, OUT shard_id bigint)
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(parts[1], parts[2]), parts[3]::bigint FROM regexp_match(expression,
+        '^(?:(nextval)|(?:[a-z0-9_]+|(?:"[^"]*")+)[.](snowflake_next(?:val)?))[(](?:(?:seq => )?(?:''[^'']*'')+::regclass(?:, )?)?'
+        '(?:(?:[a-z_]+ => )?[('']([0-9]+)[)'']::bigint)?[)]$') parts
+$$;
+COMMENT ON FUNCTION distid_state.generator_call IS
+    'Internal: the function and the shard ID of a default that only calls nextval or draws a snowflake';
 
 -- Has a partitioned table room for an ID? Only the catalogs are read, and no table is locked.
 
@@ -1735,7 +2057,7 @@ COMMENT ON FUNCTION distid_state.key_routes IS
 CREATE OR REPLACE FUNCTION distid_state.has_partition(tbl regclass, col name, id bigint)
 RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT EXISTS (
+    SELECT NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = tbl) OR EXISTS (
         SELECT rel FROM distid_state.key_routes(tbl, col, id) WHERE NOT is_dead_end
         EXCEPT
         SELECT via FROM distid_state.key_routes(tbl, col, id))
@@ -2486,6 +2808,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.action_text IS 'Internal: an action as one statement for this session';
 
+-- Only a nextval that succeeds points lastval() at a sequence, and a kept one has none. So each draw takes a
+-- number from this one, and then sets the session's value of it. The cache makes the first of these cheap.
+CREATE UNLOGGED SEQUENCE IF NOT EXISTS distid_state.last_key MINVALUE 0 CACHE 32 CYCLE;
+COMMENT ON SEQUENCE distid_state.last_key IS 'Internal: what lastval() reads after snowflake_nextval';
+
 -- What an administrator does to a database's snowflakes, and sees of them.
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_advance(past_id bigint) RETURNS void
@@ -2497,7 +2824,7 @@ DECLARE
 BEGIN
     PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
-    PERFORM distid_state.check_layout();
+    PERFORM distid_state.check_own_layout(), distid_state.check_layout();
     l := distid_state.configured_layout();
     next_at := distid_state.tick_start(l, distid_state.tick_above(l, distid_state.checked_id(l, past_id)));
     IF next_at > clock_timestamp() + (6000 + l.tick_ms) * interval '1 ms' THEN
@@ -2523,19 +2850,29 @@ CREATE OR REPLACE FUNCTION @extschema@.snowflake_accept_layout() RETURNS void
 VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     mark bigint;
+    is_changed boolean := FALSE;
 BEGIN
     PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
+    IF distid_state.is_exposed('distid_state') THEN
+        is_changed := distid_state.layout_is_replaced();
+        mark := distid_state.put_back_snowflakes();
+    END IF;
     IF distid_state.configured_worker() IS NULL THEN
         PERFORM distid_state.check_layout();
     ELSIF pg_sequence_last_value('distid_state.layout_bits') IS NOT NULL
         AND NOT distid_state.layout_is_stored(distid_state.configured_layout()) THEN
         PERFORM distid_state.next_tick(distid_state.configured_layout(), mark, 0);
+        PERFORM distid_state.retire_layout(nullif(distid_state.sound_layout(), distid_state.configured_layout()),
+            distid_state.configured_layout(), coalesce(mark, -1));
         PERFORM distid_state.close_tick(), distid_state.store_layout(distid_state.configured_layout());
+        is_changed := TRUE;
     END IF;
     RAISE SQLSTATE 'DI000';
 EXCEPTION
     WHEN SQLSTATE 'DI000' THEN
+        PERFORM distid_state.keep_own('earlier_layouts', distid_state.stored_history()::text), distid_state.renew_own_record(),
+            distid_state.replan_readers() WHERE is_changed;
         RETURN;
     WHEN system_error OR sequence_generator_limit_exceeded THEN
         RAISE object_not_in_prerequisite_state USING
@@ -2559,7 +2896,7 @@ BEGIN
     PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
     mark := greatest(mark, pg_sequence_last_value('distid_state.tick_position'));
-    PERFORM distid_state.check_layout();
+    PERFORM distid_state.check_own_layout(), distid_state.check_layout();
     l := distid_state.configured_layout();
     -- Above every ID that was issued under a healthy clock.
     target := distid_state.lowest_id_at(l, clock_timestamp() + interval '1.000001 s');
@@ -2601,7 +2938,7 @@ ROWS 1 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     detail text;
 BEGIN
-    PERFORM distid_state.check_layout();
+    PERFORM distid_state.check_own_layout(), distid_state.check_layout();
     IF worker_id <> distid_state.configured_worker() AND NOT worker_id <@ distid_state.configured_shards() THEN
         PERFORM distid_state.refuse_shard(worker_id);
     ELSIF distid_state.configured_home() <> distid_state.present_home() THEN
@@ -2685,6 +3022,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages =
 BEGIN
     IF to_regprocedure('distid_state.configured_home()') IS NOT NULL THEN
         PERFORM distid_state.fill_floors(is_new_copy => true) WHERE distid_state.configured_home() <> distid_state.present_home();
+        PERFORM distid_state.renew_own_record(), distid_state.make_good();
     END IF;
     DROP TYPE IF EXISTS distid_state.home;
     IF check_copies THEN
@@ -2850,13 +3188,6 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.made_id IS 'Internal: the snowflake of a time and two fields, if they fit';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_make(moment timestamptz, worker_id bigint, sequence bigint)
-RETURNS bigint
-STABLE STRICT PARALLEL SAFE LANGUAGE sql
-AS 'SELECT distid_state.made_id(distid_state.own_layout(), moment, worker_id, sequence)';
-COMMENT ON FUNCTION @extschema@.snowflake_make(timestamptz, bigint, bigint) IS
-'The snowflake ID with these fields under the layout of this database; it reserves nothing';
-
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_make(
     moment timestamptz, worker_id bigint, sequence bigint, layout text
 ) RETURNS bigint
@@ -2864,6 +3195,449 @@ IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql
 AS 'SELECT distid_state.made_id(distid_state.parse_layout(layout), moment, worker_id, sequence)';
 COMMENT ON FUNCTION @extschema@.snowflake_make(timestamptz, bigint, bigint, text) IS
 'The snowflake ID with these fields under a given layout; it reserves nothing';
+
+-- Snowflakes through a kept sequence. As in snowflake_next, these hold no operator and name each function's schema.
+
+CREATE OR REPLACE FUNCTION distid_state.refuse_sequence(seq regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF distid_state.is_kept(seq) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('distid may not set sequence %s', seq),
+            DETAIL = format('The portable edition does that as role %I.', current_user),
+            HINT = format('Have its owner run GRANT SELECT, UPDATE ON SEQUENCE %s TO %I.', seq, current_user);
+    END IF;
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('"%s" is not a kept sequence', coalesce((SELECT relname::text FROM pg_class WHERE oid = seq), seq::text)),
+        DETAIL = 'snowflake_nextval takes only a sequence that snowflake_migrate has kept, with its options unchanged.',
+        HINT = 'Call snowflake_migrate for its column, or use snowflake_next().';
+END
+$$;
+COMMENT ON FUNCTION distid_state.refuse_sequence IS 'Internal: raises the error for a sequence that snowflake_nextval cannot set';
+
+-- These functions read the latest catalogs, which a query under an older snapshot would not.
+CREATE OR REPLACE FUNCTION distid_state.may_set(seq regclass) RETURNS boolean
+RETURN CASE WHEN (pg_identify_object('pg_class'::regclass, seq, 0)).type = 'sequence'
+    THEN has_sequence_privilege(seq, 'UPDATE') AND has_sequence_privilege(seq, 'SELECT, USAGE') ELSE false END;
+COMMENT ON FUNCTION distid_state.may_set IS 'Internal: whether a relation is a sequence that the caller may read and set';
+
+-- All worker IDs share one count, so theirs is left out.
+CREATE OR REPLACE FUNCTION distid_state.has_passed(l distid_state.layout, id bigint, number bigint) RETURNS boolean
+IMMUTABLE RETURN id >> distid_state.time_shift(l) <> number >> distid_state.time_shift(l)
+    OR id & distid_state.compose(l, 0, 0, distid_state.low_bits(l.sequence_bits))
+       > number & distid_state.compose(l, 0, 0, distid_state.low_bits(l.sequence_bits));
+COMMENT ON FUNCTION distid_state.has_passed IS 'Private: whether a number is neither this snowflake nor a later one of its tick';
+
+CREATE OR REPLACE FUNCTION distid_state.draw_key(seq regclass, shard_id bigint) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    options pg_catalog.record;
+    number bigint;
+    id bigint;
+BEGIN
+    IF distid_state.may_set(seq) THEN
+        number := pg_catalog.pg_sequence_last_value(seq);  -- Its lock keeps the options as they are.
+        options := pg_catalog.pg_sequence_parameters(seq);
+        IF distid_state.keeps(options.increment, options.minimum_value, options.maximum_value, options.cycle_option) THEN
+            -- A restarted sequence gives one number to a plain nextval, so no key may be that number.
+            IF number IS NULL THEN
+                BEGIN
+                    number := pg_catalog.nextval(seq);
+                EXCEPTION WHEN sequence_generator_limit_exceeded THEN
+                    number := pg_catalog.pg_sequence_last_value(seq);
+                END;
+            END IF;
+            LOOP
+                id := CASE WHEN shard_id IS NULL THEN @extschema@.snowflake_next() ELSE @extschema@.snowflake_next(shard_id) END;
+                EXIT WHEN distid_state.has_passed(distid_state.configured_layout(), id, number) IS NOT FALSE;
+            END LOOP;
+            number := pg_catalog.nextval('distid_state.last_key');
+            RETURN pg_catalog.setval('distid_state.last_key', pg_catalog.setval(seq, id));
+        END IF;
+    END IF;
+    PERFORM distid_state.refuse_sequence(seq);
+END
+$$;
+COMMENT ON FUNCTION distid_state.draw_key IS 'Private: the next snowflake, made the currval of a kept sequence, and the lastval';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_nextval(seq regclass) RETURNS bigint
+VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN distid_state.draw_key(seq, NULL::bigint);
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_nextval(regclass) IS
+'The next snowflake ID, which currval of a kept sequence and lastval then return';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_nextval(seq regclass, shard_id bigint) RETURNS bigint
+VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN distid_state.draw_key(seq, shard_id);
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_nextval(regclass, bigint) IS
+'The next snowflake ID of a shard, which currval of a kept sequence and lastval then return';
+
+-- A refresh also overwrites the layout, the earlier layouts and the old keys. So from PostgreSQL 19 on they have a
+-- second copy, the own record, which counts while the sequences are exposed. It is JSON in the text of a function,
+-- which no publication covers, no crash empties, and the extension can read without running it.
+
+DO $$
+BEGIN
+    IF to_regprocedure('distid_state.own_record()') IS NULL THEN
+        CREATE FUNCTION distid_state.own_record() RETURNS void LANGUAGE sql AS '-- {}';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.own_record IS 'Private: its text says how this database''s own IDs were made';
+
+CREATE OR REPLACE FUNCTION distid_state.own_value(part text) RETURNS text
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('server_version_num')::int < 190000 OR NOT distid_state.is_exposed('distid_state') THEN
+        RETURN NULL;
+    END IF;
+    -- A copy has its source's record.
+    RETURN CASE WHEN distid_state.configured_home() <> distid_state.present_home() THEN NULL
+        ELSE distid_state.read_own_record('distid_state') ->> part END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.own_value IS 'Internal: a part of the own record, if its sequences may have been overwritten';
+
+CREATE OR REPLACE FUNCTION distid_state.recorded_layout() RETURNS distid_state.layout
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    numbers bigint[] := distid_state.own_value('layout');
+BEGIN
+    RETURN CASE WHEN numbers IS NOT NULL THEN distid_state.layout_of(numbers[1], numbers[2]) END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.recorded_layout IS 'Internal: the layout in the own record, if its sequences may have been overwritten';
+
+CREATE OR REPLACE FUNCTION distid_state.keep_own(part text, value text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('server_version_num')::int >= 190000
+        AND distid_state.read_own_record('distid_state') ->> part IS DISTINCT FROM value THEN
+        -- Its lock keeps other writers of the record out.
+        PERFORM distid_state.replan_readers();
+        EXECUTE format('CREATE OR REPLACE FUNCTION distid_state.own_record() RETURNS void LANGUAGE sql AS %L',
+            '-- ' || (distid_state.read_own_record('distid_state') || jsonb_build_object(part, value))::text);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.keep_own IS 'Private: writes a part of the own record';
+
+-- A first draw cannot write the record, since its transaction may roll back.
+CREATE OR REPLACE FUNCTION distid_state.may_have_issued() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (distid_state.own_value('has_issued')::boolean OR pg_sequence_last_value('distid_state.mark') IS NOT NULL
+        OR pg_sequence_last_value('distid_state.tick_position') >= 0 OR distid_state.was_reset('distid_state.tick_position')) IS TRUE;
+END
+$$;
+COMMENT ON FUNCTION distid_state.may_have_issued IS 'Private: whether a database whose layout is not stored may have snowflakes';
+
+CREATE OR REPLACE FUNCTION distid_state.layout_is_replaced() RETURNS boolean
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own distid_state.layout := distid_state.recorded_layout();
+BEGIN
+    IF own IS NULL THEN
+        RETURN FALSE;
+    END IF;
+    -- A layout that is configured, or last was, was chosen here. A ROLLBACK of its acceptance undoes only the record.
+    RETURN (own <> coalesce(distid_state.sound_layout(), distid_state.configured_layout()))
+        AND distid_state.sound_layout() IS DISTINCT FROM distid_state.configured_layout()
+        AND distid_state.sound_layout()::text IS DISTINCT FROM distid_state.own_value('configured');
+END
+$$;
+COMMENT ON FUNCTION distid_state.layout_is_replaced IS 'Internal: whether the sequences no longer have this database''s layout';
+
+CREATE OR REPLACE FUNCTION distid_state.check_own_layout() RETURNS void
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF distid_state.layout_is_replaced() THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('a subscription or a restore has overwritten the database''s snowflake layout "%s"',
+                distid_state.layout_text(distid_state.recorded_layout())),
+            DETAIL = format('The layout in force would be "%s".', distid_state.layout_text(distid_state.own_layout())),
+            HINT = concat('If this database has snowflakes of its own, stop subscribing to sequences, and call snowflake_accept_layout(), '
+                'which first puts its layout back.', CASE WHEN distid_state.stored_layout() IS NOT NULL
+                THEN ' If it has none, call distid_configure() with the other layout.' END);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.check_own_layout IS 'Internal: fails while IDs would be made or read by another database''s layout';
+
+CREATE OR REPLACE FUNCTION distid_state.renew_own_record() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    l distid_state.layout;
+    has_issued boolean;
+BEGIN
+    IF current_setting('server_version_num')::int < 190000 THEN
+        RETURN;
+    END IF;
+    l := distid_state.own_layout();
+    has_issued := distid_state.stored_layout() IS NOT NULL OR distid_state.recorded_layout() IS NOT NULL AND distid_state.may_have_issued();
+    IF has_issued AND distid_state.layout_is_replaced() THEN
+        PERFORM distid_state.keep_own('has_issued', 'true');
+        RAISE WARNING USING
+            MESSAGE = format('this database may have issued IDs under layout "%s"',
+                distid_state.layout_text(distid_state.recorded_layout())),
+            DETAIL = 'A subscription or a restore has overwritten that layout, so snowflake_next() fails.',
+            HINT = 'See distid_check().';
+        RETURN;
+    END IF;
+    PERFORM distid_state.keep_own('has_issued', has_issued::text),
+        distid_state.keep_own('configured', distid_state.configured_layout()::text),
+        distid_state.keep_own('layout',
+            CASE WHEN distid_state.configured_worker() IS NOT NULL THEN ARRAY[l.epoch_ms, distid_state.layout_digits(l)]::text END),
+        distid_state.keep_own('old_keys', distid_state.highest_old_key()::text),
+        distid_state.keep_own('earlier_layouts', distid_state.history()::text);
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    RETURN; -- The sequences are damaged, as their readers say.
+END
+$$;
+COMMENT ON FUNCTION distid_state.renew_own_record IS 'Private: brings the own record up to date';
+
+-- The caller holds the mark's lock, in a block that it aborts.
+CREATE OR REPLACE FUNCTION distid_state.put_back_snowflakes() RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own distid_state.layout := distid_state.recorded_layout();
+    l distid_state.layout := distid_state.sound_layout();
+    mark bigint := pg_sequence_last_value('distid_state.mark');
+    place bigint := pg_sequence_last_value('distid_state.tick_position');
+BEGIN
+    IF distid_state.layout_is_replaced() THEN
+        -- The mark and the earlier layouts belong to the other layout.
+        l := own;
+        mark := NULL;
+        PERFORM distid_state.write_history(distid_state.own_value('earlier_layouts')::bigint[]);
+    ELSIF pg_sequence_last_value('distid_state.layout_bits') IS NULL AND distid_state.may_have_issued() THEN
+        l := own;
+    END IF;
+    IF l IS NULL THEN
+        RETURN mark;
+    END IF;
+    -- No tick was opened further ahead of the clock than a second.
+    mark := greatest(mark, CASE WHEN place >= 0 THEN place | distid_state.low_bits(distid_state.time_shift(l))
+        ELSE distid_state.last_id_before(l, (extract(epoch FROM clock_timestamp()) * 1000)::bigint + 1001) END);
+    PERFORM setval('distid_state.mark', mark), distid_state.store_layout(l);
+    RETURN mark;
+END
+$$;
+COMMENT ON FUNCTION distid_state.put_back_snowflakes IS 'Private: gives the sequences this database''s own layout and mark again';
+
+-- Draws call this, so it gives up rather than wait or fail. A later one tries again.
+CREATE OR REPLACE FUNCTION distid_state.make_good() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '10ms' AS $$
+DECLARE
+    written pg_lsn;
+    tag record;
+    mark bigint;
+BEGIN
+    IF NOT distid_state.is_overwritten('distid_state') OR distid_state.is_subscribed('distid_state.mark')
+        OR distid_state.layout_is_replaced() THEN
+        RETURN;
+    END IF;
+    written := (pg_get_sequence_data('distid_state.witness')).page_lsn;
+    FOR tag IN SELECT oid, relname FROM pg_class WHERE (relnamespace, relkind) = ('distid_tags'::regnamespace, 'S') LOOP
+        BEGIN
+            mark := distid_state.lock_mark(tag.oid);
+            IF distid_state.floor_is_lost('distid_state', tag.relname, tag.oid) THEN
+                RAISE object_not_in_prerequisite_state;
+            END IF;
+            PERFORM setval(tag.oid, floor) FROM pg_sequence_last_value(distid_state.floor_of(tag.relname)) floor
+            WHERE floor > coalesce(mark, -1);
+            RAISE SQLSTATE 'DI000';
+        EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
+        END;
+    END LOOP;
+    PERFORM distid_state.lock_mark('distid_state.mark');
+    PERFORM distid_state.put_back_snowflakes();
+    PERFORM distid_state.write_history(distid_state.history()) WHERE distid_state.history() <> distid_state.stored_history();
+    PERFORM setval('distid_state.old_keys', distid_state.highest_old_key())
+    WHERE distid_state.highest_old_key() > coalesce(pg_sequence_last_value('distid_state.old_keys'), 0);
+    PERFORM setval('distid_state.witness_lsn', (written - '0/0')::bigint);
+    RAISE SQLSTATE 'DI000';
+-- PostgreSQL raises the last for a sequence that was dropped meanwhile.
+EXCEPTION WHEN SQLSTATE 'DI000' OR lock_not_available OR object_not_in_prerequisite_state OR numeric_value_out_of_range OR internal_error THEN
+    RETURN;
+END
+$$;
+COMMENT ON FUNCTION distid_state.make_good IS 'Private: once no subscription is left, puts back all that one has set back';
+
+-- A database's ranges in the portable edition: the same rules as src/logic/snowflake/ranges.rs.
+
+DO $$
+BEGIN
+    IF to_regtype('distid_state.era') IS NULL THEN
+        CREATE TYPE distid_state.era AS (
+            l distid_state.layout, first_id bigint, last_id bigint, until timestamptz,
+            quick int8range,  -- the IDs whose time to_timestamp() gives exactly
+            shifts int [], masks bigint []);  -- of the worker ID, sequence, datacenter and machine
+        CREATE TYPE distid_state.ranges AS (old_keys bigint, eras distid_state.era []);
+    END IF;
+END
+$$;
+COMMENT ON TYPE distid_state.era IS 'The IDs that one layout made';
+COMMENT ON TYPE distid_state.ranges IS 'The highest old key if there is one, and the eras from the latest back';
+
+CREATE OR REPLACE FUNCTION distid_state.last_id_before(l distid_state.layout, unix_ms bigint) RETURNS bigint
+IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN unix_ms <= l.epoch_ms THEN -1 ELSE
+    (least((unix_ms - l.epoch_ms - 1) / l.tick_ms, distid_state.low_bits(l.time_bits)) << distid_state.time_shift(l))
+    | distid_state.low_bits(distid_state.time_shift(l)) END;
+COMMENT ON FUNCTION distid_state.last_id_before IS 'Internal: the highest ID whose time is before a moment, or -1';
+
+CREATE OR REPLACE FUNCTION distid_state.read_ranges() RETURNS distid_state.ranges
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- A change of layout writes the history first, so the layout must be read first.
+    present distid_state.layout := distid_state.own_layout();
+    history bigint[] := distid_state.history();
+    old_keys bigint := nullif(distid_state.highest_old_key(), 0);
+    eras distid_state.era[];
+    l distid_state.layout;
+    first_id bigint;
+    last_id bigint;
+    quick_from bigint;
+    machine_bits int;
+    worker_shift int;
+BEGIN
+    PERFORM distid_state.check_own_layout();
+    FOR place IN 1..coalesce(array_length(history, 1), 0) + 1 LOOP
+        l := present;
+        IF history[place][1] IS NOT NULL THEN
+            l := distid_state.layout_of(history[place][1], history[place][2]);
+            IF distid_state.layout_flaw(l) IS NOT NULL OR distid_state.layout_digits(l) <> history[place][2] THEN
+                PERFORM distid_state.refuse_history();
+            END IF;
+        END IF;
+        first_id := coalesce(greatest(old_keys, history[place - 1][3], CASE WHEN place > 1 THEN
+            distid_state.last_id_before(l, history[place - 1][4] - 86400000) END) + 1, -9223372036854775808);
+        last_id := coalesce(history[place][3], 9223372036854775807);
+        -- From 1970 to 2106, a float8 of seconds is exact to a quarter of a microsecond.
+        quick_from := greatest(first_id, least(distid_state.last_id_before(l, 0), 9223372036854775806) + 1);
+        machine_bits := l.worker_bits - l.datacenter_bits;
+        worker_shift := CASE WHEN l.worker_last THEN 0 ELSE l.sequence_bits END;
+        eras := ROW(
+            l, first_id, last_id, distid_state.from_unix_ms(history[place][4]),
+            int8range(quick_from, greatest(quick_from, least(last_id, distid_state.last_id_before(l, 4294967296000)))),
+            ARRAY[worker_shift, CASE WHEN l.worker_last THEN l.worker_bits ELSE 0 END, worker_shift + machine_bits, worker_shift],
+            ARRAY[distid_state.low_bits(l.worker_bits), distid_state.low_bits(l.sequence_bits),
+                  distid_state.low_bits(nullif(l.datacenter_bits, 0)),
+                  CASE WHEN l.datacenter_bits > 0 THEN distid_state.low_bits(machine_bits) END]
+        )::distid_state.era || eras;
+    END LOOP;
+    RETURN ROW(old_keys, eras)::distid_state.ranges;
+END
+$$;
+COMMENT ON FUNCTION distid_state.read_ranges IS 'Internal: the ranges of this database as they are now';
+
+-- It is IMMUTABLE so that a plan holds the ranges as constants. While a change of layout waits to be accepted, it
+-- gives NULL, and each row reads the ranges: no ROLLBACK undoes the acceptance, so it cannot have plans made again.
+CREATE OR REPLACE FUNCTION distid_state.ranges_to_plan(configured distid_state.layout) RETURNS distid_state.ranges
+IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    r distid_state.ranges := distid_state.read_ranges();
+BEGIN
+    RETURN CASE WHEN (r.eras[1]).l = configured THEN r END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.ranges_to_plan IS 'Internal: the ranges of this database, unless its layout is about to change';
+
+-- A plan that has inlined this is made again when it or configured_layout changes.
+CREATE OR REPLACE FUNCTION distid_state.own_ranges() RETURNS distid_state.ranges
+STABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.ranges_to_plan(distid_state.configured_layout())';
+COMMENT ON FUNCTION distid_state.own_ranges IS 'Internal: the ranges for a reader that names no layout';
+
+CREATE OR REPLACE FUNCTION distid_state.replan_readers() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- Two changes of one function at once would fail, so they queue for this lock.
+    ALTER SEQUENCE distid_state.old_keys OWNED BY NONE;
+    ALTER FUNCTION distid_state.own_ranges STABLE;
+END
+$$;
+COMMENT ON FUNCTION distid_state.replan_readers IS 'Private: has every plan that holds the ranges made again';
+
+CREATE OR REPLACE FUNCTION distid_state.era_of(r distid_state.ranges, id bigint) RETURNS distid_state.era
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    era distid_state.era;
+BEGIN
+    FOREACH era IN ARRAY coalesce(r.eras, (distid_state.read_ranges()).eras) LOOP
+        IF id BETWEEN era.first_id AND era.last_id THEN
+            RETURN era;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION distid_state.era_of IS 'Internal: the era of an ID; NULL if it is no snowflake';
+
+CREATE OR REPLACE FUNCTION distid_state.era_at(r distid_state.ranges, moment timestamptz) RETURNS distid_state.era
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    era distid_state.era;
+    oldest distid_state.era;
+BEGIN
+    FOREACH era IN ARRAY coalesce(r.eras, (distid_state.read_ranges()).eras) LOOP
+        IF era.until IS NULL OR moment < era.until THEN
+            oldest := era;
+        END IF;
+    END LOOP;
+    RETURN oldest;
+END
+$$;
+COMMENT ON FUNCTION distid_state.era_at IS 'Internal: the era that made the IDs of a moment';
+
+CREATE OR REPLACE FUNCTION distid_state.layout_of_id(id bigint) RETURNS text
+STABLE STRICT PARALLEL SAFE LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS 'SELECT distid_state.layout_text((distid_state.era_of(NULL, id)).l)';
+COMMENT ON FUNCTION distid_state.layout_of_id IS 'Internal: the layout that made an ID; NULL if it is no snowflake';
+
+CREATE OR REPLACE FUNCTION distid_state.old_keys_limit() RETURNS bigint
+PARALLEL SAFE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN distid_state.from_unix_ms((l).epoch_ms + 3600000) <= least(clock_timestamp(), until)
+        THEN distid_state.last_id_before(l, (l).epoch_ms + 3600000) ELSE 0 END
+    FROM distid_state.era_at(NULL, '-infinity')
+$$;
+COMMENT ON FUNCTION distid_state.old_keys_limit IS 'Internal: the highest ID that a migration may declare an old key';
+
+CREATE OR REPLACE FUNCTION distid_state.present_id() RETURNS bigint
+PARALLEL SAFE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.lowest_id_at(l, clock_timestamp() - (l.tick_ms * 1000 - 1) * interval '1 us') FROM distid_state.own_layout() l
+$$;
+COMMENT ON FUNCTION distid_state.present_id IS 'Internal: the lowest ID of the present tick';
+
+CREATE OR REPLACE FUNCTION distid_state.retire_layout(old distid_state.layout, new distid_state.layout, mark bigint) RETURNS void
+STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    history bigint[] := distid_state.history();
+    until bigint := new.epoch_ms + div(extract(epoch FROM clock_timestamp()) * 1000 - new.epoch_ms, new.tick_ms) * new.tick_ms;
+    below_new bigint := distid_state.last_id_before(new, until);
+    kept int := (SELECT count(*) FROM generate_subscripts(history, 1) place WHERE history[place][3] < greatest(mark, below_new));
+BEGIN
+    -- What a stray nextval leaves of the new layout has made no ID. A preset is written with no key.
+    IF (old.epoch_ms - new.epoch_ms, distid_state.layout_digits(old) - distid_state.layout_digits(new)) IN ((1, 0), (0, 1))
+        AND distid_state.layout_text(old) ~ '=' THEN
+        RETURN;
+    END IF;
+    -- A layout that has made nothing is forgotten if the new one needs its IDs.
+    IF history[kept + 1][1] IS NOT NULL THEN
+        old := distid_state.layout_of(history[kept + 1][1], history[kept + 1][2]);
+    END IF;
+    PERFORM distid_state.store_history(history[:kept] || ARRAY[[old.epoch_ms, distid_state.layout_digits(old), greatest(mark, least(
+        distid_state.last_id_before(old, until + 86400000), below_new,
+        div(distid_state.last_id_before(old, until)::numeric + below_new, 2)::bigint)), until]]);
+END
+$$;
+COMMENT ON FUNCTION distid_state.retire_layout IS 'Private: remembers a layout as another takes over above a mark';
 
 -- Reading snowflakes in the portable edition. The public functions only pass a layout on. PostgreSQL
 -- inlines them, and so parses a constant layout once for the query.
@@ -2954,13 +3728,6 @@ IMMUTABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE sql SET search_path = pg_catalog,
 $$;
 COMMENT ON FUNCTION distid_state.describe_layout IS 'Internal: the parts and limits of a layout';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_decode(id bigint)
-RETURNS TABLE (created_at timestamptz, worker_id int, sequence int, datacenter_id int, machine_id int)
-STABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE sql
-AS 'SELECT * FROM distid_state.id_fields(distid_state.own_layout(), id)';
-COMMENT ON FUNCTION @extschema@.snowflake_decode(bigint) IS
-'The fields of a snowflake ID under the layout of this database';
-
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_decode(id bigint, layout text)
 RETURNS TABLE (created_at timestamptz, worker_id int, sequence int, datacenter_id int, machine_id int)
 IMMUTABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE sql
@@ -2968,30 +3735,15 @@ AS 'SELECT * FROM distid_state.id_fields(distid_state.parse_layout(layout), id)'
 COMMENT ON FUNCTION @extschema@.snowflake_decode(bigint, text) IS
 'The fields of a snowflake ID under a given layout';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_time(id bigint) RETURNS timestamptz
-STABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.id_time(distid_state.own_layout(), id)';
-COMMENT ON FUNCTION @extschema@.snowflake_time(bigint) IS
-'The time of a snowflake ID under the layout of this database';
-
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_time(id bigint, layout text) RETURNS timestamptz
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.id_time(distid_state.parse_layout(layout), id)';
 COMMENT ON FUNCTION @extschema@.snowflake_time(bigint, text) IS
 'The time of a snowflake ID under a given layout';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_worker(id bigint) RETURNS int
-STABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.id_worker(distid_state.own_layout(), id)';
-COMMENT ON FUNCTION @extschema@.snowflake_worker(bigint) IS
-'The worker ID of a snowflake ID under the layout of this database';
-
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_worker(id bigint, layout text) RETURNS int
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.id_worker(distid_state.parse_layout(layout), id)';
 COMMENT ON FUNCTION @extschema@.snowflake_worker(bigint, text) IS
 'The worker ID of a snowflake ID under a given layout';
-
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_at(moment timestamptz) RETURNS bigint
-STABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.lowest_id_at(distid_state.own_layout(), moment)';
-COMMENT ON FUNCTION @extschema@.snowflake_at(timestamptz) IS
-'The lowest snowflake ID at or after a moment under the layout of this database';
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_at(moment timestamptz, layout text) RETURNS bigint
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql
@@ -3006,7 +3758,7 @@ RETURNS TABLE (
     ids_per_second bigint, runs_out_at timestamptz
 )
 STABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE sql
-AS 'SELECT * FROM distid_state.describe_layout(distid_state.own_layout())';
+AS 'SELECT distid_state.check_own_layout(); SELECT * FROM distid_state.describe_layout(distid_state.own_layout())';
 COMMENT ON FUNCTION @extschema@.snowflake_layout() IS
 'The parts and limits of snowflake IDs under the layout of this database';
 
@@ -3020,6 +3772,121 @@ IMMUTABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE sql
 AS 'SELECT * FROM distid_state.describe_layout(distid_state.parse_layout($1))';
 COMMENT ON FUNCTION @extschema@.snowflake_layout(text) IS
 'The parts and limits of snowflake IDs under a given layout';
+
+-- The readers that go by the database's ranges. PostgreSQL inlines them, with the ranges as constants, down to
+-- shifts for the two latest layouts. It would not inline a CASE into a STRICT function, so none is declared so.
+
+-- These two serve few rows. Their COST keeps the planner from compiling a query for their sake.
+CREATE OR REPLACE FUNCTION distid_state.rare_time(r distid_state.ranges, id bigint) RETURNS timestamptz
+STABLE PARALLEL SAFE COST 1 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN distid_state.id_time((distid_state.era_of(r, id)).l, id);
+END
+$$;
+COMMENT ON FUNCTION distid_state.rare_time IS 'Internal: the time of any ID';
+
+CREATE OR REPLACE FUNCTION distid_state.rare_field(r distid_state.ranges, id bigint, field int) RETURNS int
+STABLE PARALLEL SAFE COST 1 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    era distid_state.era := distid_state.era_of(r, id);
+BEGIN
+    RETURN (distid_state.checked_id(era.l, id) >> era.shifts[field]) & era.masks[field];
+END
+$$;
+COMMENT ON FUNCTION distid_state.rare_field IS 'Internal: a field of any ID';
+
+CREATE OR REPLACE FUNCTION distid_state.is_quick(era distid_state.era, id bigint) RETURNS boolean
+IMMUTABLE PARALLEL SAFE RETURN id >= lower(era.quick) AND id < upper(era.quick);
+COMMENT ON FUNCTION distid_state.is_quick IS 'Internal: whether plain arithmetic reads an ID under an era''s layout';
+
+CREATE OR REPLACE FUNCTION distid_state.quick_time(l distid_state.layout, id bigint) RETURNS timestamptz
+IMMUTABLE PARALLEL SAFE
+RETURN to_timestamp((l.epoch_ms + (id >> distid_state.time_shift(l)) * l.tick_ms)::float8 / 1000::float8);
+COMMENT ON FUNCTION distid_state.quick_time IS 'Internal: the time of an ID that is_quick';
+
+CREATE OR REPLACE FUNCTION distid_state.time_in(r distid_state.ranges, id bigint) RETURNS timestamptz
+STABLE PARALLEL SAFE
+RETURN CASE
+    WHEN distid_state.is_quick(r.eras[1], id) THEN distid_state.quick_time((r.eras[1]).l, id)
+    WHEN id <= r.old_keys OR id IS NULL THEN NULL
+    WHEN distid_state.is_quick(r.eras[2], id) THEN distid_state.quick_time((r.eras[2]).l, id)
+    ELSE distid_state.rare_time(r, id) END;
+COMMENT ON FUNCTION distid_state.time_in IS 'Internal: the time of an ID; NULL if it is no snowflake';
+
+CREATE OR REPLACE FUNCTION distid_state.field_in(r distid_state.ranges, id bigint, field int) RETURNS int
+STABLE PARALLEL SAFE
+RETURN CASE
+    WHEN distid_state.is_quick(r.eras[1], id) THEN ((id >> (r.eras[1]).shifts[field]) & (r.eras[1]).masks[field])::int
+    WHEN id <= r.old_keys OR id IS NULL THEN NULL
+    WHEN distid_state.is_quick(r.eras[2], id) THEN ((id >> (r.eras[2]).shifts[field]) & (r.eras[2]).masks[field])::int
+    ELSE distid_state.rare_field(r, id, field) END;
+COMMENT ON FUNCTION distid_state.field_in IS 'Internal: a field of an ID; NULL if it is no snowflake';
+
+CREATE OR REPLACE FUNCTION distid_state.fields_in(r distid_state.ranges, id bigint)
+RETURNS TABLE (created_at timestamptz, worker_id int, sequence int, datacenter_id int, machine_id int)
+STABLE PARALLEL SAFE ROWS 1 LANGUAGE sql AS $$
+    SELECT distid_state.time_in(r, id), distid_state.field_in(r, id, 1), distid_state.field_in(r, id, 2),
+        distid_state.field_in(r, id, 3), distid_state.field_in(r, id, 4)
+    WHERE id IS NOT NULL
+$$;
+COMMENT ON FUNCTION distid_state.fields_in IS 'Internal: all fields of an ID';
+
+CREATE OR REPLACE FUNCTION distid_state.lowest_in(r distid_state.ranges, moment timestamptz) RETURNS bigint
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    era distid_state.era := distid_state.era_at(r, moment);
+    id bigint := distid_state.lowest_id_at(era.l, moment);
+BEGIN
+    RETURN CASE WHEN id > era.last_id THEN greatest(era.last_id + 1, era.first_id) WHEN id < era.first_id THEN era.first_id ELSE id END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.lowest_in IS 'Internal: where the IDs that were made from a moment on begin';
+
+CREATE OR REPLACE FUNCTION distid_state.made_in(r distid_state.ranges, moment timestamptz, worker_id bigint, sequence bigint)
+RETURNS bigint
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    era distid_state.era := distid_state.era_at(r, moment);
+    id bigint := distid_state.made_id(era.l, moment, worker_id, sequence);
+BEGIN
+    IF id NOT BETWEEN era.first_id AND era.last_id THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'snowflake ID would not decode to its time',
+            DETAIL = format('The ID for %s is %s, which lies among old keys or another layout''s IDs.', moment, id),
+            HINT = 'Choose another time.';
+    END IF;
+    RETURN id;
+END
+$$;
+COMMENT ON FUNCTION distid_state.made_in IS 'Internal: the snowflake of a time and two fields, under the layout of that time';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_decode(id bigint)
+RETURNS TABLE (created_at timestamptz, worker_id int, sequence int, datacenter_id int, machine_id int)
+STABLE PARALLEL SAFE ROWS 1 LANGUAGE sql AS 'SELECT * FROM distid_state.fields_in(distid_state.own_ranges(), id)';
+COMMENT ON FUNCTION @extschema@.snowflake_decode(bigint) IS
+'The fields of a snowflake ID under the layout of this database';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_time(id bigint) RETURNS timestamptz
+STABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.time_in(distid_state.own_ranges(), id)';
+COMMENT ON FUNCTION @extschema@.snowflake_time(bigint) IS
+'The time of a snowflake ID under the layout of this database';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_worker(id bigint) RETURNS int
+STABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.field_in(distid_state.own_ranges(), id, 1)';
+COMMENT ON FUNCTION @extschema@.snowflake_worker(bigint) IS
+'The worker ID of a snowflake ID under the layout of this database';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_at(moment timestamptz) RETURNS bigint
+STABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.lowest_in(distid_state.own_ranges(), moment)';
+COMMENT ON FUNCTION @extschema@.snowflake_at(timestamptz) IS
+'The lowest snowflake ID at or after a moment under the layout of this database';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_make(moment timestamptz, worker_id bigint, sequence bigint)
+RETURNS bigint
+STABLE PARALLEL SAFE LANGUAGE sql
+AS 'SELECT distid_state.made_in(distid_state.own_ranges(), moment, worker_id, sequence)';
+COMMENT ON FUNCTION @extschema@.snowflake_make(timestamptz, bigint, bigint) IS
+'The snowflake ID with these fields under the layout of this database; it reserves nothing';
 
 -- A database's settings, and the layout of the IDs that it has issued.
 --
@@ -3124,7 +3991,7 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'no worker ID is set',
             DETAIL = 'distid_configure() has not been called here, and a guessed worker ID could be another database''s.',
-            HINT = 'Give each database its own: SELECT @extschema@.distid_configure(1);';
+            HINT = 'Give each database its own, and the layout ''js53'' too if JavaScript reads IDs as numbers: SELECT @extschema@.distid_configure(1);';
     ELSIF stored <> l THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('snowflake layout "%s" differs from the database''s "%s"',
@@ -3230,6 +4097,8 @@ DECLARE
     l distid_state.layout;
     shards int8multirange;
     stored distid_state.layout;
+    former_ids int8multirange := distid_state.configured_shards() + multirange(int8range(worker, worker, '[]'));
+    kept_id bigint;
 BEGIN
     PERFORM distid_state.require_admin();
     IF worker_id IS NULL AND (worker IS NULL OR num_nonnulls(layout, shard_ids, check_copies) = 0) THEN
@@ -3258,10 +4127,20 @@ BEGIN
             HINT = 'Pass layout => ''js53'', with a worker ID up to 15, or ''default'' if all clients read IDs as text.';
     END IF;
 
-    IF check_copies AND distid_state.configured_home() <> distid_state.present_home()
-        AND (worker_id IS NULL OR (shard_ids IS NULL AND NOT isempty(shards))) THEN
-        PERFORM distid_state.refuse_copy();
-    ELSIF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
+    -- Naming an ID chooses it, as a restore script does. Leaving it out does not.
+    IF check_copies AND distid_state.configured_home() <> distid_state.present_home() THEN
+        IF worker_id IS NULL OR (shard_ids IS NULL AND NOT isempty(shards)) THEN
+            PERFORM distid_state.refuse_copy();
+        END IF;
+        kept_id := lower(former_ids * (shards + multirange(int8range(worker, worker, '[]'))));
+    END IF;
+    IF kept_id IS NOT NULL THEN
+        RAISE WARNING USING
+            MESSAGE = format('this copy keeps worker ID %s of its source', kept_id),
+            DETAIL = 'This database was made from a dump or a template. With that ID, it could make the same snowflakes as its source.',
+            HINT = 'If the source is still in use, give an ID that no other database has.';
+    END IF;
+    IF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = 'the portable edition does not support Citus',
             DETAIL = 'Citus would copy one worker ID to every node.',
@@ -3683,18 +4562,21 @@ DECLARE
     next record;
     waited_ms numeric := 0;
 BEGIN
+    IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_exposed('distid_state') THEN
+        PERFORM distid_state.make_good();
+    END IF;
     LOOP
         BEGIN
             mark := distid_state.lock_mark('distid_state.mark');
             is_stored := distid_state.layout_is_stored(l);
             IF NOT is_stored OR worker_id IS NULL THEN
-                PERFORM distid_state.check_layout();
+                PERFORM distid_state.check_own_layout(), distid_state.check_layout();
             END IF;
             place := nextval('distid_state.tick_position');
             IF distid_state.may_use(l, mark, place) IS NOT TRUE THEN
                 -- The position counts too, in case the mark was set back. If a crash has emptied it, no
                 -- tick was further ahead of the clock than a second.
-                IF place < 0 AND lost IS NULL AND distid_state.is_subscribed('distid_state.mark') THEN
+                IF place < 0 AND lost IS NULL AND distid_state.is_exposed('distid_state') THEN
                     lost := distid_state.lowest_id_at(l, clock_timestamp() + interval '1 s');
                 END IF;
                 next := distid_state.next_tick(l, greatest(mark, place, lost), waited_ms);
@@ -3786,6 +4668,185 @@ EXCEPTION WHEN object_not_in_prerequisite_state THEN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_last() IS 'The last snowflake ID of this session, or NULL';
+
+-- Which IDs of a database were made in which way: see src/logic/snowflake/ranges.rs. The sequences end up
+-- in dumps, so they are a storage format. A table would be published, and emptied by test tools.
+
+CREATE SEQUENCE IF NOT EXISTS distid_state.old_keys MINVALUE 0 START 0;
+COMMENT ON SEQUENCE distid_state.old_keys IS 'IDs up to this one are no snowflakes, unless it is 0';
+CREATE SEQUENCE IF NOT EXISTS distid_state.earlier_layouts MINVALUE 0 START 0;
+COMMENT ON SEQUENCE distid_state.earlier_layouts IS
+'The count of earlier layouts times 2^48, plus what a tool has added to every sequence';
+
+CREATE OR REPLACE FUNCTION distid_state.earlier_sequence(place int, part int) RETURNS text
+IMMUTABLE PARALLEL SAFE
+RETURN 'distid_state.earlier_' || place::text || '_' || ('{epoch, bits, last, until}'::text [])[part];
+COMMENT ON FUNCTION distid_state.earlier_sequence IS 'Internal: the sequence for one number of an earlier layout';
+
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOR name IN SELECT distid_state.earlier_sequence(place, part) FROM generate_series(1, 4) place, generate_series(1, 4) part LOOP
+        EXECUTE format('CREATE SEQUENCE IF NOT EXISTS %s MINVALUE -9223372036854775807 START 0', name);
+        EXECUTE format('COMMENT ON SEQUENCE %s IS %L', name, 'A part of an earlier layout of this database');
+    END LOOP;
+END
+$$;
+
+-- Unlike pg_sequence_last_value(), a SELECT neither waits for store_old_keys nor holds it up.
+CREATE OR REPLACE FUNCTION distid_state.highest_old_key() RETURNS bigint
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    highest bigint;
+BEGIN
+    SELECT last_value INTO STRICT highest FROM distid_state.old_keys;
+    RETURN greatest(highest, distid_state.own_value('old_keys')::bigint);
+END
+$$;
+COMMENT ON FUNCTION distid_state.highest_old_key IS 'Internal: the highest ID that is no snowflake, or 0';
+
+CREATE OR REPLACE FUNCTION distid_state.refuse_history() RETURNS void
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = 'the database''s earlier snowflake layouts are damaged',
+        DETAIL = format('earlier_layouts is %s. A tool that sets every sequence must skip distid''s schemas.',
+            pg_sequence_last_value('distid_state.earlier_layouts')),
+        HINT = 'Restore the sequences distid_state.earlier_* from a dump, or set earlier_layouts to 0 to forget them.';
+END
+$$;
+COMMENT ON FUNCTION distid_state.refuse_history IS 'Internal: raises the error for damaged earlier layouts';
+
+CREATE OR REPLACE FUNCTION distid_state.stored_history() RETURNS bigint []
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored bigint := coalesce(pg_sequence_last_value('distid_state.earlier_layouts'), 0);
+BEGIN
+    IF stored >> 48 = 0 THEN
+        RETURN '{}';
+    ELSIF stored >> 48 > 4 THEN
+        PERFORM distid_state.refuse_history();
+    END IF;
+    RETURN ARRAY(
+        SELECT ARRAY(
+            SELECT coalesce(pg_sequence_last_value(distid_state.earlier_sequence(place, part)), 0) - stored % (1::bigint << 48)
+            FROM generate_series(1, 4) part)
+        FROM generate_series(1, (stored >> 48)::int) place);
+END
+$$;
+COMMENT ON FUNCTION distid_state.stored_history IS 'Internal: the earlier layouts as the sequences have them';
+
+CREATE OR REPLACE FUNCTION distid_state.merged_history(own bigint []) RETURNS bigint []
+STABLE PARALLEL SAFE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN own <> '{}' AND stored[:array_length(own, 1)] <> own THEN own ELSE stored END FROM distid_state.stored_history() stored
+$$;
+COMMENT ON FUNCTION distid_state.merged_history IS 'Internal: the stored earlier layouts, if they continue the database''s own';
+
+CREATE OR REPLACE FUNCTION distid_state.history() RETURNS bigint []
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own bigint[] := distid_state.own_value('earlier_layouts');
+BEGIN
+    RETURN CASE WHEN own IS NULL THEN distid_state.stored_history() ELSE distid_state.merged_history(own) END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.history IS
+'Internal: for each earlier layout, oldest first, its epoch, its bits, its last ID and the Unix millisecond of its end';
+
+CREATE OR REPLACE FUNCTION distid_state.write_history(history bigint []) RETURNS void
+STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    added bigint := coalesce(pg_sequence_last_value('distid_state.earlier_layouts'), 0) % (1::bigint << 48);
+    count int := coalesce(array_length(history, 1), 0);
+BEGIN
+    IF count > 4 THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the database has had too many snowflake layouts',
+            DETAIL = 'It can remember 4 earlier ones.',
+            HINT = 'Go back to the database''s layout.';
+    END IF;
+    PERFORM setval(distid_state.earlier_sequence(place, part), history[place][part] + added)
+    FROM generate_series(1, count) place, generate_series(1, 4) part;
+    PERFORM setval('distid_state.earlier_layouts', (count::bigint << 48) + added);
+END
+$$;
+COMMENT ON FUNCTION distid_state.write_history IS 'Private: sets the sequences of the earlier layouts';
+
+CREATE OR REPLACE FUNCTION distid_state.store_history(history bigint []) RETURNS void
+STRICT SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM distid_state.require_admin();
+    PERFORM distid_state.write_history(history), distid_state.replan_readers(), distid_state.keep_own('earlier_layouts', history::text);
+END
+$$;
+COMMENT ON FUNCTION distid_state.store_history IS 'Admin: replaces the earlier layouts of this database';
+
+CREATE OR REPLACE FUNCTION distid_state.store_old_keys(highest bigint, may_lower boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
+DECLARE
+    failures text;
+BEGIN
+    -- This changes nothing but takes the lock, under which the value is the latest.
+    ALTER SEQUENCE distid_state.old_keys OWNED BY NONE;
+    IF may_lower OR highest > distid_state.highest_old_key() THEN
+        -- After RESTART, a ROLLBACK undoes setval too, and other sessions hear of the commit.
+        ALTER SEQUENCE distid_state.old_keys RESTART;
+        PERFORM setval('distid_state.old_keys', highest), distid_state.replan_readers(), distid_state.keep_own('old_keys', highest::text);
+    END IF;
+    IF distid_state.citus_has_workers() AND NOT distid_state.citus_is_worker() THEN
+        SELECT string_agg(format('%s:%s says: %s', nodename, nodeport, result), E'\n' ORDER BY nodename, nodeport) INTO failures
+        FROM run_command_on_workers(format(
+            'SELECT concat(distid_state.store_old_keys(%s, %L), CASE WHEN cardinality(distid_state.history()) < %s '
+            'THEN distid_state.store_history(%L) END)', highest, may_lower, cardinality(distid_state.history()), distid_state.history()))
+        WHERE NOT success;
+        PERFORM distid_state.refuse('the old keys did not reach every Citus worker',
+            ARRAY[('55000', failures, 'Correct that, and try again.')::distid_state.finding]) WHERE failures IS NOT NULL;
+    END IF;
+EXCEPTION WHEN lock_not_available THEN
+    RAISE lock_not_available USING
+        MESSAGE = 'another transaction is recording old keys',
+        DETAIL = 'It did not end within 5 s.',
+        HINT = 'Try again once its migration has committed.';
+END
+$$;
+COMMENT ON FUNCTION distid_state.store_old_keys IS 'Private: records the highest old key, here and on Citus''s workers';
+
+-- Any table's owner may migrate, so this goes no further than keys that cannot be taken for snowflakes.
+CREATE OR REPLACE FUNCTION distid_state.raise_old_keys(tbl regclass, highest bigint) RETURNS void
+STRICT SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pg_class WHERE oid = tbl AND relpersistence <> 't' AND pg_has_role(session_user, relowner, 'MEMBER')
+    ) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('%s is no lasting table of yours', tbl),
+            DETAIL = format('Role %I called a function that is only a part of a migration.', session_user),
+            HINT = 'Log in as a member of the table''s owner, and call snowflake_migrate.';
+    ELSIF highest > distid_state.highest_old_key() AND highest <= distid_state.old_keys_limit() THEN
+        PERFORM distid_state.store_old_keys(highest, may_lower => false);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.raise_old_keys IS 'Internal: records an old key, if it lies in the first hour after the epoch';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_set_old_keys(highest bigint) RETURNS void
+SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    present bigint;
+BEGIN
+    PERFORM distid_state.require_admin();
+    present := distid_state.present_id();
+    IF (highest = 0 OR highest BETWEEN 0 AND present - 1) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'highest old key is out of range',
+            DETAIL = format('The value is %s, and new snowflakes start at %s.', coalesce(highest::text, 'NULL'), present),
+            HINT = 'Give the highest key that a sequence made, or 0 if there is none.';
+    END IF;
+    PERFORM distid_state.store_old_keys(highest, may_lower => true);
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_set_old_keys(bigint) IS 'Admin: declares that the IDs up to this one are no snowflakes';
 
 -- UUIDs of RFC 9562 in the portable edition. They share no state: each takes the clock as it is, and
 -- its other bits from gen_random_uuid().
@@ -4463,13 +5524,16 @@ DECLARE
     series record;
     last numeric;
 BEGIN
+    IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_overwritten('distid_state') THEN
+        PERFORM distid_state.make_good();
+    END IF;
     mark := distid_state.lock_mark(sequence);
     IF mark IS NULL THEN
         EXECUTE format('SELECT last_value - 1 FROM %s', sequence) INTO mark;
     END IF;
     IF current_setting('server_version_num')::int >= 190000 THEN
         kept := pg_sequence_last_value(floor);
-        IF kept IS NULL AND past_id IS NULL AND distid_state.is_subscribed(sequence) THEN
+        IF kept IS NULL AND past_id IS NULL AND distid_state.floor_is_lost('distid_state', tag, sequence) THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('tag %s could repeat its numbers', distid_state.quoted(tag)),
                 DETAIL = (distid_state.lost_floor(tag)).problem,
@@ -4614,8 +5678,8 @@ $$;
 COMMENT ON FUNCTION @extschema@.segment_reserve(text, bigint) IS
 'Admin: sets numbers of a tag aside, for another server or an application';
 
--- For the tags that came from an earlier PostgreSQL.
-DO $$ BEGIN PERFORM distid_state.fill_floors(is_new_copy => false); END $$;
+-- For a new database, and for one that came from an earlier PostgreSQL.
+DO $$ BEGIN PERFORM distid_state.fill_floors(is_new_copy => false), distid_state.renew_own_record(), distid_state.make_good(); END $$;
 
 -- The status view of tags in the portable edition, which reserves one number at a time and keeps no counts.
 
@@ -4809,7 +5873,7 @@ DECLARE
     preset text;
 BEGIN
     BEGIN
-        own := (SELECT l.layout FROM @extschema@.snowflake_layout() l);
+        own := distid_state.layout_of_id(id);
         RETURN QUERY
         SELECT own, d.created_at, d.worker_id::bigint FROM @extschema@.snowflake_decode(id) d
         WHERE d.created_at <= latest;
@@ -4907,8 +5971,9 @@ DECLARE
 BEGIN
     -- An unlogged table of keys is empty, and a standby cannot read it.
     IF pg_is_in_recovery() THEN
-        PERFORM distid_state.refuse_unknown_prefix(prefix) FROM pg_class
-        WHERE oid = 'distid_state.public_id_keys'::regclass AND relpersistence = 'u';
+        IF (SELECT relpersistence = 'u' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass) THEN
+            PERFORM distid_state.refuse_unknown_prefix(prefix);
+        END IF;
     END IF;
     -- Only a function from a library is given the key, since only a superuser can declare one.
     -- Nor may another role be able to swap it for its own between this lookup and the call.
@@ -5855,8 +6920,8 @@ $$;
 COMMENT ON FUNCTION distid_state.partitions_missing(regclass, interval, int, timestamptz) IS
 'Internal: the IDs of the present and coming periods that no partition covers';
 
--- After a change of layout, a partition's recorded end and the time of its last ID differ. Both
--- must have passed.
+-- After a change of layout or a revert, a partition's recorded end and the time of its last ID differ.
+-- Both must have passed.
 CREATE OR REPLACE FUNCTION distid_state.partitions_untidy(tbl regclass, cutoff timestamptz)
 RETURNS TABLE (part regclass, repairs text[], has_expired boolean, may_hold_serial_keys boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -5868,8 +6933,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT part, array_agg(statement) AS repairs
         FROM distid_state.partitions_inheritance(tbl, ARRAY(SELECT part FROM own)) GROUP BY part
     )
-    -- Keys from a sequence read as the first moments after the epoch, whatever their age.
-    SELECT part, coalesce(repairs, '{}'), has_expired, ids && int8range(NULL, 2147483648)
+    -- Old keys have no age, whether they are declared or not.
+    SELECT part, coalesce(repairs, '{}'), has_expired, lower(ids) <= (SELECT greatest(distid_state.highest_old_key(), 2147483647))
     FROM own FULL JOIN behind USING (part)
     WHERE has_expired OR repairs IS NOT NULL
     ORDER BY ids
@@ -6108,6 +7173,14 @@ RETURN clock_timestamp() < deadline AND (SELECT count(*) FROM pg_locks WHERE NOT
 COMMENT ON FUNCTION distid_state.partitions_may_go_on(timestamptz) IS
 'Internal: whether there is time, and room in the lock table, for changing one more partition';
 
+-- The comment is how a later call knows the partition as its own, also after a restore.
+CREATE OR REPLACE FUNCTION distid_state.partitions_date(part text, ends timestamptz, path text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.execute_under(format('COMMENT ON TABLE %s IS %L', part,
+        'Kept by snowflake_partitions: IDs before ' || to_char(ends AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS+00')), path)
+$$;
+COMMENT ON FUNCTION distid_state.partitions_date IS 'Internal: records the moment before which all rows of a partition were made';
+
 -- CREATE TABLE ... PARTITION OF would wait for every reader of the table. ATTACH waits for none.
 CREATE OR REPLACE FUNCTION distid_state.partitions_create(
     tbl regclass, label text, ids int8range, ends timestamptz, path text
@@ -6129,9 +7202,7 @@ BEGIN
         'CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED '
         'INCLUDING STORAGE INCLUDING COMPRESSION) %s %s',
         part, tbl, 'USING ' || parent.method, 'TABLESPACE ' || parent.tablespace), path);
-    -- The comment is how a later call knows the partition as its own, also after a restore.
-    PERFORM distid_state.execute_under(format('COMMENT ON TABLE %s IS %L', part,
-        'Kept by snowflake_partitions: IDs before ' || to_char(ends AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS+00')), path);
+    PERFORM distid_state.partitions_date(part, ends, path);
     PERFORM distid_state.execute_under(format(
         'ALTER TABLE %s ATTACH PARTITION %s FOR VALUES FROM (%s) TO (%s)', tbl, part, lower(ids), upper(ids)), path);
     FOR statement IN SELECT i.statement FROM distid_state.partitions_inheritance(tbl, ARRAY[part::regclass]) i LOOP
@@ -6396,13 +7467,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     )
     SELECT '42804', format('Column %s is of domain %s, which is too narrow.', label, declared),
            format('Change %s to its base type first, which rewrites nothing, and add the domain''s checks to the table.', label)
-    FROM narrow WHERE is_root AND declared NOT IN ('int2'::regtype, 'int4'::regtype)
+    FROM narrow WHERE is_root AND declared <> distid_state.base_type(declared)
     UNION
     SELECT '42804', format('Index %s uses operator class %I, which takes no bigint.', indexrelid::regclass, opcname),
            'Drop the index first, and create it again afterwards with the class for bigint.'
     FROM narrow JOIN pg_index ON indrelid = rel, unnest(indkey::int2[], indclass::oid[]) keys (key_num, key_class)
     JOIN pg_opclass class ON class.oid = key_class
-    WHERE key_num = num AND NOT opcdefault AND opcintype IN ('int2'::regtype, 'int4'::regtype)
+    WHERE key_num = num AND NOT opcdefault AND distid_state.wide_type(opcintype) IS NOT NULL
     UNION
     SELECT '42P16', format('Column %s is generated, and its expression may not hold a bigint.', label),
            format('Make %s again as a bigint column first.', label)
@@ -6547,7 +7618,7 @@ $$;
 COMMENT ON FUNCTION distid_state.copy_blockers IS 'Internal: why a copy could not take the place of its table';
 
 CREATE OR REPLACE FUNCTION distid_state.change_blockers(change distid_state.change) RETURNS distid_state.finding []
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
 DECLARE
     findings distid_state.finding[];
 BEGIN
@@ -6648,7 +7719,7 @@ SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
     WITH narrow AS (SELECT * FROM unnest(change.columns) WHERE is_narrow),
     altered AS (
-        SELECT rel, bool_or(is_key) AS has_key, string_agg(format('ALTER COLUMN %I TYPE bigint', att), ', ' ORDER BY num) AS changes
+        SELECT rel, bool_or(is_key) AS has_key, string_agg(format('ALTER COLUMN %I TYPE %s', att, distid_state.wide_type(declared)), ', ' ORDER BY num) AS changes
         FROM narrow WHERE is_root AND rel <> ALL (change.copied) GROUP BY rel
     ),
     -- Online, what would read rows is made apart.
@@ -6804,7 +7875,7 @@ CREATE OR REPLACE FUNCTION distid_state.column_definitions(columns distid_state.
 RETURNS TABLE (rel regclass, num smallint, att name, is_local boolean, declared text, generation text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT attrelid, attnum, attname, attislocal,
-           CASE WHEN is_narrow THEN 'bigint' ELSE concat(
+           CASE WHEN is_narrow THEN distid_state.wide_type(atttypid) ELSE concat(
                format_type(atttypid, atttypmod), ' COLLATE ' || nullif(attcollation, typcollation)::regcollation) END,
            CASE WHEN attgenerated <> '' THEN format(
                ' GENERATED ALWAYS AS (%s) %s', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum)),
@@ -7160,7 +8231,7 @@ CREATE OR REPLACE FUNCTION distid_state.key_expressions(key distid_state.survey)
     expression text
 )
 LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE reached AS (SELECT * FROM unnest(key.columns)),
+    WITH RECURSIVE reached AS (SELECT * FROM unnest(key.columns) WHERE declared::text !~ '[]]$'),
     tables AS (
         SELECT rel, array_agg(att) AS cols, array_agg(num) AS nums FROM reached GROUP BY rel
     ),
@@ -7313,52 +8384,39 @@ COMMENT ON FUNCTION distid_state.trial_findings IS
 -- Would inserts work after a migration? These checks try the IDs that would come next against the
 -- server, the existing keys, the partitions and the constraints. They draw no ID.
 
-CREATE OR REPLACE FUNCTION distid_state.server_blockers() RETURNS SETOF distid_state.finding
+CREATE OR REPLACE FUNCTION distid_state.server_blockers(shard_id bigint DEFAULT NULL) RETURNS SETOF distid_state.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     -- A plan may be read in a read-only transaction.
     SELECT code, problem || ' So every insert would fail.', remedy
-    FROM distid_state.snowflake_problem() WHERE code <> '25006'
+    FROM distid_state.snowflake_problem(shard_id) WHERE code <> '25006'
 $$;
 COMMENT ON FUNCTION distid_state.server_blockers IS
     'Internal: why this server could make no snowflake';
 
 CREATE OR REPLACE FUNCTION distid_state.row_blockers(key distid_state.survey, next_id bigint) RETURNS SETOF distid_state.finding
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    top record;
-BEGIN
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     -- No int can reach the IDs. And a key that already takes snowflakes may run ahead of the clock.
-    IF (SELECT is_done OR is_narrow AND next_id > 2147483647
-        FROM unnest(key.columns) WHERE rel = key.tbl AND is_key) THEN
-        RETURN;
-    END IF;
-    top := distid_state.highest_key(key.tbl, key.col);
-    -- A read-only plan goes without. The migration itself cannot be read-only.
-    RETURN QUERY SELECT top.code, top.problem, top.remedy WHERE top.code <> '25006';
-    RETURN QUERY SELECT '55000',
-        format('Column %s.%I holds %s, but the next snowflakes start at %s, so they could '
-               'repeat a key.', key.tbl, key.col, top.highest, next_id),
-        'Set distid.layout to the layout that made those keys, or to one with an earlier epoch, '
-        'or use a segment tag that starts above them.'
-    WHERE top.highest >= next_id;
-END
+    WITH keys AS MATERIALIZED (SELECT * FROM unnest(key.columns) WHERE is_key AND is_root AND NOT (is_done OR is_narrow AND next_id > 2147483647))
+    SELECT finding.* FROM keys, distid_state.highest_key(rel, att), LATERAL (
+        -- A read-only plan goes without. The migration itself cannot be read-only.
+        SELECT code, problem, remedy WHERE code <> '25006'
+        UNION ALL
+        SELECT '55000', format('Column %s holds %s, but the next snowflakes start at %s, so they could repeat a key.', label, highest, next_id),
+               'Set distid.layout to the layout that made those keys, or to one with an earlier epoch, '
+               'or use a segment tag that starts above them.'
+        WHERE highest >= next_id) finding
 $$;
 COMMENT ON FUNCTION distid_state.row_blockers IS
     'Internal: whether an existing key lies above the IDs that would come next';
 
-CREATE OR REPLACE FUNCTION distid_state.insert_blockers(key distid_state.survey, read_rows boolean)
+CREATE OR REPLACE FUNCTION distid_state.insert_blockers(key distid_state.survey, read_rows boolean, shard_id bigint DEFAULT NULL)
 RETURNS SETOF distid_state.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     next_id bigint;
 BEGIN
-    RETURN QUERY
-        SELECT * FROM distid_state.sequence_findings(key) finding WHERE finding.code IS NOT NULL
-        UNION
-        SELECT * FROM distid_state.trigger_findings(key) finding WHERE finding.code IS NOT NULL
-        ORDER BY 2;
-
-    RETURN QUERY SELECT * FROM distid_state.server_blockers();
+    RETURN QUERY SELECT DISTINCT * FROM distid_state.trigger_findings(key) finding WHERE finding.code IS NOT NULL ORDER BY 2;
+    RETURN QUERY SELECT * FROM distid_state.server_blockers(shard_id);
     IF FOUND THEN
         RETURN;
     END IF;
@@ -7381,47 +8439,204 @@ $$;
 COMMENT ON FUNCTION distid_state.insert_blockers IS
     'Internal: why inserts would fail, or repeat a key, after a migration';
 
+-- What a migration and a revert do to a key's sequences, and to the defaults that name them.
+
+CREATE OR REPLACE FUNCTION distid_state.key_defaults(key distid_state.survey, shard_id bigint, keep_sequence boolean)
+RETURNS TABLE (rel regclass, seq regclass, shard bigint, is_changed boolean)
+LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH named AS MATERIALIZED (
+        SELECT rel, min(seq::oid) AS seq FROM unnest(key.sequences) seq, distid_state.sequence_defaults(seq) WHERE att = key.col GROUP BY rel
+    )
+    -- A partition or child keeps a sequence or a shard of its own.
+    SELECT rel, wanted.*, NOT is_done OR calls IS NOT NULL AND (
+        (calls = 'snowflake_nextval') <> (wanted.seq IS NOT NULL) OR old.shard_id IS DISTINCT FROM shard)
+    FROM unnest(key.columns) LEFT JOIN named own USING (rel), distid_state.generator_call(old_default) old, LATERAL (
+        SELECT CASE WHEN keep_sequence THEN coalesce(own.seq, (SELECT seq FROM named WHERE rel = key.tbl), key.sequences[1]) END::regclass,
+               coalesce(CASE WHEN rel <> key.tbl THEN old.shard_id END, key_defaults.shard_id, old.shard_id)) wanted (seq, shard)
+    WHERE is_key
+$$;
+COMMENT ON FUNCTION distid_state.key_defaults IS 'Internal: what each table of a key draws from after a migration';
+
+CREATE OR REPLACE FUNCTION distid_state.snowflake_default(seq regclass, shard_id bigint) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    -- With exact types, no overload that another role has made can take the call.
+    SELECT format('%s.%s(%s)', '@extschema@', CASE WHEN seq IS NULL THEN 'snowflake_next' ELSE 'snowflake_nextval' END,
+                  concat_ws(', ', quote_literal(seq) || '::pg_catalog.regclass', shard_id || '::bigint'))
+$$;
+COMMENT ON FUNCTION distid_state.snowflake_default IS 'Internal: a default that draws snowflakes';
+
+CREATE OR REPLACE FUNCTION distid_state.sharers(key distid_state.survey, calling text) RETURNS TABLE (rel regclass, att name, seq regclass)
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT rel, att, seq FROM unnest(key.sequences) seq, distid_state.sequence_defaults(seq)
+    WHERE CASE WHEN calls = calling AND (rel, att) NOT IN (SELECT rel, att FROM unnest(key.columns) WHERE is_key)
+                    AND (SELECT relkind IN ('r', 'p') FROM pg_class WHERE oid = rel)
+               THEN (SELECT bool_and(distid_state.base_type(declared) = 'int8'::regtype) FROM unnest((distid_state.survey_of(rel, att)).columns)) END
+$$;
+COMMENT ON FUNCTION distid_state.sharers IS
+    'Internal: the other bigint keys whose default is one call on a key''s sequence, and which change with it';
+
+CREATE OR REPLACE FUNCTION distid_state.must_remake(seq regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, seq, 'i')) THEN
+        RETURN true;
+    ELSIF to_regclass('pg_catalog.pg_dist_object') IS NULL THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_dist_object WHERE (classid, objid) = ('pg_class'::regclass, seq));
+END
+$$;
+COMMENT ON FUNCTION distid_state.must_remake IS
+    'Internal: whether a sequence must be made again: an identity''s goes with it, and Citus alters none that it has distributed';
+
+CREATE OR REPLACE FUNCTION distid_state.resetting(seq regclass, options text, restarts boolean) RETURNS TABLE (actor regrole, statement text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner regrole := distid_state.owner_of(seq);
+    old record;
+    new_name text;
+BEGIN
+    IF NOT distid_state.must_remake(seq) THEN
+        RETURN QUERY SELECT NULL::regrole, concat('ALTER SEQUENCE ', seq, ' ', options, CASE WHEN restarts THEN ' RESTART' END);
+        RETURN;
+    END IF;
+    SELECT relname, relpersistence, attrelid::regclass AS rel, attname AS att, atthasdef, deptype = 'i' AS is_identity INTO old
+    FROM pg_class class LEFT JOIN (pg_depend JOIN pg_attribute ON (refclassid, attrelid, attnum) = ('pg_class'::regclass, refobjid, refobjsubid))
+        ON (classid, objid) = (class.tableoid, class.oid) WHERE class.oid = seq;
+    -- Citus makes a sequence on its workers outside this transaction, where the old one still has the name.
+    new_name := CASE WHEN old.is_identity THEN seq::text ELSE distid_state.free_name(seq, '', '_new', '', 1) END;
+    RETURN QUERY SELECT NULL::regrole, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', old.rel, old.att) WHERE old.is_identity;
+    RETURN QUERY SELECT owner, concat('CREATE ', CASE old.relpersistence WHEN 'u' THEN 'UNLOGGED ' END, 'SEQUENCE ', new_name, ' ', options);
+    -- Citus refuses OWNED BY for its tables, and has this function to the same effect.
+    RETURN QUERY SELECT owner, format(
+        CASE WHEN old.rel IN (SELECT rel FROM distid_state.citus_tables()) THEN 'SELECT pg_catalog.worker_record_sequence_dependency(%L, %L, %L)'
+             ELSE 'ALTER SEQUENCE %s OWNED BY %s.%I' END, new_name, old.rel, old.att)
+    WHERE old.rel IS NOT NULL;
+    IF old.is_identity IS NOT TRUE THEN
+        -- Only the one connection that renames it on a worker can use the new name.
+        RETURN QUERY SELECT NULL::regrole, 'SET LOCAL citus.multi_shard_modify_mode = sequential';
+        -- Citus makes it when a table that needs the sequence is altered.
+        RETURN QUERY SELECT NULL::regrole, format('ALTER TABLE %s ALTER COLUMN %I DROP DEFAULT', old.rel, old.att) WHERE NOT old.atthasdef;
+        RETURN QUERY SELECT NULL::regrole, format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT %s', rel, att,
+                                                  replace(pg_get_expr(adbin, 0), quote_literal(seq), quote_literal(new_name)))
+        FROM distid_state.sequence_defaults(seq) JOIN pg_attribute ON (attrelid, attname) = (rel, att)
+        JOIN pg_attrdef ON (adrelid, adnum) = (rel, attnum);
+        RETURN QUERY VALUES (NULL::regrole, format('DROP SEQUENCE %s', seq)), (NULL, format('ALTER SEQUENCE %s RENAME TO %I', new_name, old.relname));
+    END IF;
+    RETURN QUERY SELECT * FROM distid_state.properties('pg_class'::regclass, seq, owner);
+END
+$$;
+COMMENT ON FUNCTION distid_state.resetting IS 'Internal: the actions that give a sequence other options, under its name';
+
+CREATE OR REPLACE FUNCTION distid_state.sequence_setter() RETURNS regrole
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    -- A dump that names no ordinary role restores anywhere.
+    SELECT CASE WHEN pg_has_role(proowner, 'pg_database_owner', 'USAGE') THEN 'pg_database_owner'::regrole ELSE proowner::regrole END
+    FROM pg_proc WHERE oid = '@extschema@.snowflake_nextval(regclass)'::regprocedure AND prosecdef
+$$;
+COMMENT ON FUNCTION distid_state.sequence_setter IS 'Internal: the role by which the portable edition sets kept sequences; NULL in the extension';
+
+CREATE OR REPLACE FUNCTION distid_state.keeping(seq regclass, shard_id bigint)
+RETURNS TABLE (actor regrole, statement text, note text)
+LANGUAGE sql STABLE ROWS 3 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT step.*, format('ACCESS EXCLUSIVE lock on the sequence; no rewrite. Keeps %s for currval and lastval. A plain nextval %s.', seq,
+                          CASE WHEN old_increment IN (1, -1) AND distid_state.sequence_setter() IS NULL
+                               THEN 'gives a snowflake where distid is preloaded, and fails elsewhere' ELSE 'fails' END)
+    FROM pg_sequence, distid_state.is_kept(seq) is_kept, LATERAL (
+        SELECT CASE WHEN is_kept THEN 9223372036854775807 - seqincrement + 1 ELSE seqincrement END) old (old_increment), LATERAL (
+        SELECT * FROM distid_state.resetting(seq, distid_state.kept_options(old_increment, seqstart, shard_id), restarts => seqmin < 0)
+        UNION ALL
+        -- A sequence that was never called would give its first number, whatever its options.
+        SELECT NULL, format('SELECT pg_catalog.setval(%1$L, last_value) FROM %1$s', seq)
+        UNION ALL
+        SELECT NULL, format('GRANT SELECT, UPDATE ON SEQUENCE %s TO %s', seq, setter)
+        FROM distid_state.sequence_setter() setter WHERE setter IS NOT NULL
+    ) step
+    WHERE seqrelid = seq AND (NOT is_kept OR seqcache <> shard_id + 2)
+$$;
+COMMENT ON FUNCTION distid_state.keeping IS 'Internal: the actions that make a sequence a kept one; none if it is';
+
+CREATE OR REPLACE FUNCTION distid_state.sequence_rights_blockers(sequences regclass [], are_kept boolean) RETURNS SETOF distid_state.finding
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT '42501', format('The change %s %s, which belongs to role %s.', CASE WHEN are_kept THEN 'alters' ELSE 'drops' END, seq, owner),
+           format('Run it as a role that is also a member of %s.', owner)
+    FROM unnest(sequences) seq, distid_state.owner_of(seq) owner WHERE NOT pg_has_role(owner, 'USAGE')
+    UNION ALL
+    SELECT '42501', format('Role %s may not create objects in schema %s, so it cannot make %s again.', owner, home, seq),
+           format('Run GRANT CREATE ON SCHEMA %s TO %s first, and revoke it afterwards.', home, owner)
+    FROM unnest(sequences) seq, LATERAL (SELECT relowner::regrole, relnamespace::regnamespace FROM pg_class WHERE oid = seq) class (owner, home)
+    WHERE are_kept AND home::text !~ '^pg_temp' AND NOT has_schema_privilege(owner, home, 'CREATE') AND distid_state.must_remake(seq)
+$$;
+COMMENT ON FUNCTION distid_state.sequence_rights_blockers IS 'Internal: the rights that are missing to change or drop sequences';
+
+CREATE OR REPLACE FUNCTION distid_state.sharer_surveys(key distid_state.survey, calling text) RETURNS SETOF distid_state.survey
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH sharers AS (SELECT * FROM distid_state.sharers(key, calling))
+    SELECT distid_state.survey_of(rel, att) FROM sharers own
+    WHERE NOT EXISTS (SELECT FROM pg_inherits JOIN sharers ON rel = inhparent WHERE (inhrelid, att) = (own.rel, own.att))
+$$;
+COMMENT ON FUNCTION distid_state.sharer_surveys IS 'Internal: the surveys of a key''s sharers, one for each hierarchy';
+
 -- Moving a key to snowflakes: the plan, and running it. All of it has the caller's rights.
 
-CREATE OR REPLACE FUNCTION distid_state.migration_actions(key distid_state.survey, change distid_state.change)
+CREATE OR REPLACE FUNCTION distid_state.migration_switch(key distid_state.survey, shard_id bigint, keep_sequence boolean)
 RETURNS distid_state.action []
-LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH sequences AS (SELECT * FROM distid_state.column_sequences(key.tbl, key.col)),
-    actions (phase, place, actor, statement, note) AS (
-        SELECT 1, ordinality, actor, statement, note
-        FROM unnest(distid_state.change_actions(change, distid_state.copying(change, has_rows => true))) WITH ORDINALITY
+    defaults AS (
+        SELECT *, distid_state.snowflake_default(seq, shard) AS wanted
+        FROM distid_state.key_defaults(key, shard_id, keep_sequence) JOIN unnest(key.columns) USING (rel) WHERE is_key
+    ),
+    shards AS (SELECT DISTINCT ON (seq) seq, shard FROM sequences LEFT JOIN defaults USING (seq) ORDER BY seq, rel <> key.tbl, rel),
+    actions (phase, seq, place, actor, statement, note) AS (
+        SELECT 1, seq, ordinality, actor, statement, note
+        FROM shards, distid_state.keeping(seq, shard) WITH ORDINALITY WHERE keep_sequence
         UNION ALL
-        SELECT 2, 0, NULL, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', identity_of, key.col),
+        SELECT 1, seq, 0, NULL, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', identity_of, key.col),
                format('ACCESS EXCLUSIVE lock; no rewrite. Drops sequence %s, so that code which still calls it fails.', seq)
-        FROM sequences WHERE identity_of IS NOT NULL
+        FROM sequences WHERE identity_of IS NOT NULL AND NOT keep_sequence
         UNION ALL
-        -- One statement serves the whole hierarchy, unless it would overwrite a shard's own default.
-        SELECT 3, 0, NULL, format('ALTER TABLE %s%s ALTER COLUMN %I SET DEFAULT %s',
-                                  CASE WHEN some_done THEN 'ONLY ' END, rel, att, '@extschema@.snowflake_next()'),
+        -- One statement serves the whole hierarchy, unless its tables differ.
+        SELECT 2, NULL, 0, NULL, format('ALTER TABLE %s%s ALTER COLUMN %I SET DEFAULT %s', CASE WHEN differ THEN 'ONLY ' END, rel, att, wanted),
                concat('ACCESS EXCLUSIVE lock; no rewrite. Existing rows keep their keys.', ' The old default was ' || old_default || '.')
-        FROM (SELECT *, bool_or(is_done) OVER () AS some_done FROM unnest(key.columns) WHERE is_key) family
-        WHERE NOT is_done AND (some_done OR rel = key.tbl)
+        FROM defaults, (SELECT NOT bool_and(is_changed) OR count(DISTINCT wanted) > 1 FROM defaults) family (differ)
+        WHERE is_changed AND (differ OR rel = key.tbl)
         UNION ALL
-        SELECT 4, 0, NULL, format('DROP SEQUENCE %s', seq), 'ACCESS EXCLUSIVE lock on the sequence; no rewrite. Code that still calls it fails.'
-        FROM sequences WHERE identity_of IS NULL
+        SELECT 2, NULL, 1, NULL, format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT %s', rel, att, distid_state.snowflake_default(seq, shard)),
+               format('ACCESS EXCLUSIVE lock; no rewrite. This column shares sequence %s, so it moves to snowflakes too.', seq)
+        FROM distid_state.sharers(key, 'nextval') JOIN shards USING (seq) WHERE keep_sequence
         UNION ALL
-        SELECT 5, 0, * FROM distid_state.analyzing(change)
+        SELECT 3, seq, 0, NULL, format('DROP SEQUENCE %s', seq), 'ACCESS EXCLUSIVE lock on the sequence; no rewrite. Code that still calls it fails.'
+        FROM sequences WHERE identity_of IS NULL AND NOT keep_sequence
     )
-    SELECT ARRAY(SELECT (actor, statement, note)::distid_state.action FROM actions ORDER BY phase, place, statement)
+    SELECT ARRAY(SELECT (actor, statement, note)::distid_state.action FROM actions ORDER BY phase, seq, place, statement)
 $$;
-COMMENT ON FUNCTION distid_state.migration_actions IS 'Internal: what moves a key to snowflakes, once its locks are held';
+COMMENT ON FUNCTION distid_state.migration_switch IS 'Internal: what moves a bigint key to snowflakes, once its locks are held';
 
 CREATE OR REPLACE FUNCTION distid_state.migration_of(
-    tbl regclass, col name, read_rows boolean,
+    tbl regclass, col name, read_rows boolean, shard_id bigint DEFAULT NULL, keep_sequence boolean DEFAULT true,
     OUT key distid_state.survey, OUT blockers distid_state.finding [], OUT locked regclass [], OUT actions distid_state.action [])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     change distid_state.change;
+    switch distid_state.action[];
+    sharer distid_state.survey;
+    recording distid_state.action[];
 BEGIN
     key := distid_state.survey_of(tbl, col);
+    IF keep_sequence IS NULL OR shard_id NOT BETWEEN 0 AND 2147483647 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = CASE WHEN keep_sequence IS NULL THEN 'keep_sequence must not be null' ELSE 'shard_id is out of range' END,
+            DETAIL = format('shard_id is %L, and keep_sequence is %L.', shard_id, keep_sequence::text),
+            HINT = 'Give one of this database''s shard IDs, and true or false. Or leave them out.';
+    END IF;
     blockers := ARRAY(SELECT finding FROM distid_state.key_blockers(key) finding ORDER BY problem);
     actions := '{}';
-    IF blockers <> '{}' OR key.sequences = '{}' AND NOT EXISTS (SELECT FROM unnest(key.columns) WHERE is_narrow OR is_key AND NOT is_done) THEN
+    IF blockers <> '{}' THEN
+        RETURN;
+    END IF;
+    switch := distid_state.migration_switch(key, shard_id, keep_sequence);
+    IF switch = '{}' AND NOT EXISTS (SELECT FROM unnest(key.columns) WHERE is_narrow) THEN
         RETURN;
     END IF;
     change := distid_state.change_of(key.columns, is_online => false, copies_all => false);
@@ -7430,24 +8645,34 @@ BEGIN
         SELECT ('55000', format('Column %s is being widened online.', label),
                 'Run the rest of key_widening_plan first, or call key_widening_cancel.')::distid_state.finding
         FROM unnest(key.columns) JOIN pg_trigger ON (tgrelid, tgname) = (rel, 'distid_widening') WHERE is_narrow
-    ) || distid_state.change_blockers(change) || ARRAY(
-        SELECT ('42501', format('The change drops %s, which belongs to role %s.', seq, owner),
-                format('Run it as a role that is also a member of %s.', owner))::distid_state.finding
-        FROM unnest(key.sequences) seq, distid_state.owner_of(seq) owner WHERE NOT pg_has_role(owner, 'USAGE')
-    ) || ARRAY(SELECT distid_state.insert_blockers(key, read_rows));
+    ) || distid_state.change_blockers(change)
+      || ARRAY(SELECT distid_state.sequence_rights_blockers(key.sequences, keep_sequence))
+      || ARRAY(SELECT finding FROM distid_state.sequence_findings(key, keep_sequence) finding WHERE code IS NOT NULL ORDER BY problem)
+      || ARRAY(SELECT distid_state.insert_blockers(key, read_rows, shard_id));
+    FOR sharer IN SELECT * FROM distid_state.sharer_surveys(key, 'nextval') WHERE keep_sequence LOOP
+        recording := recording || distid_state.old_keys_actions(sharer);
+        locked := locked || ARRAY(SELECT distid_state.family(sharer.tbl) EXCEPT SELECT unnest(locked) ORDER BY 1);
+        blockers := blockers || ARRAY(
+            SELECT distid_state.citus_blockers(sharer, 'migrate')
+            UNION SELECT distid_state.rights_blockers(distid_state.change_of(sharer.columns, is_online => false, copies_all => false))
+            UNION SELECT distid_state.insert_blockers(sharer, read_rows, shard_id)
+            EXCEPT SELECT finding FROM unnest(blockers) finding);
+    END LOOP;
     IF blockers = '{}' THEN
-        actions := distid_state.migration_actions(key, change);
+        actions := distid_state.change_actions(change, distid_state.copying(change, has_rows => true))
+                || distid_state.old_keys_actions(key) || recording || switch || ARRAY(SELECT distid_state.analyzing(change));
     END IF;
 END
 $$;
 COMMENT ON FUNCTION distid_state.migration_of IS 'Internal: what stops a migration, or else its locks and actions; none once it is done';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_migration_plan(tbl regclass, col name) RETURNS
-    TABLE (step int, statement text, note text)
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_migration_plan(
+    tbl regclass, col name, shard_id bigint DEFAULT NULL, keep_sequence boolean DEFAULT true)
+RETURNS TABLE (step int, statement text, note text)
 LANGUAGE sql ROWS 10 SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
     -- A blocked plan holds no statements, so that feeding it to psql's \gexec does no harm.
     SELECT row_number() OVER (ORDER BY phase, place)::int, statement, note
-    FROM distid_state.migration_of(tbl, col, read_rows => true), LATERAL (
+    FROM distid_state.migration_of(tbl, col, true, shard_id, keep_sequence), LATERAL (
         SELECT 1, ordinality, NULL, format('Blocked: %s %s', problem, remedy) FROM unnest(blockers) WITH ORDINALITY
         UNION ALL
         SELECT 1, 0, NULL, format('Nothing to do: %s.%I already takes snowflakes.', tbl, (key).col) WHERE blockers = '{}' AND actions = '{}'
@@ -7458,20 +8683,23 @@ LANGUAGE sql ROWS 10 SET search_path = pg_catalog, pg_temp SET quote_all_identif
         UNION ALL
         SELECT 2, ordinality, distid_state.action_text(actor, statement), note FROM unnest(actions) WITH ORDINALITY
         UNION ALL
-        SELECT 3, ordinality, NULL, format('Warning: %s %s', problem, remedy) FROM distid_state.migration_warnings(key) WITH ORDINALITY
+        SELECT 3, ordinality, NULL, format('Warning: %s %s', problem, remedy) FROM distid_state.migration_warnings(key, keep_sequence) WITH ORDINALITY
     ) steps (phase, place, statement, note)
     ORDER BY 1
 $$;
-COMMENT ON FUNCTION @extschema@.snowflake_migration_plan(regclass, name) IS
+COMMENT ON FUNCTION @extschema@.snowflake_migration_plan(regclass, name, bigint, boolean) IS
     'The statements that snowflake_migrate would run, or what blocks them; changes nothing';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_prepare(tbl regclass, col name) RETURNS distid_state.action []
+CREATE OR REPLACE FUNCTION distid_state.migration_prepare(tbl regclass, col name, shard_id bigint, keep_sequence boolean)
+RETURNS distid_state.action []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     migration record;
     held regclass[];
     warning record;
 BEGIN
+    -- A kept sequence needs one connection to each Citus worker, and reading the keys would open several.
+    PERFORM set_config('citus.multi_shard_modify_mode', 'sequential', true) FROM distid_state.citus_tables() WHERE rel = tbl;
     -- Two migrations of one table would wait for each other if either kept a weak lock from the first look. So that
     -- is rolled back, and rows are read only under the real locks. If the look under those needs others, start again.
     LOOP
@@ -7479,10 +8707,13 @@ BEGIN
             IF held IS NOT NULL THEN
                 PERFORM distid_state.take_locks(held);
             END IF;
-            migration := distid_state.migration_of(tbl, col, read_rows => held IS NOT NULL);
+            migration := distid_state.migration_of(tbl, col, held IS NOT NULL, shard_id, keep_sequence);
             PERFORM distid_state.refuse(format('cannot migrate %s.%I to snowflake IDs', tbl, (migration.key).col), migration.blockers);
             EXIT WHEN migration.locked = held;
-            FOR warning IN SELECT * FROM distid_state.migration_warnings(migration.key) WHERE held IS NULL AND migration.actions <> '{}' LOOP
+            FOR warning IN
+                SELECT * FROM distid_state.migration_warnings(migration.key, keep_sequence)
+                WHERE held IS NULL AND migration.actions <> '{}' AND current_setting('client_min_messages') <> 'error'
+            LOOP
                 RAISE WARNING USING MESSAGE = warning.problem, HINT = warning.remedy;
             END LOOP;
             RAISE SQLSTATE 'DI000';
@@ -7491,7 +8722,7 @@ BEGIN
         EXIT WHEN migration.actions = '{}';
         PERFORM distid_state.require_read_committed('snowflake_migrate');
         -- Only a draw proves that the new default works: worker ID, layout, clock and lease.
-        PERFORM @extschema@.snowflake_next();
+        PERFORM CASE WHEN shard_id IS NULL THEN @extschema@.snowflake_next() ELSE @extschema@.snowflake_next(shard_id) END;
         held := migration.locked;
     END LOOP;
     IF migration.actions = '{}' THEN
@@ -7504,42 +8735,216 @@ COMMENT ON FUNCTION distid_state.migration_prepare IS 'Internal: takes a migrati
 
 -- The statements run under the caller's search_path, as they would by hand: event triggers, and the
 -- functions of checks and indexes, may rely on it. So this sets none, and every name in it is qualified.
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_migrate(tbl regclass, col name) RETURNS void
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_migrate(
+    tbl regclass, col name, shard_id bigint DEFAULT NULL, keep_sequence boolean DEFAULT true) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM distid_state.perform(distid_state.migration_prepare(tbl, col), pg_catalog.current_setting('search_path'));
+    PERFORM distid_state.perform(distid_state.migration_prepare(tbl, col, shard_id, keep_sequence), pg_catalog.current_setting('search_path'));
 END
 $$;
-COMMENT ON FUNCTION @extschema@.snowflake_migrate(regclass, name) IS
-    'Makes snowflake_next() a column''s default, widens it and its references, and drops its sequence';
+COMMENT ON FUNCTION @extschema@.snowflake_migrate(regclass, name, bigint, boolean) IS
+    'Makes snowflakes a column''s default, widens it and its references, and keeps or drops its sequence';
 
--- Places that no foreign key leads to, but that seem to hold a key in too small a type.
+-- snowflake_migration_plan_all, and the record of what it found.
 
-CREATE OR REPLACE FUNCTION distid_state.name_words(identifier name) RETURNS text
+CREATE OR REPLACE FUNCTION distid_state.remembered_migration(OUT moved text [], OUT skipped text [])
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT moved, skipped FROM jsonb_to_record(coalesce((
+        SELECT substr(prosrc, 4) FROM pg_proc WHERE (proname, pronamespace, pronargs) = ('whole_migration', 'distid_tags'::regnamespace, 1)
+    ), '{}')::jsonb) AS lists (moved text[], skipped text[])
+$$;
+COMMENT ON FUNCTION distid_state.remembered_migration IS
+    'Internal: the keys that whole migrations have found, and the tables and columns that they skipped; NULL before the first';
+
+-- The record is the text of a function that nothing calls. Like a tag, it is dumped and outlasts a change of edition.
+CREATE OR REPLACE FUNCTION distid_state.remember_migration(keys text [], skip text []) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    earlier record := distid_state.remembered_migration();
+    propagation text := current_setting('citus.enable_ddl_propagation', true);
+BEGIN
+    PERFORM distid_state.require_admin();
+    PERFORM set_config('citus.enable_ddl_propagation', 'off', true) WHERE propagation = 'on';
+    IF earlier.moved IS NOT NULL THEN
+        DROP ROUTINE distid_tags.whole_migration(boolean);
+    END IF;
+    EXECUTE format('CREATE FUNCTION distid_tags.whole_migration(boolean) RETURNS void LANGUAGE sql AS %L', '-- '::text || jsonb_build_object(
+        'moved', ARRAY(SELECT DISTINCT unnest(earlier.moved || keys) ORDER BY 1),
+        'skipped', ARRAY(SELECT unnest(earlier.skipped || skip) EXCEPT SELECT unnest(keys) ORDER BY 1)));
+    EXECUTE format('ALTER FUNCTION distid_tags.whole_migration(boolean) OWNER TO %s', distid_state.tag_owner());
+    PERFORM set_config('citus.enable_ddl_propagation', 'on', true) WHERE propagation = 'on';
+END
+$$;
+COMMENT ON FUNCTION distid_state.remember_migration IS 'Admin: has distid_check() watch for keys and references that a whole migration lacks';
+
+CREATE OR REPLACE FUNCTION distid_state.skip_labels(skipped distid_state.key_column []) RETURNS text []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT ARRAY(
+        SELECT unnest(CASE WHEN count(*) = (SELECT count(*) FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped)
+                           THEN ARRAY[rel::text] ELSE array_agg(label) END)
+        FROM unnest(skipped) WHERE is_root GROUP BY rel ORDER BY 1)
+$$;
+COMMENT ON FUNCTION distid_state.skip_labels IS 'Internal: the names of some columns, or that of their table if they are all of it';
+
+CREATE OR REPLACE FUNCTION distid_state.entangled_keys(keys distid_state.key_column []) RETURNS SETOF distid_state.key_column
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH words AS MATERIALIZED (
+        SELECT DISTINCT lower(found[1]) AS word, source ~* 'pg_get_serial_sequence' AS may_ask
+        FROM distid_state.late_bound_code(), regexp_matches(source, '[[:alnum:]_]+', 'g') found
+    )
+    SELECT DISTINCT own FROM unnest(keys) own LEFT JOIN distid_state.column_sequences(rel, att) ON true
+    LEFT JOIN pg_sequence ON seqrelid = seq LEFT JOIN pg_class class ON class.oid = seq
+    WHERE seq IS NULL OR abs(seqincrement::numeric) <> 1
+       OR (SELECT count(*) FROM pg_depend WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, seq, 'n')) > (identity_of IS NULL)::int
+       OR EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = ('pg_class'::regclass, seq) AND deptype IN ('i', 'e') AND refobjid <> rel)
+       OR lower(substring(relname FROM '[[:alnum:]_]+')) IN (SELECT word FROM words)
+       OR (SELECT lower(substring(relname FROM '[[:alnum:]_]+')) FROM pg_class WHERE oid = rel) IN (SELECT word FROM words WHERE may_ask)
+$$;
+COMMENT ON FUNCTION distid_state.entangled_keys IS
+    'Internal: the keys for which sequence_findings may find something; that reads all code anew for each key';
+
+CREATE OR REPLACE FUNCTION distid_state.whole_findings(keys distid_state.key_column [], skipped distid_state.key_column [])
+RETURNS SETOF distid_state.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    whole record := distid_state.database_survey(keys, '{}', skipped);
+    key distid_state.survey := whole.key;
+    narrow text[] := ARRAY(SELECT label FROM unnest(key.columns) WHERE is_root AND is_narrow ORDER BY label);
+BEGIN
+    RETURN QUERY
+        SELECT '55000', format('These columns are keys or hold one, and are narrow: %s%s.', array_to_string(narrow[:20], ', '),
+                               ' and ' || nullif(greatest(cardinality(narrow) - 20, 0), 0) || ' more'),
+               'Run the statements of key_widening_plan_all() first, or name them in skip.' WHERE narrow <> '{}'
+        UNION ALL
+        SELECT '55000', format('Column %s is skipped and narrow, but has a foreign key to a key that is not skipped.', label),
+               'Widen it, or skip that key too.' FROM unnest(whole.left_out) label;
+    IF FOUND THEN
+        RETURN;
+    END IF;
+    RETURN QUERY
+        SELECT '55000', format('Column %s is left out, but shares sequence %s with a key that is not.', label, seq),
+               'Give it a sequence of its own, skip all that use this one, or move them all with snowflake_migrate.'
+        FROM unnest(skipped), distid_state.column_sequences(rel, att) WHERE is_root AND seq = ANY (key.sequences)
+        UNION ALL
+        SELECT '42501', format('The change alters %s, which belongs to role %s.', rel, owner),
+               format('Run it as a role that is also a member of %s, or name the table in skip.', owner)
+        FROM unnest(key.columns), distid_state.owner_of(rel) owner WHERE is_key AND NOT pg_has_role(owner, 'USAGE')
+        UNION ALL
+        SELECT blocker.* FROM unnest(keys), distid_state.schema_blockers(rel, current_user) blocker
+        UNION ALL
+        SELECT * FROM distid_state.sequence_rights_blockers(key.sequences, true)
+        UNION ALL
+        SELECT * FROM distid_state.citus_blockers(key, 'migrate');
+    IF FOUND THEN
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT * FROM distid_state.insert_blockers(key, read_rows => true);
+    RETURN QUERY SELECT DISTINCT finding.* FROM distid_state.entangled_keys(keys),
+        distid_state.sequence_findings(distid_state.survey_of(rel, att)) finding ORDER BY problem;
+    key.sequences := '{}';
+    RETURN QUERY SELECT NULL, * FROM distid_state.migration_warnings(key);
+END
+$$;
+COMMENT ON FUNCTION distid_state.whole_findings IS 'Internal: what stops the migration of some keys, and with a NULL code what to know of it';
+
+CREATE OR REPLACE FUNCTION distid_state.migration_all(skip text [], schemas name []) RETURNS TABLE (statement text, note text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
+DECLARE
+    skipped distid_state.key_column[] := distid_state.listed_columns('skip', skip, schemas);
+    serials distid_state.key_column[] := distid_state.database_keys('{sequence}', skipped);
+    keys distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own WHERE NOT distid_state.is_mere_number(own));
+    numbers distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own EXCEPT SELECT own FROM unnest(keys) own);
+    quiet text[] := distid_state.skip_labels(skipped);
+    is_admin boolean := has_function_privilege('distid_state.remember_migration(text[], text[])', 'EXECUTE');
+    recording text := CASE WHEN is_admin THEN format('distid_state.remember_migration(%L, %L)', ARRAY(SELECT label FROM unnest(keys)), quiet) END;
+    findings distid_state.finding[];
+BEGIN
+    findings := ARRAY(SELECT finding FROM distid_state.whole_findings(keys, skipped || numbers) finding WHERE keys <> '{}');
+    RETURN QUERY SELECT NULL, format('Blocked: %s %s', problem, remedy) FROM unnest(findings) WHERE code IS NOT NULL;
+    IF NOT FOUND THEN
+        RETURN QUERY SELECT NULL, format('Warning: %s %s', problem, remedy) FROM unnest(findings);
+        RETURN QUERY SELECT NULL, format('Left out: %s is not in its table''s primary key, and nothing references it, so it keeps its small '
+            'numbers. To move it too, call snowflake_migrate(%L, %L).', label, rel, att) FROM unnest(numbers) ORDER BY label;
+        RETURN QUERY SELECT NULL, 'Warning: distid_check() will not watch for later serial keys and narrow references. '
+            'For that, run the plan as a role that is also a member of the database''s owner.' WHERE keys <> '{}' AND NOT is_admin;
+        -- Each call would repeat the plan's warnings.
+        RETURN QUERY SELECT concat(
+                format('SELECT %s.snowflake_migrate(%L, %L)', '@extschema@', rel, att), CASE ordinality WHEN 1 THEN ', ' || recording END,
+                ' FROM pg_catalog.set_config(''client_min_messages'', ''error'', true)'),
+            concat('A short lock; no rewrite. Existing rows keep their keys.', ' The old default was ' || old_default || '.')
+        FROM unnest(keys) WITH ORDINALITY;
+        IF NOT FOUND THEN
+            RETURN QUERY SELECT 'SELECT ' || recording, 'Keeps distid_check() quiet about what skip names.'
+            FROM distid_state.remembered_migration() earlier WHERE is_admin AND NOT earlier.skipped @> quiet;
+        END IF;
+        RETURN QUERY SELECT NULL, 'Nothing to do: every key takes snowflakes or a tag, or is left out.' WHERE NOT FOUND;
+    END IF;
+    RAISE SQLSTATE 'DI000';  -- Gives back all locks.
+EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
+END
+$$;
+COMMENT ON FUNCTION distid_state.migration_all IS 'Internal: snowflake_migration_plan_all, with the schemas of the caller''s search_path';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_migration_plan_all(skip text [] DEFAULT '{}')
+RETURNS TABLE (step int, statement text, note text)
+LANGUAGE sql AS $$
+    SELECT ordinality::pg_catalog.int4, statement, note FROM distid_state.migration_all(skip, pg_catalog.current_schemas(false)) WITH ORDINALITY
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_migration_plan_all(text []) IS
+    'A statement for each key that a sequence or identity feeds, which moves it to snowflakes; changes nothing';
+
+-- Columns that no foreign key leads to, but whose names say that they hold a key.
+
+CREATE OR REPLACE FUNCTION distid_state.spelt_out(identifier text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT btrim(regexp_replace(
-        lower(regexp_replace(identifier::text COLLATE "default", '([a-z0-9])([A-Z])', E'\\1_\\2', 'g')),
+        lower(regexp_replace(identifier COLLATE "default", '([a-z0-9])([A-Z])', E'\\1_\\2', 'g')),
         '[[:punct:][:space:]]+', '_', 'g'), '_')
 $$;
-COMMENT ON FUNCTION distid_state.name_words IS
+COMMENT ON FUNCTION distid_state.spelt_out IS
     'Internal: a name in lower case with underscores between its words and no other punctuation';
 
-CREATE OR REPLACE FUNCTION distid_state.reference_pattern(tbl regclass, col name) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    -- For shop_orders.id: order_id, orders_id, OrderId, parent_order_id, order_ids.
-    -- For a key with a telling name, such as order_no: that name too.
-    WITH names AS (
-        SELECT substring(distid_state.name_words(relname) FROM '[^_]*$') AS noun,
-               distid_state.name_words(col) AS key
-        FROM pg_class WHERE oid = tbl
-    )
-    SELECT format('(^|_)((%s|%s|%s)_?(id|%s)%s)s?$', noun, regexp_replace(noun, '(?<=.)s$', ''),
-                  regexp_replace(regexp_replace(noun, 'ies$', 'y'), '(?<=.)es$', ''), key,
-                  CASE WHEN strpos(key, '_') > 0 THEN '|' || key END)
-    FROM names WHERE noun <> '' AND key <> ''
+CREATE OR REPLACE FUNCTION distid_state.reference_endings(tbl name, col name) RETURNS SETOF text
+LANGUAGE plpgsql IMMUTABLE ROWS 6 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    noun text := substring(distid_state.spelt_out(tbl) FROM '[^_]*$');
+    key text := distid_state.spelt_out(col);
+BEGIN
+    -- For shop_orders.id: order_id, orders_id, OrderId, orderid, parent_order_id, order_ids.
+    -- For a key with a telling name, such as order_no or uid: that name too.
+    RETURN QUERY SELECT form || ending
+    FROM unnest(ARRAY[noun, regexp_replace(noun, '(?<=.)s$', ''), regexp_replace(regexp_replace(noun, 'ies$', 'y'), '(?<=.)es$', '')]) form,
+         unnest(ARRAY['id', key]) ending WHERE noun <> ''
+    UNION
+    SELECT replace(substring(key FROM '(?:[^_]+_)?[^_]+$'), '_', '') WHERE key ~ '_|.id$';
+END
 $$;
-COMMENT ON FUNCTION distid_state.reference_pattern IS
-    'Internal: a regular expression for the names that references to a key tend to have';
+COMMENT ON FUNCTION distid_state.reference_endings IS 'Internal: how the names of references to a key tend to end, without punctuation';
+
+CREATE OR REPLACE FUNCTION distid_state.key_endings(key distid_state.survey) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT coalesce(jsonb_object_agg(ending, label), '{}')
+    FROM unnest(key.columns) JOIN pg_class ON oid = rel, distid_state.reference_endings(relname, att) ending WHERE is_key AND is_root
+$$;
+COMMENT ON FUNCTION distid_state.key_endings IS 'Internal: the keys of a survey, by the endings of their references';
+
+CREATE OR REPLACE FUNCTION distid_state.named_key(identifier text, endings jsonb) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    words text := distid_state.spelt_out(identifier);
+    ending text := regexp_replace(words, '(_seq|s)$', '');
+BEGIN
+    RETURN coalesce(
+        endings ->> substring(ending FROM '[^_]*$'), endings ->> replace(substring(ending FROM '[^_]+_[^_]+$'), '_', ''),
+        endings ->> replace(substring(words FROM '[^_]+_[^_]+$'), '_', ''),
+        -- Not delayed_by or multiple_of: a date takes no bigint, so widening those would do harm.
+        CASE WHEN words ~ ('_(ids?|fk)_?([0-9]*|seq)$|^(id|fk)_|^(author|owner|parent|creator|sender|recipient|assignee|user|customer)$'
+            '|(created|updated|modified|deleted|edited|approved|reviewed|owned|submitted|reported|posted|invited|assigned|closed)_(by|to)$'
+            '|(reply|belongs)_to$|(duplicate|child|part|members?|followers?|copy|revision)_of$') THEN '' END);
+END
+$$;
+COMMENT ON FUNCTION distid_state.named_key IS
+    'Internal: the key that a name points to; empty if it is named like a reference to none of them, and NULL if like no reference';
 
 CREATE OR REPLACE FUNCTION distid_state.is_short(declared regtype, modifier int) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -7553,206 +8958,230 @@ $$;
 COMMENT ON FUNCTION distid_state.is_short IS
     'Internal: whether a type takes small integers, but not every bigint exactly';
 
-CREATE OR REPLACE FUNCTION distid_state.short_columns(key distid_state.survey) RETURNS
-    TABLE (rel regclass, rel_name name, att name, label text, is_number boolean, has_generator boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH columns AS (
-        SELECT attrelid, relname, attname, atttypid, atttypmod, atthasdef OR attidentity <> '' AS has_generator
+CREATE OR REPLACE FUNCTION distid_state.other_columns(key distid_state.survey) RETURNS TABLE (
+    rel regclass, rel_name name, att name, turn bigint, base regtype, label text, is_table boolean,
+    is_short boolean,  -- it cannot hold every bigint
+    is_tight boolean,  -- it is short, or a string with little room beside one
+    named_key text,    -- as that function gives it
+    original text)     -- the column of the survey that it seems to be a copy of
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nestloop = off AS $$
+    WITH reached AS MATERIALIZED (SELECT rel, att, label, relname FROM unnest(key.columns) JOIN pg_class ON oid = rel),
+    endings AS MATERIALIZED (SELECT distid_state.key_endings(key) AS endings),
+    columns AS MATERIALIZED (
+        SELECT attrelid, relname, relkind, attname, atttypid, atttypmod, attinhcount, atthasdef OR attidentity <> '' AS has_generator,
+               row_number() OVER (PARTITION BY attrelid ORDER BY attnum) AS turn
         FROM pg_attribute JOIN pg_class class ON class.oid = attrelid
-        WHERE relkind IN ('r', 'p', 'f', 'c') AND relpersistence <> 't' AND attnum > 0 AND attinhcount = 0
-          AND relname !~ '^distid_[0-9]+_'
-          AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace,
-                                   'distid_state'::regnamespace)
+        WHERE attnum > 0 AND NOT attisdropped AND attrelid IN (SELECT distid_state.user_tables())
     ),
     types AS MATERIALIZED (
-        SELECT *, distid_state.is_short(atttypid, atttypmod) AS is_short
-        FROM (SELECT DISTINCT atttypid, atttypmod FROM columns) declared
-    )
-    SELECT attrelid::regclass, relname, attname,
-           format('%s.%I (%s)', attrelid::regclass, attname, format_type(atttypid, atttypmod)),
-           typcategory <> 'S', has_generator
-    FROM columns JOIN types USING (atttypid, atttypmod) JOIN pg_type ON oid = atttypid
-    WHERE is_short AND (attrelid, attname) NOT IN (
-        SELECT rel, att FROM unnest(key.columns)
-        UNION ALL
-        SELECT rel, att FROM distid_state.foreign_keys())
-$$;
-COMMENT ON FUNCTION distid_state.short_columns IS
-    'Internal: the columns that are too small for a bigint, are not widened, and reference no key';
-
-CREATE OR REPLACE FUNCTION distid_state.short_arguments() RETURNS
-    TABLE (func regprocedure, name name, arg_name text, label text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT func, name, arg_name, concat_ws(' ', nullif(arg_name, ''), arg_type::regtype)
-    FROM distid_state.user_functions() JOIN pg_proc proc ON proc.oid = func,
-         unnest(coalesce(proallargtypes, proargtypes::oid[]), proargnames) args (arg_type, arg_name)
-    WHERE distid_state.base_type(arg_type) = ANY ('{int2, int4, int2[], int4[]}'::regtype[])
-$$;
-COMMENT ON FUNCTION distid_state.short_arguments IS
-    'Internal: the smallint and integer arguments of the users'' functions';
-
-CREATE OR REPLACE FUNCTION distid_state.key_readers(key distid_state.survey) RETURNS
-    TABLE (who text, rel regclass, att name, source text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE reached AS (SELECT * FROM unnest(key.columns)),
-    functions AS MATERIALIZED (SELECT * FROM distid_state.user_functions()),
-    entries (class, object, rel, att, source) AS (
-        SELECT trigger.tableoid, trigger.oid, rel, att,
-               concat_ws(' ', distid_state.function_source(tgfoid), replace(encode(tgargs, 'escape'), E'\\000', ' '))
-        FROM reached JOIN pg_trigger trigger ON tgrelid = rel JOIN pg_proc proc ON proc.oid = tgfoid
-        WHERE NOT tgisinternal AND tgparentid = 0 AND tgenabled <> 'D'
-          AND pronamespace NOT IN ('pg_catalog'::regnamespace, 'distid_state'::regnamespace) AND tgname <> 'distid_widening'
-          -- It reads the column, or passes on whole rows.
-          AND (distid_state.mentions(prosrc, att) OR prosrc ~* E'(?<!return\\s+)\\m(new|old)\\M(?!\\s*\\.\\s*[\\w"])'
-               OR coalesce(tgnewtable, tgoldtable) IS NOT NULL OR probin IS NOT NULL)
-        UNION ALL
-        SELECT rule.tableoid, rule.oid, rel, att, pg_get_ruledef(rule.oid)
-        FROM reached JOIN pg_rewrite rule ON ev_class = rel
+        SELECT atttypid, atttypmod, base, is_short, is_short OR base IN ('varchar'::regtype, 'bpchar'::regtype) AND atttypmod - 4 BETWEEN 0 AND 40 AS is_tight
+        FROM (SELECT DISTINCT atttypid, atttypmod FROM columns) declared, distid_state.base_type(atttypid) base,
+             distid_state.is_short(atttypid, atttypmod) is_short
     ),
-    readers (who, rel, att, source) AS (
-        SELECT pg_describe_object(class, object, 0) COLLATE "C", rel, att, source COLLATE "C" FROM entries
+    -- A foreign key to a narrow column says what a column holds, whatever its name.
+    known (rel, att) AS MATERIALIZED (
+        SELECT rel, att FROM reached
         UNION
-        SELECT who, rel, att, distid_state.function_source(func)
-        FROM readers JOIN functions ON distid_state.mentions(readers.source, name)
-        WHERE readers.source ~* (distid_state.name_pattern(name) || E'\\s*\\(')
+        SELECT rel, att FROM distid_state.foreign_keys() WHERE (target_rel, target_att) NOT IN (
+            SELECT attrelid, attname FROM columns JOIN types USING (atttypid, atttypmod) WHERE base = 'int8'::regtype)
     )
-    TABLE readers
+    SELECT attrelid, relname, attname, turn, base, format('%s.%I (%s)', attrelid::regclass, attname, format_type(atttypid, atttypmod)),
+           relkind IN ('r', 'p'), is_short, is_tight, distid_state.named_key(attname, (TABLE endings)),
+           -- As in orders_history (LIKE orders), or archive.orders.
+           CASE WHEN NOT has_generator AND attname IN (SELECT att FROM reached) THEN (
+               SELECT min(label) FROM reached WHERE att = attname AND strpos(columns.relname, reached.relname) > 0 AND NOT EXISTS (
+                   SELECT attname FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped
+                   EXCEPT SELECT attname FROM pg_attribute WHERE attrelid = columns.attrelid)) END
+    FROM columns JOIN types USING (atttypid, atttypmod)
+    WHERE (is_tight OR base = 'int8'::regtype) AND attinhcount = 0 AND NOT EXISTS (SELECT FROM known WHERE (rel, att) = (attrelid, attname))
 $$;
-COMMENT ON FUNCTION distid_state.key_readers IS
-    'Internal: the code of the triggers and rules that see a key, and of the functions that they call';
+COMMENT ON FUNCTION distid_state.other_columns IS 'Internal: the columns outside a survey that could hold its keys, or fail to';
 
-CREATE OR REPLACE FUNCTION distid_state.trigger_doubts(key distid_state.survey) RETURNS
-    TABLE (who text, rel regclass, att name, doubt text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH readers AS MATERIALIZED (
-        SELECT *, E'\\m(?:new|old)\\s*\\.\\s*' || distid_state.name_pattern(att) AS value
-        FROM distid_state.key_readers(key)
-    ),
-    short AS MATERIALIZED (SELECT * FROM distid_state.short_columns(key))
-    SELECT who, readers.rel, readers.att, 'column ' || label
-    FROM readers JOIN short ON short.rel = readers.rel OR distid_state.mentions(source, rel_name),
-         distid_state.name_pattern(rel_name) target, distid_state.name_pattern(short.att) field
-    WHERE short.att = readers.att AND NOT has_generator
-       OR source ~* format(E'%s\\s*:?=[^;,=]*%s', field, value)
-       OR source ~* format(E'%s\\s*(\\.\\s*%s\\s*%%type|%%rowtype)', target, field) AND short.att = readers.att
-       -- An INSERT that names the column, or names none. A short string counts only beside the key.
-       OR source ~* format(E'insert\\s+into\\s+([\\w"]+\\.)?%s\\s*(as\\s+\\w+\\s*)?'
-                           '([(][^)]*%s|[( ]*(values|select|table|with|overriding))%s',
-                           target, field, CASE WHEN NOT is_number THEN '[^;]*' || value END)
-    UNION
-    SELECT who, rel, att, doubt FROM readers, LATERAL (VALUES
-        ('an int variable or cast', E'\\m(int[24]?|integer|smallint)\\M'),
-        ('a statement that it builds as text', E'\\mexecute\\M'),
-        ('a string of fixed length', E'\\m(lpad|rpad|to_char|left|right|substr|substring)\\s*\\([(\\s]*' || value),
-        ('a product or a comparison with a constant',
-         format(E'%1$s\\s*(\\*|<<|[<>]=?\\s*\\d\\d|(not\\s+)?between)|\\*\\s*%1$s', value)),
-        ('a two-argument advisory lock',
-         format(E'advisory\\w+\\s*\\(([^;()]*,\\s*%1$s|\\s*%1$s\\s*,)', value))
-    ) patterns (doubt, pattern)
-    WHERE source ~* pattern
-    UNION
-    -- Such a column takes the key alone, but perhaps not with a prefix.
-    SELECT who, rel, att, format('column %s.%I (%s)', rel, attname, format_type(atttypid, atttypmod))
-    FROM readers JOIN pg_attribute ON attrelid = rel, distid_state.assignments(source, attname) statement
-    WHERE atttypid IN ('varchar'::regtype, 'bpchar'::regtype) AND atttypmod - 4 BETWEEN 19 AND 40
-      AND statement ~* value
-    UNION
-    SELECT who, rel, att, format('function %s', func)
-    FROM readers JOIN distid_state.short_arguments() ON distid_state.mentions(source, name)
+-- Places that no foreign key leads to, but that seem to hold a key in too small a type.
+
+CREATE OR REPLACE FUNCTION distid_state.printed_code(catalog oid, object oid) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source text;
+BEGIN
+    source := CASE catalog
+        WHEN 'pg_proc'::regclass THEN distid_state.function_source(object)
+        WHEN 'pg_rewrite'::regclass THEN pg_get_ruledef(object)
+        WHEN 'pg_class'::regclass THEN pg_get_indexdef(object)
+        WHEN 'pg_constraint'::regclass THEN pg_get_constraintdef(object)
+        WHEN 'pg_attrdef'::regclass THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE oid = object)
+        ELSE (SELECT concat_ws('; ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid)) FROM pg_policy WHERE oid = object) END;
+    RAISE SQLSTATE 'DI000';  -- Gives back the locks that printing takes.
+EXCEPTION WHEN SQLSTATE 'DI000' THEN
+    RETURN source;
+END
 $$;
-COMMENT ON FUNCTION distid_state.trigger_doubts IS
-    'Internal: where triggers and rules may put a key that is too small for it';
+COMMENT ON FUNCTION distid_state.printed_code IS 'Internal: the text of a function, rule, index, check, default or policy';
+
+-- A name carries a key if it is a column of the survey in a table that the code knows, if it is named like a
+-- reference, or if it gets its value from such a name.
+CREATE OR REPLACE FUNCTION distid_state.narrow_places(key distid_state.survey)
+RETURNS TABLE (catalog oid, object oid, rank int, what text, place text, rel regclass, att name)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nestloop = off AS $$
+    WITH RECURSIVE endings AS MATERIALIZED (SELECT distid_state.key_endings(key) AS endings),
+    functions AS MATERIALIZED (
+        SELECT proc.*, proc.tableoid AS catalog, lower(proname) AS word FROM distid_state.user_functions() JOIN pg_proc proc ON proc.oid = func),
+    sources AS MATERIALIZED (
+        SELECT catalog, object, distid_state.code_tokens(distid_state.printed_code(catalog, object)) AS tokens FROM (
+            SELECT catalog, oid FROM functions
+            UNION ALL
+            SELECT tableoid, oid FROM pg_rewrite WHERE ev_class IN (SELECT distid_state.user_tables('{r, p, v, m}'))
+            UNION ALL
+            -- These may take a key out of a text, as in (payload->>'user_id')::int.
+            SELECT 'pg_class'::regclass, indexrelid FROM pg_index WHERE concat(indexprs, indpred) ~ 'COERCEVIAIO'
+            UNION ALL
+            SELECT tableoid, oid FROM pg_constraint WHERE conbin::text ~ 'COERCEVIAIO' AND conrelid <> 0
+            UNION ALL
+            SELECT tableoid, oid FROM pg_attrdef WHERE adbin::text ~ 'COERCEVIAIO'
+            UNION ALL
+            SELECT tableoid, oid FROM pg_policy WHERE polrelid IN (SELECT distid_state.user_tables())) listed (catalog, object)
+    ),
+    flows AS MATERIALIZED (
+        SELECT object, kind, lower(target) AS target, lower(slot) AS slot, name, lower(name) AS word, place
+        FROM sources, distid_state.code_flows(tokens, (SELECT coalesce(jsonb_object_agg(word, 0), '{}') FROM functions)), unnest(names) name
+    ),
+    tables (object, rel) AS MATERIALIZED (
+        SELECT object, class.oid FROM (SELECT DISTINCT object, lower(unnest(tokens)) AS word FROM sources) words
+        JOIN pg_class class ON lower(relname) = word
+        UNION
+        SELECT tgfoid, tgrelid FROM pg_trigger WHERE tgenabled <> 'D' AND NOT tgisinternal
+        UNION
+        SELECT oid, polrelid FROM pg_policy
+    ),
+    arguments AS MATERIALIZED (
+        SELECT oid AS func, word, name, is_input, row_number() OVER (PARTITION BY oid, is_input ORDER BY n)::text AS turn,
+               distid_state.base_type(type) = ANY ('{int2, int4, int2[], int4[]}'::regtype[]) AS is_narrow, type::regtype,
+               CASE WHEN is_input THEN 'argument' ELSE 'result' END AS role
+        FROM functions, LATERAL (
+            SELECT type, nullif(name, ''), coalesce(mode, 'i') IN ('i', 'b', 'v'), n
+            FROM unnest(coalesce(proallargtypes, proargtypes::oid[]), proargnames, proargmodes) WITH ORDINALITY listed (type, name, mode, n)
+            UNION ALL
+            SELECT prorettype, NULL, false, 0 WHERE NOT coalesce(proargmodes && '{o, t}', false)) listed (type, name, is_input, n)
+    ),
+    moves (object, word, next_object, next_word) AS MATERIALIZED (
+        SELECT object, word, object, slot FROM flows WHERE kind = 'name' AND place !~ '[|][|]' AND slot !~ '^(int|smallint|text|bigint|numeric)'
+        UNION
+        SELECT object, flows.word, func, unnest(ARRAY[lower(arguments.name), '$' || turn])
+        FROM flows JOIN arguments ON (arguments.word, turn) = (target, slot) WHERE kind = 'call' AND is_input
+        UNION
+        -- What is inserted as a key is one.
+        SELECT object, slot, object, word FROM flows WHERE kind = 'insert' AND place = name
+    ),
+    carriers (object, word) AS (
+        SELECT object, unnest(ARRAY[lower(att), '*', 'lastval']) FROM tables JOIN unnest(key.columns) USING (rel)
+        UNION
+        SELECT object, word FROM (SELECT DISTINCT object, name, word FROM flows) names
+        WHERE nullif(distid_state.named_key(name, (TABLE endings)), CASE WHEN key.tbl IS NOT NULL THEN '' END) IS NOT NULL
+        UNION
+        SELECT next_object, next_word FROM carriers JOIN moves USING (object, word)
+    ),
+    carried AS MATERIALIZED (SELECT * FROM flows JOIN carriers USING (object, word) WHERE word <> '*' OR kind IN ('insert', 'doubt')),
+    columns AS MATERIALIZED (SELECT * FROM distid_state.other_columns(key) WHERE is_tight),
+    slots (object, kind, target, slot, what, needs_prefix, rel, att) AS MATERIALIZED (
+        SELECT object, 'name', NULL, slot, 'the int variable ' || name, false, NULL::regclass, NULL::name FROM flows WHERE kind = 'declared'
+        UNION
+        SELECT func, 'name', NULL, slot, concat_ws(' ', 'its', type, role, coalesce(name, '$' || turn)), false, NULL, NULL
+        FROM arguments, unnest(ARRAY[lower(name), CASE WHEN is_input THEN '$' || turn END]) slot WHERE is_narrow
+        UNION
+        SELECT func, kind, NULL, turn, concat_ws(' ', 'its', type, role, name), false, NULL, NULL
+        FROM arguments JOIN functions ON oid = func, unnest('{result, last}'::text[]) kind
+        WHERE is_narrow AND NOT is_input AND (kind = 'result' OR prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql'))
+        UNION
+        SELECT object, kind, target, slot, 'column ' || label, NOT is_short, rel, att FROM tables JOIN columns USING (rel), LATERAL (VALUES
+            ('name', NULL, lower(att)), ('insert', lower(rel_name), lower(att)), ('insert', lower(rel_name), turn::text)) ways (kind, target, slot)
+        -- Another table's id is not meant by a bare name.
+        WHERE kind = 'insert' OR att NOT IN (SELECT att FROM unnest(key.columns))
+    ),
+    places (object, rank, what, place, rel, att) AS (
+        SELECT object, 1, what, place, rel, att FROM carried JOIN slots USING (object, kind, slot)
+        WHERE carried.target IS NOT DISTINCT FROM slots.target AND word <> '*' AND (NOT needs_prefix OR place ~ '[|][|]|concat|format')
+        UNION
+        SELECT object, 1, what, place, rel, att FROM carried JOIN slots USING (object, kind, target) JOIN carriers own USING (object)
+        WHERE carried.word = '*' AND own.word = slots.slot AND NOT needs_prefix
+        UNION
+        SELECT object, 1, 'a cast to int', place, NULL, NULL FROM carried WHERE kind = 'name' AND slot ~ '^(int[24]?|integer|smallint)([[][]])?$'
+        UNION
+        -- A call with a bigint finds no function, unless one of that name takes it.
+        SELECT func, 1, concat('its ', type, ' argument ', coalesce(arguments.name, '$' || turn)), place, NULL, NULL
+        FROM carried JOIN arguments ON (arguments.word, turn) = (target, slot) WHERE kind = 'call' AND is_input AND is_narrow
+        UNION
+        SELECT object, 2, what, NULL, NULL, NULL FROM slots JOIN carriers USING (object) WHERE (kind, slot) = ('name', word) AND rel IS NULL
+        UNION
+        SELECT func, 2, concat_ws(' ', 'its', type, role, name), NULL, NULL, NULL
+        FROM arguments JOIN functions ON oid = func WHERE is_narrow AND nullif(distid_state.named_key(
+            coalesce(name, CASE WHEN NOT is_input THEN proname END), (TABLE endings)), CASE WHEN key.tbl IS NOT NULL THEN '' END) IS NOT NULL
+        UNION
+        SELECT object, 3, slot, place, NULL, NULL FROM carried WHERE kind = 'doubt'
+    )
+    SELECT catalog, object, rank, what, left(regexp_replace(place, ' ?(::|[.]|(?<![ ,])[(]) ?|(?<=[(]) | (?=[),])|(?<=[[:alnum:]]) (?=[(])', E'\\1', 'g'), 100),
+           rel, att
+    FROM places JOIN sources USING (object)
+    -- One that has a twin for bigint is left to the callers that pass an int.
+    WHERE object NOT IN (
+        SELECT own.func FROM arguments own JOIN arguments twin USING (word, is_input, turn)
+        WHERE is_input AND own.is_narrow AND twin.type IN ('int8'::regtype, 'int8[]'::regtype))
+$$;
+COMMENT ON FUNCTION distid_state.narrow_places IS 'Internal: where code puts a key into too small a place; the lowest rank is the surest';
 
 CREATE OR REPLACE FUNCTION distid_state.narrow_uses(key distid_state.survey) RETURNS TABLE (problem text, remedy text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH reached AS (
-        SELECT reached.*, relname FROM unnest(key.columns) reached
-        JOIN pg_class ON oid = rel
-    ),
-    short AS MATERIALIZED (SELECT * FROM distid_state.short_columns(key)),
-    arguments AS MATERIALIZED (SELECT * FROM distid_state.short_arguments()),
-    pattern AS MATERIALIZED (SELECT distid_state.reference_pattern(key.tbl, key.col) AS reference),
-    named_arguments AS (
-        SELECT * FROM arguments, pattern WHERE distid_state.name_words(arg_name::name) ~ reference
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH places AS (
+        SELECT DISTINCT ON (catalog, object, what) * FROM distid_state.narrow_places(key) ORDER BY catalog, object, what, rank, place),
+    -- For a whole database, the survey has taken in all integer columns that are named so.
+    named AS MATERIALIZED (
+        SELECT *, base = ANY ('{int2, int4, int2[], int4[]}'::regtype[]) AS is_integer FROM distid_state.other_columns(key)
+        WHERE is_short AND coalesce(named_key, original) IS NOT NULL
     )
-    SELECT format('Column %s looks like a reference to %s but has no foreign key, so it is not widened.',
-                  label, key.tbl),
-           'If it is one, change it to bigint.'
-    FROM short, pattern WHERE distid_state.name_words(att) ~ reference
-    UNION
-    -- As in orders_history (LIKE orders), or archive.orders.
-    SELECT format('Column %s looks like a copy of %s, but is not widened.', short.label, reached.label),
-           'If it is one, change it to bigint.'
-    FROM reached JOIN short USING (att), pattern
-    WHERE strpos(rel_name, relname) > 0 AND NOT has_generator AND distid_state.name_words(att) !~ reference
-      AND NOT EXISTS (
-          SELECT attname FROM pg_attribute WHERE attrelid = reached.rel AND attnum > 0 AND NOT attisdropped
-          EXCEPT SELECT attname FROM pg_attribute WHERE attrelid = short.rel)
-    UNION
-    SELECT format('Column %s.%I is read by %s, which may put it into %s.',
-                  rel, att, who, string_agg(doubt, ', or ' ORDER BY doubt)),
-           'Make sure that a bigint fits there.'
-    FROM distid_state.trigger_doubts(key) GROUP BY who, rel, att
-    UNION
-    SELECT format('Function %s has the argument %s, which looks like a key of %s.', func, label, key.tbl),
-           'If it is one, add a function with bigint first: a call with the widened column will not find this one.'
-    FROM named_arguments
-    UNION
-    SELECT format('Function %s uses %s, and has an int argument, result, variable or cast.',
-                  func, min(reached.label)),
-           'If that holds the key, change it to bigint. A RETURN QUERY needs a cast, as in id::bigint, or it fails at once.'
-    FROM distid_state.user_functions() JOIN pg_proc proc ON proc.oid = func
-    CROSS JOIN distid_state.function_source(func) source
-    JOIN reached ON is_root AND distid_state.mentions(source, relname)
-    WHERE func NOT IN (SELECT func FROM named_arguments)
-      AND (distid_state.mentions(source, att)
-           OR source ~* (E'insert\\s+into\\s+([\\w"]+\\.)?' || distid_state.name_pattern(relname)))
-      AND (func IN (SELECT func FROM arguments) OR source ~* E'\\m(int[24]?|integer|smallint)\\M'
-           OR distid_state.base_type(prorettype) = ANY ('{int2, int4, int2[], int4[]}'::regtype[]))
-    GROUP BY func
-    UNION
-    SELECT format('Column %s is cast to int, or held to a limit or an int, in %s.',
-                  label, distid_state.object_label(classid, objid, 0)),
-           'Make sure that it suits a bigint.'
-    FROM reached JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
-    LEFT JOIN pg_policy policy ON (policy.tableoid, policy.oid) = (classid, objid),
-    distid_state.name_pattern(att) field
-    WHERE CASE classid
-        WHEN 'pg_rewrite'::regclass
-        THEN pg_get_ruledef(objid) ~ (field || E'((\\)+::\\w+)*\\)+::(integer|smallint)| <=? ''?[0-9])')
-        WHEN 'pg_policy'::regclass
-        THEN concat(pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
-             ~ format(E'::(integer|smallint)|%s <=? ''?[0-9]', field)
-             OR EXISTS (SELECT FROM pg_depend called JOIN pg_proc proc ON proc.oid = called.refobjid
-                        WHERE (called.classid, called.objid) = (policy.tableoid, policy.oid)
-                          AND called.refclassid = proc.tableoid
-                          AND (prorettype IN ('int2'::regtype, 'int4'::regtype)
-                               OR proc.oid IN (SELECT func FROM arguments)))
-    END
+    SELECT problem, remedy FROM (
+        SELECT min(rank), format('%s%s%s puts a key into %s.', upper(left(who, 1)), substr(who, 2),
+                   (SELECT ', which ' || min(pg_describe_object(tableoid, oid, 0)) || ' runs,' FROM pg_trigger WHERE tgfoid = object),
+                   string_agg(concat(what, ' (' || place || ')'), ', and ' ORDER BY rank, what)),
+               concat('Make room for a bigint there.',
+                      CASE WHEN bool_or(what ~ '^its [^ ]* argument') THEN ' Do that first: a call with a widened column will not find this function.' END,
+                      CASE WHEN bool_or(what ~ '^its [^ ]* result' AND catalog = 'pg_proc'::regclass AND distid_state.function_source(object) ~* 'return query')
+                           THEN ' Do that first, with a cast such as id::bigint: RETURN QUERY needs the very same type.' END)
+        FROM places, distid_state.object_label(catalog, object, 0) who GROUP BY object, who
+        UNION ALL
+        SELECT 2, CASE WHEN named_key <> '' THEN format('Column %s looks like a reference to %s but has no foreign key, so it is not widened.', label, named_key)
+                       ELSE format('Column %s looks like a copy of %s, but is not widened.', label, original) END,
+               'If it is one, change it to bigint.'
+        FROM named WHERE (named_key <> '' OR original IS NOT NULL) AND (key.tbl IS NOT NULL OR NOT (is_integer AND is_table))
+        UNION ALL
+        SELECT 4, format('These columns are named like references, but after no table, and are not widened: %s.', string_agg(label, ', ' ORDER BY label)),
+               'If one may hold this key, change it to bigint. key_widening_plan_all() widens them all.'
+        FROM named WHERE named_key = '' AND original IS NULL AND is_integer AND key.tbl IS NOT NULL AND distid_state.named_key(att, (
+            SELECT jsonb_object_agg(ending, relname) FROM distid_state.user_tables() tbl JOIN pg_class ON oid = tbl,
+                   distid_state.reference_endings(relname, 'id') ending)) = ''
+        HAVING count(*) > 0
+    ) ranked (rank, problem, remedy) ORDER BY rank, problem
 $$;
 COMMENT ON FUNCTION distid_state.narrow_uses IS
-    'Internal: the columns, triggers, functions, views and policies that may be too narrow for a widened key';
+    'Internal: a row for each function, view, policy or column that may be too narrow for a widened key, the surest first';
 
 -- Code that would go on numbering rows the old way, or would miss the old sequence.
 
 CREATE OR REPLACE FUNCTION distid_state.trigger_findings(key distid_state.survey) RETURNS SETOF distid_state.finding
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH triggers AS (
-        SELECT pg_describe_object('pg_trigger'::regclass, trigger, 0) AS who, rel, source, arguments,
-               EXISTS (SELECT FROM distid_state.assignments(source, key.col) statement
+        SELECT pg_describe_object('pg_trigger'::regclass, trigger, 0) AS who, rel, att, source, arguments,
+               EXISTS (SELECT FROM distid_state.assignments(source, att) statement
                        WHERE statement !~* E'snowflake_next|=\\s*old\\s*\\.') AS assigns
-        FROM distid_state.insert_triggers()
-        WHERE rel IN (SELECT distid_state.family(key.tbl))
+        FROM distid_state.insert_triggers() JOIN unnest(key.columns) USING (rel) WHERE is_key
     )
-    SELECT '2BP01', format('Column %s.%I is set by %s, which overrides its default.', rel, key.col, who),
+    SELECT '2BP01', format('Column %s.%I is set by %s, which overrides its default.', rel, att, who),
            format('Drop %s, or make it leave the column alone or call snowflake_next().', who)
-    FROM triggers WHERE assigns OR source = 'autoinc' AND key.col = ANY (arguments)
+    FROM triggers WHERE assigns OR source = 'autoinc' AND att = ANY (arguments)
     UNION ALL
-    SELECT NULL, format('Column %s.%I may be set by %s, which would override its default.', rel, key.col, who),
+    SELECT NULL, format('Column %s.%I may be set by %s, which would override its default.', rel, att, who),
            'Check that it leaves the column alone.'
     FROM triggers
     WHERE NOT assigns AND source <> 'autoinc' AND source !~* 'snowflake_next'
-      AND (key.col = ANY (arguments)
+      AND (att = ANY (arguments)
            -- It replaces the whole row, or is in another language.
            OR source ~* E'\\mnew\\s*:=|\\minto\\s+new\\M(?!\\s*\\.)|\\mreturn\\s+(?!new\\M|null\\M|old\\M)\\w+\\s*;'
            OR source ~ E'\\mMODIFY\\M')
@@ -7760,37 +9189,134 @@ $$;
 COMMENT ON FUNCTION distid_state.trigger_findings IS
     'Internal: the triggers that set a key, or with a NULL code those that may';
 
-CREATE OR REPLACE FUNCTION distid_state.sequence_findings(key distid_state.survey) RETURNS SETOF distid_state.finding
+CREATE OR REPLACE FUNCTION distid_state.may_call_nextval(catalog oid, object oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE catalog
+        WHEN 'pg_trigger'::regclass THEN true
+        WHEN 'pg_proc'::regclass THEN concat_ws(' ', pg_get_function_arguments(object), distid_state.function_source(object)) ~* E'\\mnextval\\M'
+        ELSE coalesce(strpos(distid_state.parsed(catalog, object), format(':funcid %s ', 'nextval'::regproc::oid)) > 0, true) END
+$$;
+COMMENT ON FUNCTION distid_state.may_call_nextval IS 'Internal: false if an object that uses a sequence surely draws no number from it';
+
+CREATE OR REPLACE FUNCTION distid_state.sequence_findings(key distid_state.survey, keep_sequence boolean DEFAULT true)
+RETURNS SETOF distid_state.finding
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH keys AS (SELECT rel::oid, num FROM unnest(key.columns) WHERE is_key),
+    switched AS (
+        TABLE keys
+        UNION ALL
+        SELECT rel, attnum FROM distid_state.sharers(key, 'nextval') JOIN pg_attribute ON (attrelid, attname) = (rel, att) WHERE keep_sequence
+    ),
     users AS (
         -- A function may never be called again, unless an insert fires it.
-        SELECT seq, who, bool_or(is_sure AND (catalog <> 'pg_proc'::regclass OR EXISTS (
-                   SELECT FROM pg_depend WHERE (classid, objid, refobjid) = (catalog, object, seq)) OR is_fired)) AS blocks
+        SELECT seq, who, is_gone, bool_or(catalog = 'pg_attrdef'::regclass) AS is_default,
+               bool_or(is_sure AND (catalog <> 'pg_proc'::regclass OR is_bound OR is_fired)) AS blocks
         FROM unnest(key.sequences) seq, distid_state.sequence_users(seq, key.tbl, key.col),
         LATERAL (SELECT EXISTS (
             SELECT FROM pg_trigger WHERE (catalog, tgfoid) = ('pg_proc'::regclass, object)
-              AND tgenabled <> 'D' AND tgtype & 4 <> 0 AND tgrelid IN (SELECT rel FROM keys))) triggers (is_fired),
+              AND tgenabled <> 'D' AND tgtype & 4 <> 0 AND tgrelid IN (SELECT rel FROM keys)),
+            EXISTS (SELECT FROM pg_depend WHERE (classid, objid, refobjid) = (catalog, object, seq))) uses (is_fired, is_bound),
+        LATERAL (SELECT NOT keep_sequence OR part > 0 OR catalog = 'pg_extension'::regclass
+                        OR is_bound AND NOT distid_state.is_kept(seq) AND distid_state.must_remake(seq)) loss (is_gone),
         concat(CASE WHEN is_fired THEN 'trigger ' END, distid_state.object_label(catalog, object, part)) who
         WHERE (object, part) NOT IN (TABLE keys) AND (is_sure OR catalog IN ('pg_proc'::regclass, 'pg_trigger'::regclass))
-          AND object NOT IN (SELECT oid FROM pg_attrdef JOIN keys ON (adrelid, adnum) = (rel, num))
-        GROUP BY seq, who
+          AND object NOT IN (SELECT oid FROM pg_attrdef JOIN switched ON (adrelid, adnum) = (rel, num))
+          AND (is_gone OR distid_state.may_call_nextval(catalog, object))
+        GROUP BY seq, who, is_gone
     )
     SELECT '2BP01', format('Sequence %s must be retired, but %s uses it.', seq, who),
-           format('Change or drop %s first, in the same transaction.', who)
+           CASE WHEN is_gone THEN format('Change or drop %s first, in the same transaction.', who)
+                ELSE concat(format('Make %s call snowflake_nextval(%L) first, in the same transaction.', who, seq),
+                            CASE WHEN is_default THEN ' A default that is only nextval changes by itself, once its column and '
+                                                      'the references to that are bigint.' END) END
     FROM users WHERE blocks
     UNION ALL
-    SELECT NULL, format('%s%s seems to call sequence %s, which is dropped.', upper(left(who, 1)), substr(who, 2), seq),
-           'Make it use the column''s default, with RETURNING.'
+    SELECT NULL, format('%s%s seems to call sequence %s, which %s.', upper(left(who, 1)), substr(who, 2), seq,
+                        CASE WHEN is_gone THEN 'is dropped' ELSE 'no longer counts' END),
+           CASE WHEN is_gone THEN 'Make it use the column''s default, with RETURNING.'
+                ELSE format('Make it call snowflake_nextval(%L) in place of nextval.', seq) END
     FROM users WHERE NOT blocks
     UNION ALL
     SELECT NULL, format('Function %s calls lastval(), which will no longer give the new key of %s.', func, key.tbl),
            'If that is what it wants, use RETURNING or snowflake_last().'
     FROM distid_state.user_functions(), distid_state.function_source(func) source, pg_class
-    WHERE oid = key.tbl AND key.sequences <> '{}' AND source ~* E'\\mlastval\\s*\\(' AND distid_state.mentions(source, relname)
+    WHERE NOT keep_sequence AND oid = key.tbl AND key.sequences <> '{}'
+      AND source ~* E'\\mlastval\\s*\\(' AND distid_state.mentions(source, relname)
+    UNION ALL
+    SELECT NULL, format('Sequence %s has the increment %s, so the application may compute keys from it, as Hibernate does. '
+                        'Its nextval will always fail.', seq, seqincrement),
+           format('Make the application leave the key to the default. If it computes none, run ALTER SEQUENCE %s INCREMENT 1 first.', seq)
+    FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq WHERE seqincrement NOT IN (1, -1) AND NOT distid_state.is_kept(seq)
+    UNION ALL
+    -- As through a name in a string, a domain or a function. It would go on counting, and lastval() would give another table's key.
+    SELECT '2BP01', format('Column %s.%I draws from sequence %s, but its default does not name that plainly.', rel, att, seq),
+           format('Run ALTER TABLE %s ALTER COLUMN %I SET DEFAULT nextval(%L) first.', rel, att, seq)
+    FROM distid_state.fed_columns()
+    WHERE keep_sequence AND key.sequences = '{}' AND (rel, att, kind) = (key.tbl, key.col, 'sequence') AND seq IS NOT NULL
+    UNION ALL
+    -- SQLAlchemy and Hibernate tie their sequences to no column.
+    SELECT NULL, format('Column %s has no default, so the application may take its keys from a sequence such as %s, which would go on counting.',
+                        label, (SELECT string_agg(seq::text, ' or ') FROM unnest(free) seq)),
+           format('If it does, first tie that one to the column: ALTER SEQUENCE %s OWNED BY %s.', free[1], label)
+    FROM unnest(key.columns) JOIN pg_class own ON own.oid = rel, LATERAL (SELECT ARRAY(
+        SELECT class.oid::regclass FROM pg_class class
+        WHERE key.sequences = '{}' AND old_default IS NULL AND (relkind, relnamespace) = ('S', own.relnamespace)
+          AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = (class.tableoid, class.oid) AND deptype <> 'n')
+          AND NOT EXISTS (SELECT FROM distid_state.sequence_defaults(class.oid))
+        ORDER BY strpos(relname, left(own.relname, -1)) = 0, relname LIMIT 3)) found (free)
+    WHERE rel = key.tbl AND is_key AND free <> '{}'
 $$;
 COMMENT ON FUNCTION distid_state.sequence_findings IS
-    'Internal: what uses a key''s sequence, or with a NULL code what seems to';
+    'Internal: what would miss the numbers of a key''s sequence, or with a NULL code what may';
+
+-- Recording the keys that a migration finds, so that none is read as a time.
+
+CREATE OR REPLACE FUNCTION distid_state.keep_old_keys(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key distid_state.survey := distid_state.survey_of(tbl, col);
+    most bigint := distid_state.old_keys_limit();
+    -- A sequence also knows the keys of deleted rows, and of rows that a policy hides. An application may still use up its last step.
+    drawn bigint[] := ARRAY(
+        SELECT last_id + CASE WHEN last_id < most AND seqincrement BETWEEN 2 AND 2147483647 THEN seqincrement - 1 ELSE 0 END
+        FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq, distid_state.sequence_position(seq));
+    top bigint := (SELECT max(id) FROM unnest(drawn) id);
+    part regclass;
+BEGIN
+    PERFORM distid_state.raise_old_keys(tbl, greatest(result::bigint, (SELECT max(id) FROM unnest(drawn) id WHERE id <= most)))
+    FROM distid_state.ask(tbl, format('SELECT max(%1$I)::bigint FROM %2$s WHERE %1$I <= %3$s', key.col, tbl, most))
+    WHERE (SELECT relpersistence FROM pg_class WHERE oid = tbl) <> 't';
+
+    -- After a revert, a sequence counts on among the snowflakes of other tables, so its keys cannot be declared old.
+    -- Their partitions are dated by their latest rows instead. No sequence gives more than 2^40 keys.
+    FOR part IN
+        SELECT existing.part FROM unnest(key.columns) JOIN pg_partitioned_table ON (partrelid, partattrs[0]) = (rel, num),
+            distid_state.partitions_existing(rel) existing
+        WHERE top > most AND CASE WHEN partstrat = 'r' AND partnatts = 1 THEN ids && int8range(top - (1::bigint << 40), top, '(]') END
+          AND ends < clock_timestamp()
+    LOOP
+        BEGIN
+            PERFORM distid_state.partitions_date(part::text, clock_timestamp() + interval '1 s', current_setting('search_path'));
+        EXCEPTION WHEN insufficient_privilege THEN
+            RAISE insufficient_privilege USING
+                MESSAGE = format('must be owner of partition %s', part),
+                DETAIL = 'It holds keys from a sequence, and snowflake_partitions would detach it too early.',
+                HINT = format('Run it as a role that is also a member of %s.', distid_state.owner_of(part));
+        END;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.keep_old_keys IS 'Internal: records the keys that a column has before its first snowflake';
+
+CREATE OR REPLACE FUNCTION distid_state.old_keys_actions(key distid_state.survey) RETURNS distid_state.action []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(
+        SELECT (NULL, format('SELECT distid_state.keep_old_keys(%L, %L)', key.tbl, key.col),
+                'No lock on the table; no rewrite. Records that the existing keys are no snowflakes.')::distid_state.action
+        WHERE EXISTS (SELECT FROM unnest(key.columns) WHERE is_key AND NOT is_done
+                      AND (is_narrow OR distid_state.base_type(declared) IN ('int8'::regtype, 'numeric'::regtype))))
+$$;
+COMMENT ON FUNCTION distid_state.old_keys_actions IS 'Internal: the step of a migration that records its old keys';
 
 -- The portable edition reads sequences and indexes with queries. It aborts the block around each,
 -- which frees its locks.
@@ -7958,7 +9484,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT '55000', format('Column %s does not take snowflakes: its default is %s.', label,
                            coalesce(old_default, 'not set')),
            'Name a column whose default calls snowflake_next().'
-    FROM given WHERE NOT EXISTS (SELECT FROM reached WHERE is_key AND is_done)
+    FROM given WHERE NOT EXISTS (SELECT FROM reached WHERE is_key AND is_done) AND key.sequences = '{}'
     UNION ALL
     SELECT '42804', format('Column %s is of type %s, not an integer.', label, declared),
            'Give it a new default by hand.'
@@ -7978,6 +9504,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT * FROM distid_state.citus_blockers(key, 'revert')
 $$;
 COMMENT ON FUNCTION distid_state.revert_blockers IS 'Internal: why a key cannot go back to a sequence';
+
+CREATE OR REPLACE FUNCTION distid_state.revert_callers(keys distid_state.survey [], kept regclass []) RETURNS SETOF distid_state.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT DISTINCT '2BP01', format('Sequence %s will count again, but %s calls snowflake_nextval on it.', seq, who),
+           format('Make %s call nextval first, in the same transaction.', who)
+    FROM unnest(kept) seq, distid_state.sequence_users(seq, (keys[1]).tbl, (keys[1]).col), distid_state.object_label(catalog, object, part) who
+    WHERE is_sure AND object NOT IN (
+              SELECT oid FROM unnest(keys) one, unnest(one.columns) JOIN pg_attrdef ON (adrelid, adnum) = (rel, num) WHERE is_key)
+      AND (catalog = 'pg_proc'::regclass AND distid_state.function_source(object) ~* 'snowflake_nextval' OR EXISTS (
+          SELECT FROM pg_depend JOIN pg_proc proc ON (proc.tableoid, proc.oid) = (refclassid, refobjid)
+          WHERE (classid, objid, proname) = (catalog, object, 'snowflake_nextval')))
+$$;
+COMMENT ON FUNCTION distid_state.revert_callers IS 'Internal: what a revert would not change, but would leave failing';
 
 CREATE OR REPLACE FUNCTION distid_state.revert_start(tbl regclass, col name) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -7999,7 +9538,7 @@ BEGIN
     -- holds none goes on with small keys: that is what a way back is for.
     BEGIN
         present := nullif(@extschema@.snowflake_at(clock_timestamp()), 9223372036854775807);
-        IF @extschema@.snowflake_time(highest) > @extschema@.snowflake_time(0::bigint) + interval '1 day'
+        IF @extschema@.snowflake_time(highest) > @extschema@.snowflake_time(@extschema@.snowflake_at('-infinity'::timestamptz)) + interval '1 day'
            AND highest > 2147483647 THEN
             RETURN greatest(highest + 1, present);
         END IF;
@@ -8032,27 +9571,66 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.revert_inserters IS 'Internal: the roles that may insert into a table, as GRANT spells them';
 
+CREATE OR REPLACE FUNCTION distid_state.revert_sequences(key distid_state.survey, start bigint) RETURNS text []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH defaults AS (
+        SELECT rel, att, seq FROM distid_state.key_defaults(key, NULL, true) JOIN unnest(key.columns) USING (rel) WHERE is_key AND is_done
+        UNION ALL
+        SELECT * FROM distid_state.sharers(key, 'snowflake_nextval')
+    ),
+    -- An application may use the numbers of a whole step below the one that it draws. The series stays the old one.
+    sequences AS (
+        SELECT seq, step, lowest + mod(mod(seqstart - lowest, step) + step, step) AS first
+        FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq, LATERAL (
+            SELECT CASE WHEN distid_state.is_kept(seq) THEN 9223372036854775807 - seqincrement + 1 ELSE abs(seqincrement) END) old (step),
+            -- It may have given numbers that no row holds. Where a snowflake has replaced its position, the old keys' end serves.
+            distid_state.sequence_position(seq), LATERAL (SELECT greatest(seqstart, step - 1 + greatest(start::numeric, 1 + CASE
+                WHEN last_id > distid_state.old_keys_limit() THEN distid_state.highest_old_key() ELSE last_id END))) room (lowest)
+    ),
+    steps (phase, seq, place, statement) AS (
+        SELECT 1, seq, ordinality, distid_state.action_text(actor, statement)
+        FROM sequences, distid_state.resetting(
+            seq, format('AS bigint INCREMENT %s NO MINVALUE NO MAXVALUE START %s CACHE 1 NO CYCLE', step, first), restarts => true) WITH ORDINALITY
+        UNION
+        SELECT 2, seq, 0, format('REVOKE SELECT, UPDATE ON SEQUENCE %s FROM %s', seq, setter)
+        FROM sequences, distid_state.sequence_setter() setter WHERE setter <> distid_state.owner_of(seq)
+        UNION
+        SELECT 2, seq, 1, format('GRANT USAGE ON SEQUENCE %s TO %s', seq, grantee) FROM defaults, distid_state.revert_inserters(rel) grantee
+        UNION
+        SELECT 2, seq, 2, format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT pg_catalog.nextval(%L)', rel, att, seq) FROM defaults
+    )
+    SELECT ARRAY(SELECT statement FROM steps ORDER BY phase, seq, place, statement)
+$$;
+COMMENT ON FUNCTION distid_state.revert_sequences IS 'Internal: the statements that make a key''s kept sequences count again';
+
 CREATE OR REPLACE FUNCTION distid_state.revert_prepare(tbl regclass, col name) RETURNS text []
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     is_locked boolean;
     key distid_state.survey;
+    keys distid_state.survey[];
+    kept regclass[];
     caller oid;
+    start bigint;
     seq text;
 BEGIN
     -- Judge before the lock, so as not to queue in vain, and again under it.
     FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
         key := distid_state.survey_of(tbl, col);
         col := key.col;
-        IF NOT EXISTS (SELECT FROM unnest(key.columns) WHERE is_key AND is_done) AND key.sequences <> '{}' THEN
+        kept := ARRAY(SELECT own FROM unnest(key.sequences) own WHERE distid_state.is_kept(own));
+        IF NOT EXISTS (SELECT FROM unnest(key.columns) WHERE is_key AND is_done) AND key.sequences <> '{}' AND kept = '{}' THEN
             RAISE NOTICE '% already has a sequence', format('%s.%I', tbl, col);
             RETURN '{}';
         END IF;
+        keys := key || ARRAY(SELECT distid_state.sharer_surveys(key, 'snowflake_nextval'));
         PERFORM distid_state.refuse(format('cannot revert %s.%I to a sequence', tbl, col),
-                                    ARRAY(SELECT distid_state.revert_blockers(key)));
+                                    ARRAY(SELECT distid_state.revert_blockers(one) FROM unnest(keys) one)
+                                    || ARRAY(SELECT distid_state.sequence_rights_blockers(key.sequences, true))
+                                    || ARRAY(SELECT distid_state.revert_callers(keys, kept)));
         IF NOT is_locked THEN
             PERFORM distid_state.require_read_committed('snowflake_revert');
-            PERFORM distid_state.take_locks(ARRAY(SELECT distid_state.family(tbl)));
+            PERFORM distid_state.take_locks(ARRAY(SELECT distid_state.family(one.tbl) FROM unnest(keys) one) || key.sequences);
         END IF;
     END LOOP;
 
@@ -8065,9 +9643,13 @@ BEGIN
             HINT = format('If it sets %I, make it leave the column to its default.', col);
     END LOOP;
 
+    start := max(distid_state.revert_start(one.tbl, one.col)) FROM unnest(keys) one;
+    IF key.sequences <> '{}' THEN
+        RETURN distid_state.revert_sequences(key, start);
+    END IF;
     seq := distid_state.free_name(tbl, '_' || col, '_seq', '', 1);
     RETURN ARRAY[
-        format('CREATE SEQUENCE %s START %s', seq, distid_state.revert_start(tbl, col)),
+        format('CREATE SEQUENCE %s START %s', seq, start),
         format('ALTER SEQUENCE %s OWNER TO %s', seq, distid_state.owner_of(tbl)),
         format('ALTER SEQUENCE %s OWNED BY %s.%I', seq, tbl, col)
     ] || ARRAY(
@@ -8088,7 +9670,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_revert(regclass, name) IS
-    'Gives a snowflake key an ordinary owned sequence that starts above its highest value';
+    'Gives a snowflake key an ordinary sequence that starts above its highest value';
 
 -- The rights that a change takes: the caller's, and those of the owners, who run most of its statements.
 
@@ -8234,10 +9816,12 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
         SELECT (rel, att, attnum, format('%s.%I', rel, att), atttypid, pg_get_expr(adbin, CASE attgenerated WHEN '' THEN 0 ELSE rel END),
-                is_key, attinhcount = 0, distid_state.base_type(atttypid) IN ('int2'::regtype, 'int4'::regtype),
+                is_key, attinhcount = 0, distid_state.wide_type(atttypid) IS NOT NULL,
                 EXISTS (
                     SELECT FROM pg_depend WHERE (classid, objid, refclassid) = (def.tableoid, def.oid, 'pg_proc'::regclass)
-                      AND refobjid IN ('@extschema@.snowflake_next()'::regprocedure, '@extschema@.snowflake_next(bigint)'::regprocedure))
+                      AND refobjid IN ('@extschema@.snowflake_next()'::regprocedure, '@extschema@.snowflake_next(bigint)'::regprocedure,
+                                       '@extschema@.snowflake_nextval(regclass)'::regprocedure,
+                                       '@extschema@.snowflake_nextval(regclass, bigint)'::regprocedure))
                )::distid_state.key_column
         FROM pg_attribute LEFT JOIN pg_attrdef def ON (adrelid, adnum) = (attrelid, attnum)
         WHERE (attrelid, attname) = (rel, att));
@@ -8251,7 +9835,7 @@ BEGIN
     col := distid_state.column_name(tbl, col);
     RETURN (tbl, col,
         ARRAY(SELECT distid_state.column_facts(rel, att, att = col AND rel IN (SELECT distid_state.family(tbl)))
-              FROM distid_state.holders(tbl, col) ORDER BY rel, att),
+              FROM distid_state.holders(ARRAY[tbl], ARRAY[col]) ORDER BY rel, att),
         ARRAY(SELECT seq FROM distid_state.column_sequences(tbl, col) ORDER BY 1));
 END
 $$;
@@ -8268,7 +9852,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT '42804', format('Column %s is of type %s, not an integer.', label, declared),
            'Change it and its references to bigint first, or add a new bigint column.'
     FROM given
-    WHERE NOT is_narrow AND distid_state.base_type(declared) <> 'int8'::regtype
+    WHERE distid_state.base_type(declared) <> ALL ('{int2, int4, int8}'::regtype[])
     UNION ALL
     SELECT '42809', format('Column %s is inherited from %s.', given.label, root.rel),
            format('Name %s, which covers its partitions and children.', root.rel)
@@ -8340,25 +9924,25 @@ $$;
 COMMENT ON FUNCTION distid_state.unchecked IS
     'Internal: the actions that make a constraint again and read no rows; none if its plain definition does that';
 
-CREATE OR REPLACE FUNCTION distid_state.validations(rels regclass []) RETURNS SETOF distid_state.action
+CREATE OR REPLACE FUNCTION distid_state.validations() RETURNS SETOF distid_state.action
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT distid_state.owner_of(conrelid),
            format('ALTER TABLE %s VALIDATE CONSTRAINT %I; COMMENT ON %s IS %L', conrelid::regclass, conname,
                   distid_state.object_name(classoid, objoid, 0), nullif(substr(description, length(mark) + 1), '')), NULL
     FROM pg_constraint con JOIN pg_description ON (classoid, objoid) = (con.tableoid, con.oid), distid_state.validation_mark() mark
-    WHERE (contype = 'c' OR conrelid = ANY (rels) OR confrelid = ANY (rels)) AND starts_with(description, mark)
+    WHERE starts_with(description, mark)
     ORDER BY distid_state.tree_level(conrelid) DESC, con.oid
 $$;
-COMMENT ON FUNCTION distid_state.validations IS 'Internal: the actions that validate the marked checks, and the marked foreign keys of some tables';
+COMMENT ON FUNCTION distid_state.validations IS 'Internal: the actions that validate the marked constraints';
 
 -- What a migration cannot be sure of, and leaves to a person.
 
-CREATE OR REPLACE FUNCTION distid_state.last_old_key(key distid_state.survey) RETURNS bigint
+CREATE OR REPLACE FUNCTION distid_state.last_old_key(tbl regclass, col name) RETURNS bigint
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
     SELECT CASE WHEN code IS NULL THEN highest ELSE (
-        SELECT max(last_id) FROM unnest(key.sequences) seq, distid_state.sequence_position(seq)
+        SELECT max(last_id) FROM distid_state.column_sequences(tbl, col), distid_state.sequence_position(seq)
     ) END
-    FROM distid_state.highest_key(key.tbl, key.col)
+    FROM distid_state.highest_key(tbl, col)
 $$;
 COMMENT ON FUNCTION distid_state.last_old_key IS
     'Internal: a key''s highest value, or its sequence''s if the table cannot be read just now';
@@ -8368,14 +9952,12 @@ CREATE OR REPLACE FUNCTION distid_state.id_warnings(key distid_state.survey) RET
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     next_id bigint;
-    highest bigint;
-    first_day bigint;
+    keys distid_state.key_column[] := ARRAY(
+        SELECT own FROM unnest(key.columns) own
+        WHERE is_key AND is_root AND NOT is_done AND distid_state.base_type(declared) = ANY ('{int2, int4, int8}'::regtype[]));
+    partitioned distid_state.key_column[] := ARRAY(SELECT own FROM unnest(key.columns) own JOIN pg_partitioned_table ON partrelid = rel);
 BEGIN
-    IF NOT EXISTS (
-        SELECT FROM unnest(key.columns)
-        WHERE rel = key.tbl AND is_key AND NOT is_done
-          AND (is_narrow OR distid_state.base_type(declared) = 'int8'::regtype)
-    ) OR EXISTS (SELECT FROM distid_state.server_blockers()) THEN
+    IF keys = '{}' OR EXISTS (SELECT FROM distid_state.server_blockers()) THEN
         RETURN;
     END IF;
     next_id := @extschema@.snowflake_at(clock_timestamp());
@@ -8385,50 +9967,52 @@ BEGIN
         UNION ALL
         SELECT format('No partition of %s takes snowflake IDs such as %s in %I.', route.rel, next_id, att),
                'If it still gets new rows, add one. For ranges, snowflake_partitions makes them.'
-        FROM unnest(key.columns) root, distid_state.key_routes(root.rel, att, next_id) route
+        FROM unnest(partitioned) root, distid_state.key_routes(root.rel, att, next_id) route
         WHERE is_root AND is_dead_end AND distid_state.has_partition(root.rel, att, next_id)
         UNION ALL
         SELECT format('All new rows of %s will go to its default partition, %s.', route.rel, part),
                'Make partitions for them right after the migration, with snowflake_partitions.'
-        FROM unnest(key.columns) root, distid_state.default_routes(root.rel, att, next_id) route WHERE is_root
+        FROM unnest(partitioned) root, distid_state.default_routes(root.rel, att, next_id) route WHERE is_root
         UNION ALL
         SELECT format('Table %s is partitioned by %s, so a snowflake may find no partition.',
                       rel, pg_get_partkeydef(rel)),
                format('Check that one takes IDs such as %s.', next_id)
-        FROM unnest(key.columns) JOIN pg_partitioned_table ON partrelid = rel
+        FROM unnest(partitioned) JOIN pg_partitioned_table ON partrelid = rel
         WHERE partstrat <> 'h' AND partdefid = 0
           AND (num = ANY ((partattrs::int2[])[1:]) OR partexprs::text ~ format(':varattno %s ', num));
 
-    highest := distid_state.last_old_key(key);
-    first_day := @extschema@.snowflake_at(@extschema@.snowflake_time(0::bigint) + interval '24 hours');
-    RETURN QUERY SELECT
-        format('The old keys of %s, up to %s so far, hold no time: they decode to about %s. So a test '
-               'such as %I < snowflake_at(...) matches all of them, however new their rows are.',
-               key.tbl, highest, @extschema@.snowflake_time(0::bigint)::date, key.col),
-        format('Where rows are chosen or deleted by age, add AND %I > %s, or use a timestamp column.',
-               key.col, highest)
-    WHERE highest < next_id AND highest < first_day;
+    RETURN QUERY WITH tops AS MATERIALIZED (
+        SELECT rel, att, distid_state.last_old_key(rel, att) AS highest,
+               (SELECT greatest(distid_state.old_keys_limit(), distid_state.highest_old_key())) AS most
+        FROM unnest(keys)
+    )
+    SELECT format('The old keys of %s, up to %s so far, hold no time, so snowflake_time gives NULL. But a test '
+                  'such as %I < snowflake_at(...) matches all of them, however new their rows are.',
+                  coalesce(key.tbl::text, 'these tables'), max(highest), min(att)),
+           format('Where rows are chosen or deleted by age, compare snowflake_time(%1$I), or add AND %1$I >= snowflake_at(''-infinity'').', min(att))
+    FROM tops WHERE highest < next_id AND highest <= most HAVING count(*) > 0
+    UNION ALL
     -- After a revert, or an import, the old keys may well be snowflakes.
-    RETURN QUERY SELECT
-        format('The old keys of %s go up to %s, which decodes to %s. Any that came from a sequence do not '
-               'hold their rows'' time.', key.tbl, highest, @extschema@.snowflake_time(highest)::date),
-        format('If any did, then where rows are chosen or deleted by age, add AND %I > %s, or use a timestamp column.',
-               key.col, highest)
-    WHERE highest < next_id AND highest >= first_day;
+    SELECT format('The old keys of %s go up to %s, which decodes to %s. Any that came from a sequence do not '
+                  'hold their rows'' time.', rel, highest, @extschema@.snowflake_time(highest)::date),
+           format('If any did, then where rows are chosen or deleted by age, add AND %I > %s. '
+                  'If no table has a snowflake up to there, call snowflake_set_old_keys(%2$s) instead.', att, highest)
+    FROM tops WHERE highest < next_id AND highest > most;
 END
 $$;
 COMMENT ON FUNCTION distid_state.id_warnings IS
     'Internal: what may go wrong where snowflakes meet a key''s expressions, partitions and old values';
 
-CREATE OR REPLACE FUNCTION distid_state.migration_warnings(key distid_state.survey) RETURNS
+CREATE OR REPLACE FUNCTION distid_state.migration_warnings(key distid_state.survey, keep_sequence boolean DEFAULT true) RETURNS
     TABLE (problem text, remedy text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH reached AS (SELECT * FROM unnest(key.columns))
     SELECT * FROM distid_state.narrow_uses(key)
+    UNION ALL (SELECT * FROM distid_state.id_warnings(key)
     UNION
-    SELECT * FROM distid_state.id_warnings(key)
+    SELECT uses.* FROM distid_state.sharer_surveys(key, 'nextval') sharer, distid_state.narrow_uses(sharer) uses WHERE keep_sequence
     UNION
-    SELECT problem, remedy FROM distid_state.sequence_findings(key) WHERE code IS NULL
+    SELECT problem, remedy FROM distid_state.sequence_findings(key, keep_sequence) WHERE code IS NULL
     UNION
     -- Once the default is in place there is nothing left to block, but the trigger still wins.
     SELECT problem, remedy FROM distid_state.trigger_findings(key)
@@ -8458,14 +10042,151 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            'First call distid_check() on each node, with run_command_on_all_nodes().'
     FROM reached JOIN distid_state.citus_tables() USING (rel) WHERE is_key AND NOT is_done
     UNION
+    SELECT 'This database has Rails'' tables. Its schema.rb records no kept sequence, so db:schema:load and db:test:prepare would fail.',
+           'Use structure.sql: set config.active_record.schema_format = :sql.'
+    WHERE keep_sequence AND EXISTS (SELECT FROM pg_class WHERE relname = 'ar_internal_metadata')
+      AND EXISTS (SELECT FROM reached, distid_state.column_sequences(rel, att) WHERE is_key AND NOT is_done)
+    UNION
     SELECT 'distid.worker_id is set for this session or role, and others may have none.',
            'Set it for the server or the database.'
     FROM pg_settings
     WHERE name = 'distid.worker_id' AND source IN ('session', 'client', 'user', 'database user')
-    ORDER BY 1
+    ORDER BY 1)
 $$;
 COMMENT ON FUNCTION distid_state.migration_warnings IS
     'Internal: what to look at beside a migration';
+
+-- The survey of a whole database: all its keys, and all columns that hold one.
+
+CREATE OR REPLACE FUNCTION distid_state.typed_columns(argument text, given text, schemas name [])
+RETURNS TABLE (rel regclass, att name)
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parts text[];
+    meant record;
+    example text := concat('Write it as in SQL: ''orders.user_id'' or ''shop."Orders"."userId"''',
+                           CASE argument WHEN 'skip' THEN ', or ''orders'' for all its columns' END, '.');
+BEGIN
+    BEGIN
+        parts := parse_ident(regexp_replace(given, E'[\\u00a0\\u200b\\ufeff]', ' ', 'g'));
+    EXCEPTION WHEN invalid_parameter_value OR feature_not_supported OR untranslatable_character THEN
+        parts := CASE WHEN SQLSTATE <> '22023' THEN parse_ident(given) END;
+    END;
+    -- As SQL reads it, or else with any letter case.
+    SELECT array_agg(tbl) AS rels, array_agg(attname) AS atts, string_agg(concat(tbl, '.' || quote_ident(attname)), ' and ') AS labels
+    INTO meant FROM (
+        SELECT class.oid::regclass AS tbl, attname
+        FROM (VALUES (trim_array(parts, 1), parts[cardinality(parts)]), (CASE argument WHEN 'skip' THEN parts END, NULL)) readings (path, col)
+        JOIN pg_class class ON lower(relname COLLATE "default") = lower(path[cardinality(path)]) AND relkind IN ('r', 'p', 'f', 'c')
+        JOIN pg_namespace schema ON schema.oid = relnamespace
+        LEFT JOIN pg_attribute ON attrelid = class.oid AND attnum > 0 AND lower(attname COLLATE "default") = lower(col)
+        WHERE (attname IS NULL) = (col IS NULL)
+          AND CASE cardinality(path) WHEN 1 THEN nspname = ANY (schemas) WHEN 2 THEN lower(nspname COLLATE "default") = lower(path[1]) END
+        ORDER BY array_remove(ARRAY[CASE cardinality(path) WHEN 2 THEN nspname END, relname, attname], NULL)::text[] = parts DESC,
+                 CASE WHEN cardinality(parts) = 1 OR cardinality(path) = 1 THEN array_position(schemas, nspname) ELSE 1 END
+        FETCH FIRST ROW WITH TIES) candidates;
+    PERFORM distid_state.refuse(format('%s cannot take %L', argument, left(given, 200)), ARRAY(
+        SELECT (code, problem, remedy)::distid_state.finding FROM (VALUES
+            (parts IS NULL, '22023', 'That is no name.', example),
+            (meant.rels IS NULL, CASE WHEN argument = 'skip' AND cardinality(parts) = 1 THEN '42P01' ELSE '42703' END,
+             format('There is no such %scolumn, with the search_path %s.', CASE argument WHEN 'skip' THEN 'table or ' END, schemas), example),
+            (cardinality(meant.rels) > 1, '42702', format('It could mean %s.', meant.labels), 'Give the schema too, and quote upper-case letters.')
+        ) checks (fails, code, problem, remedy) WHERE fails LIMIT 1));
+    RETURN QUERY SELECT member, attname FROM distid_state.tree(meant.rels[1]) member JOIN pg_attribute ON attrelid = member
+    WHERE attnum > 0 AND NOT attisdropped AND attname = coalesce(meant.atts[1], attname);
+END
+$$;
+COMMENT ON FUNCTION distid_state.typed_columns IS 'Internal: the columns that an element of "also" or "skip" names, in all tables of their tree';
+
+CREATE OR REPLACE FUNCTION distid_state.listed_columns(argument text, list text [], schemas name []) RETURNS distid_state.key_column []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT distid_state.refuse(format('%s must not be null', argument), ARRAY[(
+        '22023', 'It is a list of names.', 'Give ''{}'' for none.')::distid_state.finding]) WHERE list IS NULL;
+    SELECT distid_state.refuse(format('%s has too many names', argument), ARRAY[(
+        '54000', format('It has %s, and the limit is 10000.', cardinality(list)), 'Name whole tables.')::distid_state.finding])
+    WHERE cardinality(list) > 10000;
+    SELECT ARRAY(SELECT DISTINCT distid_state.column_facts(rel, att, false) FROM unnest(list) given, distid_state.typed_columns(argument, given, schemas))
+$$;
+COMMENT ON FUNCTION distid_state.listed_columns IS 'Internal: the columns that "also" or "skip" names, or an error';
+
+CREATE OR REPLACE FUNCTION distid_state.survey_of_many(keys distid_state.key_column [], others distid_state.key_column [])
+RETURNS distid_state.survey
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH families AS (SELECT distid_state.family(rel) AS rel, att FROM unnest(keys))
+    SELECT NULL::regclass, NULL::name, ARRAY(
+        SELECT distid_state.column_facts(rel, att, (rel, att) IN (TABLE families))
+        FROM (SELECT array_agg(rel) AS rels, array_agg(att) AS atts FROM unnest(keys || others)) seeds, distid_state.holders(rels, atts)
+        ORDER BY rel, att
+    ), ARRAY(SELECT DISTINCT seq FROM unnest(keys), distid_state.column_sequences(rel, att) ORDER BY 1)
+$$;
+COMMENT ON FUNCTION distid_state.survey_of_many IS 'Internal: one survey of many keys, and of other columns that hold their values';
+
+CREATE OR REPLACE FUNCTION distid_state.database_keys(kinds text [], skipped distid_state.key_column []) RETURNS distid_state.key_column []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE fed (rel, att) AS (
+        SELECT rel, att FROM distid_state.fed_columns() WHERE kind = ANY (kinds)
+        UNION
+        SELECT inhparent, att FROM fed JOIN pg_inherits ON inhrelid = rel
+    ),
+    -- A serial column with a foreign key is a reference, unless its values come round to it again.
+    referring AS MATERIALIZED (
+        SELECT rel, att FROM fed JOIN distid_state.foreign_keys() USING (rel, att)
+        WHERE (target_rel, target_att) NOT IN (SELECT * FROM distid_state.holders(ARRAY[rel], ARRAY[att]))
+    )
+    SELECT ARRAY(
+        SELECT facts FROM (
+            SELECT rel, att FROM fed JOIN pg_attribute ON (attrelid, attname) = (rel, att)
+            WHERE attinhcount = 0 AND rel IN (SELECT distid_state.user_tables('{r, p}'))
+            EXCEPT TABLE referring
+            EXCEPT SELECT rel, att FROM unnest(skipped)) keys, distid_state.column_facts(rel, att, true) facts
+        WHERE distid_state.base_type(declared) = ANY ('{int2, int4, int8}'::regtype[]) ORDER BY label)
+$$;
+COMMENT ON FUNCTION distid_state.database_keys IS 'Internal: the integer keys that some kinds of generator feed, each in its top table';
+
+CREATE OR REPLACE FUNCTION distid_state.is_mere_number(own distid_state.key_column) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN lower(own.att) <> 'id'
+       AND EXISTS (SELECT FROM pg_constraint WHERE (conrelid, contype) = (own.rel, 'p') AND own.num <> ALL (conkey))
+       AND NOT EXISTS (SELECT FROM pg_constraint WHERE (confrelid, contype) = (own.rel, 'f') AND own.num = ANY (confkey));
+END
+$$;
+COMMENT ON FUNCTION distid_state.is_mere_number IS
+    'Internal: whether a serial column, such as an invoice number, stands beside its table''s key and is not referenced';
+
+CREATE OR REPLACE FUNCTION distid_state.database_survey(
+    keys distid_state.key_column [], also distid_state.key_column [], skipped distid_state.key_column [],
+    OUT key distid_state.survey,
+    OUT by_name text [],   -- the narrow columns that only their names, or some code, speak for
+    OUT left_out text [])  -- the narrow columns that are skipped, but have a foreign key that leads to a key
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    named distid_state.key_column[];
+BEGIN
+    PERFORM distid_state.refuse(format('also cannot take %s', label), ARRAY[(
+        '42804', format('That column is of type %s.', declared), 'Only integer columns and arrays are widened. Change others yourself.')::distid_state.finding])
+    FROM unnest(also) WHERE NOT is_narrow AND distid_state.base_type(declared) <> ALL ('{int8, int8[]}'::regtype[]);
+    key := distid_state.survey_of_many(keys, also);
+    left_out := ARRAY(SELECT label FROM unnest(key.columns) WHERE is_root AND is_narrow INTERSECT SELECT label FROM unnest(skipped) ORDER BY 1);
+    -- A smallint that is named after no table is mostly a code.
+    named := ARRAY(
+        SELECT distid_state.column_facts(rel, att, false) FROM distid_state.other_columns(key)
+        WHERE is_table AND keys <> '{}' AND (rel, att) NOT IN (SELECT rel, att FROM unnest(skipped)) AND CASE
+            WHEN base = ANY ('{int4, int4[], int8}'::regtype[]) THEN coalesce(named_key, original) IS NOT NULL
+            WHEN base = ANY ('{int2, int2[]}'::regtype[]) THEN coalesce(nullif(named_key, ''), original) IS NOT NULL END);
+    -- As in an audit table that a trigger fills.
+    named := named || ARRAY(
+        SELECT facts FROM (
+            SELECT rel, att FROM distid_state.narrow_places((NULL, NULL, key.columns || named, NULL)) WHERE rel IN (SELECT distid_state.user_tables('{r, p}'))
+            EXCEPT SELECT rel, att FROM unnest(skipped)) stored, distid_state.column_facts(rel, att, false) facts
+        WHERE is_narrow);
+    by_name := ARRAY(SELECT label FROM unnest(named) WHERE is_narrow ORDER BY 1);
+    key.columns := ARRAY(
+        SELECT DISTINCT ON (rel, att) own FROM unnest(key.columns || (distid_state.survey_of_many('{}', named)).columns) own
+        WHERE (rel, att) NOT IN (SELECT rel, att FROM unnest(skipped)) ORDER BY rel, att, is_key DESC);
+END
+$$;
+COMMENT ON FUNCTION distid_state.database_survey IS 'Internal: the survey of some keys, with every column of the database that may hold one';
 
 -- Working through a recipe, one short transaction at a time.
 
@@ -8632,32 +10353,34 @@ END
 $$;
 COMMENT ON PROCEDURE distid_state.widening_copy IS 'Internal: a step of key_widening_plan, which builds the wide copy of a table';
 
--- After the swaps: the key's sequence, the constraints that wait to be validated, and the parked views.
+-- After the swaps: the keys' sequences, the constraints that wait to be validated, and the parked views.
 
-CREATE OR REPLACE FUNCTION distid_state.widening_sequences(key distid_state.survey) RETURNS TABLE (seq regclass, statement text)
+CREATE OR REPLACE FUNCTION distid_state.widening_sequences(key distid_state.survey) RETURNS TABLE (seq regclass, statement text, actor regrole)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT seqrelid::regclass, concat(
         'ALTER SEQUENCE ', seqrelid::regclass, ' AS bigint', CASE WHEN is_capped THEN CASE WHEN seqincrement > 0 THEN ' NO MAXVALUE' ELSE ' NO MINVALUE' END END,
         CASE WHEN has_wrapped THEN format('; SELECT pg_catalog.setval(%1$L, greatest(last_value, (SELECT max(%2$I) FROM %3$s))) FROM %1$s',
-                                          seqrelid::regclass, key.col, key.tbl) END)
-    FROM pg_sequence, LATERAL (
+                                          seqrelid::regclass, att, rel) END),
+           distid_state.owner_of(CASE WHEN has_wrapped THEN rel ELSE seqrelid END)
+    FROM (
+        SELECT seq, rel, att FROM unnest(key.columns), distid_state.column_sequences(rel, att) WHERE is_key AND is_root
+        UNION
+        SELECT seq, rel, att FROM distid_state.fed_columns() WHERE kind = 'sequence' AND (rel, att) IN (SELECT rel, att FROM unnest(key.columns) WHERE is_key)
+    ) fed JOIN pg_sequence ON seqrelid = seq, LATERAL (
         SELECT CASE WHEN seqincrement > 0 THEN seqmax = 2147483647 ELSE seqmin IN (-2147483648, -2147483647) END,
                -- It was restarted below zero when it ran out, and is now on its way back to the old keys.
                CASE WHEN seqincrement > 0 AND seqmin < 0 THEN (
                    SELECT next_id BETWEEN -2147483648 AND highest
-                   FROM distid_state.sequence_position(seqrelid), distid_state.highest_key(key.tbl, key.col)) END
+                   FROM distid_state.sequence_position(seqrelid), distid_state.highest_key(rel, att)) END
     ) states (is_capped, has_wrapped)
-    WHERE seqrelid = ANY (key.sequences || ARRAY(
-              SELECT seq FROM distid_state.fed_columns() JOIN unnest(key.columns) USING (rel, att) WHERE is_key AND kind = 'sequence'))
-      AND (seqtypid <> 'int8'::regtype OR is_capped OR has_wrapped)
+    WHERE seqtypid <> 'int8'::regtype OR is_capped OR has_wrapped
 $$;
 COMMENT ON FUNCTION distid_state.widening_sequences IS 'Internal: the sequences that would keep a wide key from going on, and what frees each';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_leftovers(key distid_state.survey, max_lock interval) RETURNS text []
+CREATE OR REPLACE FUNCTION distid_state.widening_leftovers(max_lock interval) RETURNS text []
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET intervalstyle = 'postgres' AS $$
     SELECT ARRAY(
-        SELECT distid_state.action_text(actor, statement) FROM distid_state.validations(ARRAY(
-            SELECT distid_state.tree(rel) FROM unnest(key.columns) WHERE is_root)) WHERE pg_has_role(actor, 'USAGE')
+        SELECT distid_state.action_text(actor, statement) FROM distid_state.validations() WHERE pg_has_role(actor, 'USAGE')
     ) || ARRAY(
         -- The innermost was parked last.
         SELECT format('SELECT distid_state.widening_unpark(%L, %L, pg_catalog.current_setting(''search_path''))', holder, max_lock)
@@ -8666,28 +10389,30 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET inte
 $$;
 COMMENT ON FUNCTION distid_state.widening_leftovers IS 'Internal: the statements for what the swaps have put off';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_last_statements(tbl regclass, col name, max_lock interval) RETURNS text []
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' AS $$
+CREATE OR REPLACE FUNCTION distid_state.widening_last_statements(keys text [], after text, skipped text [], max_lock interval)
+RETURNS text []
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' SET quote_all_identifiers = off AS $$
 DECLARE
-    key distid_state.survey := distid_state.survey_of(tbl, col);
+    key distid_state.survey := distid_state.survey_of_many(distid_state.labelled_columns(keys), '{}');
 BEGIN
     PERFORM distid_state.widening_check_limits(max_lock, 1, 1, '0'), distid_state.require_read_committed('each step of a widening');
-    PERFORM distid_state.widening_out_of_order(format('Column %s is not widened yet.', label)) FROM unnest(key.columns) WHERE is_narrow;
+    PERFORM distid_state.widening_out_of_order(format('Column %s is not widened yet.', label))
+    FROM unnest(key.columns || distid_state.labelled_columns(array_remove(ARRAY[after], NULL))) WHERE is_narrow AND is_root AND label <> ALL (skipped);
     RETURN ARRAY(
-        SELECT format('SELECT distid_state.take_locks(%L, %L); %s', ARRAY[seq], max_lock,
-                      distid_state.action_text(distid_state.owner_of(CASE WHEN strpos(statement, 'setval') > 0 THEN tbl ELSE seq END), statement))
+        SELECT DISTINCT format('SELECT distid_state.take_locks(%L, %L); %s', ARRAY[seq], max_lock, distid_state.action_text(actor, statement))
         FROM distid_state.widening_sequences(key)
-    ) || distid_state.widening_leftovers(key, max_lock);
+    ) || distid_state.widening_leftovers(max_lock);
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_last_statements IS 'Internal: what the last step has left to do';
 
-CREATE OR REPLACE PROCEDURE distid_state.widening_finish(tbl regclass, col name, max_lock interval DEFAULT '500ms')
+CREATE OR REPLACE PROCEDURE distid_state.widening_finish(
+    keys text [], after text DEFAULT NULL, skipped text [] DEFAULT '{}', max_lock interval DEFAULT '500ms')
 LANGUAGE plpgsql AS $$
 DECLARE
     statement pg_catalog.text;
 BEGIN
-    FOREACH statement IN ARRAY distid_state.widening_last_statements(tbl, col, max_lock) LOOP
+    FOREACH statement IN ARRAY distid_state.widening_last_statements(keys, after, skipped, max_lock) LOOP
         COMMIT;
         EXECUTE statement;
     END LOOP;
@@ -8702,7 +10427,9 @@ DECLARE
     tops regclass[] := ARRAY(
         SELECT DISTINCT top FROM unnest(key.columns), distid_state.tree_top(rel) top
         WHERE is_root AND EXISTS (SELECT FROM distid_state.widening_remains(top))
-          AND distid_state.widening_rivals(key.columns, ARRAY[top]) = '{}');
+          -- A copy that serves only other keys stays.
+          AND (distid_state.widening_rivals(key.columns, ARRAY[top]) = '{}'
+               OR distid_state.widening_rivals(key.columns, ARRAY[top]) <> distid_state.widening_rivals('{}', ARRAY[top])));
     statement text;
     wide text := (SELECT string_agg(label, ', ' ORDER BY label) FROM unnest(key.columns) WHERE is_root AND NOT is_narrow);
 BEGIN
@@ -8713,7 +10440,7 @@ BEGIN
         FROM unnest(tops) top, distid_state.widening_remains(top) WHERE NOT pg_has_role(owner, 'USAGE')));
     -- This stops a step that is running, after its present transaction.
     PERFORM distid_state.widening_gauge(top, 'runner', 0) FROM unnest(tops) top;
-    FOREACH statement IN ARRAY distid_state.widening_leftovers(key, '500ms') LOOP
+    FOREACH statement IN ARRAY distid_state.widening_leftovers('500ms') LOOP
         BEGIN
             PERFORM distid_state.execute_under(statement, path);
         EXCEPTION WHEN integrity_constraint_violation OR data_exception OR syntax_error_or_access_rule_violation THEN
@@ -8770,17 +10497,22 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.widening_check_limits IS 'Internal: raises an error for an argument that is out of range';
 
-CREATE OR REPLACE FUNCTION distid_state.widening_columns(labels text []) RETURNS distid_state.key_column []
+CREATE OR REPLACE FUNCTION distid_state.labelled_columns(labels text []) RETURNS distid_state.key_column []
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT ARRAY(
         SELECT DISTINCT facts
         FROM unnest(labels) label, parse_ident(label) parts,
              LATERAL (SELECT (SELECT string_agg(quote_ident(part), '.') FROM unnest(trim_array(parts, 1)) part)::regclass) named (tbl),
              distid_state.column_name(tbl, parts[cardinality(parts)]::name) col, distid_state.family(tbl) member,
-             distid_state.column_facts(member, col, false) facts
-        WHERE is_narrow)
+             distid_state.column_facts(member, col, false) facts)
 $$;
-COMMENT ON FUNCTION distid_state.widening_columns IS 'Internal: those of the named columns that are still narrow, in all their tables';
+COMMENT ON FUNCTION distid_state.labelled_columns IS 'Internal: the columns that a step names, in all their tables';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_columns(labels text []) RETURNS distid_state.key_column []
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT facts FROM unnest(distid_state.labelled_columns(labels)) facts WHERE is_narrow)
+$$;
+COMMENT ON FUNCTION distid_state.widening_columns IS 'Internal: those of the named columns that are still narrow';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_job(
     columns text [], after text, in_place boolean, is_swap boolean, max_lock interval, batch int, max_lag_mb int, pause interval, path text)
@@ -8810,8 +10542,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT DISTINCT ('55006', format('Table %s has a copy in which %I is widened, for another key.', top, own.attname),
                          'Finish or cancel that widening first.')::distid_state.finding
         FROM unnest(tops) top CROSS JOIN distid_state.copy_name(top, top) JOIN pg_class class ON relname = bare
-        JOIN pg_attribute copy ON copy.attrelid = class.oid AND copy.atttypid = 'int8'::regtype
-        JOIN pg_attribute own ON (own.attrelid, own.attname) = (top, copy.attname) AND own.atttypid IN ('int2'::regtype, 'int4'::regtype)
+        JOIN pg_attribute copy ON copy.attrelid = class.oid AND copy.atttypid IN ('int8'::regtype, 'int8[]'::regtype)
+        JOIN pg_attribute own ON (own.attrelid, own.attname) = (top, copy.attname) AND own.atttypid <> copy.atttypid
         WHERE (top, own.attname) NOT IN (SELECT rel, att FROM unnest(columns)))
 $$;
 COMMENT ON FUNCTION distid_state.widening_rivals IS 'Internal: the copies of some trees that serve other columns';
@@ -8850,7 +10582,7 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.widening_hold IS 'Internal: keeps other steps from a copy until this transaction ends';
 
--- What to know before a widening.
+-- What to know before a widening. What will fail comes first.
 
 CREATE OR REPLACE FUNCTION distid_state.widening_estimate(units distid_state.change []) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -8908,12 +10640,14 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         JOIN pg_constraint con ON (con.tableoid, con.oid, contype) = (catalog, object, 'f') JOIN pg_partitioned_table ON partrelid = rel
         WHERE rolbypassrls AND NOT rolsuper AND current_setting('server_version_num')::int < 180000
         UNION ALL
-        SELECT DISTINCT 3, format('%s %s', problem, remedy) FROM unnest(units) unit, distid_state.stored_references(unit)
+        SELECT DISTINCT 3, format('%s %s', problem, remedy) FROM distid_state.stored_references((
+            NULL, true, NULL, ARRAY(SELECT unnest(copied) FROM unnest(units)), '{}', NULL))
         UNION ALL
         SELECT DISTINCT 3, format('Role %s gets SELECT on new tables, but not on the copies and logs. If it makes backups, give '
                                   'it pg_read_all_data first.', grantee::regrole)
         FROM pg_default_acl, aclexplode(defaclacl)
-        WHERE (defaclobjtype, privilege_type) = ('r', 'SELECT') AND grantee NOT IN (0, defaclrole) AND defaclrole = distid_state.owner_of(key.tbl)
+        WHERE (defaclobjtype, privilege_type) = ('r', 'SELECT') AND grantee NOT IN (0, defaclrole)
+          AND defaclrole IN (SELECT distid_state.owner_of(rel) FROM narrow)
           AND NOT EXISTS (SELECT FROM aclexplode(defaclacl) other WHERE other.privilege_type = 'INSERT' AND other.grantee = aclexplode.grantee)
         UNION ALL
         SELECT 3, format('The default of %s, %s, stays narrow. Remove its cast afterwards.', label, old_default)
@@ -8921,78 +10655,31 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION ALL
         -- PostgreSQL adds such a cast by itself to a smallint, as in id % 8.
         SELECT DISTINCT 3, format('A cast of %I to %s stays in %s, and fails for larger keys. Remove it afterwards.', att, narrow_type, own.label)
-        FROM unnest(units) unit, unnest(unit.dependants) own, (SELECT DISTINCT att FROM narrow) names, unnest(ARRAY['integer', 'smallint']) narrow_type
-        WHERE att IN (SELECT att FROM unnest(unit.columns) WHERE is_root) AND strpos(CASE
+        FROM unnest(units) unit, unnest(unit.dependants) own, unnest(unit.columns) col, unnest(ARRAY['integer', 'smallint']) narrow_type
+        WHERE is_root AND kind NOT IN ('view', 'materialized view', 'rule', 'policy', 'function', 'procedure') AND strpos(CASE
             WHEN is_carried AND distid_state.parsed(catalog, object) ~ 'FUNCEXPR' THEN (distid_state.definition(catalog, object, part)).creation
             ELSE creation END, format('%I)::%s', att, narrow_type)) > 0
         UNION ALL
-        SELECT 4, format('%s %s', problem, remedy) FROM distid_state.narrow_uses(key)
+        SELECT 2, 'These arrays become bigint[], which @>, && and = cannot compare with an int[]: ' || string_agg(label, ', ' ORDER BY label)
+                  || '. Make your functions and the application write such values untyped, as ''{1,2}''.'
+        FROM narrow WHERE is_root AND distid_state.wide_type(declared) = 'bigint[]' HAVING count(*) > 0
+        UNION ALL
+        SELECT ordinality - 1000000, format('%s %s', problem, remedy) FROM distid_state.narrow_uses(key) WITH ORDINALITY
     ) warnings (place, warning)
     ORDER BY place, warning
 $$;
 COMMENT ON FUNCTION distid_state.widening_warnings IS 'Internal: what the application and its operators must expect';
 
--- key_widening_plan. A foreign key may join an int to a bigint, so each tree of tables is a unit that is copied and
--- swapped by itself: the references first, and the key's own tree last.
-
-CREATE OR REPLACE FUNCTION distid_state.widening_small() RETURNS bigint
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 2::bigint << 20
-$$;
-COMMENT ON FUNCTION distid_state.widening_small IS 'Internal: the bytes that ALTER TABLE may rewrite under a short lock';
-
-CREATE OR REPLACE FUNCTION distid_state.widening_unit(columns distid_state.key_column []) RETURNS distid_state.change
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    copying distid_state.change := distid_state.change_of(columns, true, true);
-    altering distid_state.change;
-BEGIN
-    -- ALTER TABLE keeps the OID, so less can block it. But it shows older snapshots an empty table.
-    IF (SELECT coalesce(sum(pg_total_relation_size(oid)), 0) FROM pg_class WHERE oid = ANY (copying.copied) AND relpersistence <> 't')
-       <= distid_state.widening_small() AND distid_state.change_blockers(copying) <> '{}'
-       AND NOT EXISTS (SELECT FROM unnest(copying.tops) top, distid_state.widening_remains(top))
-    THEN
-        altering := distid_state.change_of(columns, true, false);
-    END IF;
-    RETURN CASE WHEN altering.tops = '{}' THEN altering ELSE copying END;
-END
-$$;
-COMMENT ON FUNCTION distid_state.widening_unit IS 'Internal: the change for a unit: a copy, unless that is blocked and the unit is small';
-
-CREATE OR REPLACE FUNCTION distid_state.widening_units(key distid_state.survey) RETURNS distid_state.change []
-LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH narrow AS MATERIALIZED (SELECT own, own.* FROM unnest(key.columns) own WHERE is_narrow),
-    members AS MATERIALIZED (
-        SELECT top, distid_state.tree(top) AS rel FROM (SELECT DISTINCT distid_state.tree_top(rel) FROM narrow WHERE is_root) tops (top)
-    ),
-    -- Foreign keys act in the order in which they were made, and the swaps make them again.
-    trees AS MATERIALIZED (
-        SELECT top, array_agg(own) AS columns, bool_or(is_key) AS has_key, distid_state.widening_unit(array_agg(own)) AS unit,
-               min((SELECT min(oid::bigint) FROM pg_constraint WHERE conrelid = rel AND contype = 'f' AND num = ANY (conkey))) AS turn
-        FROM narrow JOIN members USING (rel) GROUP BY top
-    ),
-    -- An array, a recursive query or a temporal foreign key needs one type on both sides, so the trees that it joins are swapped together.
-    joined AS (
-        SELECT unnest(array_agg(top)) AS top FROM trees, unnest((unit).dependants)
-        WHERE creation ~ 'RECURSIVE|ARRAY[[(]|array_|, PERIOD ' GROUP BY catalog, object HAVING count(*) > 1
-    ),
-    groups (place, unit) AS (
-        SELECT ARRAY[has_key::int * 2, turn, top::oid::bigint], unit FROM trees WHERE top NOT IN (TABLE joined)
-        UNION ALL
-        SELECT ARRAY[1 + 2 * bool_or(has_key)::int], distid_state.widening_unit(array_agg(own))
-        FROM trees, unnest(columns) own WHERE top IN (TABLE joined) HAVING count(*) > 0
-    )
-    SELECT ARRAY(SELECT unit FROM groups ORDER BY place)
-$$;
-COMMENT ON FUNCTION distid_state.widening_units IS 'Internal: the changes that widen a key and its references, in order';
+-- key_widening_plan and key_widening_plan_all.
 
 CREATE OR REPLACE FUNCTION distid_state.widening_steps(
-    key distid_state.survey, units distid_state.change [], max_lock interval, options text)
+    key distid_state.survey, units distid_state.change [], skipped text [], max_lock interval, options text)
 RETURNS TABLE (statement text, note text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH listed AS MATERIALIZED (
         SELECT ordinality AS turn, unit.*, labels, lag(labels[1]) OVER (ORDER BY ordinality) AS after,
-               EXISTS (SELECT FROM unnest(tops) top, distid_state.widening_remains(top)) AS is_begun
+               EXISTS (SELECT FROM pg_class WHERE relname ~ '^distid_[0-9]+_')
+                   AND EXISTS (SELECT FROM unnest(tops) top, distid_state.widening_remains(top)) AS is_begun
         FROM unnest(units) WITH ORDINALITY unit,
              LATERAL (SELECT ARRAY(SELECT label FROM unnest(columns) WHERE is_root ORDER BY label)) own (labels)
     ),
@@ -9018,66 +10705,92 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM (SELECT *, CASE WHEN row_number() OVER (ORDER BY turn, part) = 1 THEN (
                   SELECT array_agg(labels::text ORDER BY turn) FROM listed HAVING NOT bool_or(is_begun)) END AS rehearsed FROM steps) numbered
         UNION ALL
-        SELECT NULL, NULL, format('CALL distid_state.widening_finish(%L, %L%s)', key.tbl, key.col,
-                                  ', max_lock => ' || quote_literal(nullif(max_lock, '500ms'))),
-               'Reads and writes go on. Widens the sequence, validates the constraints that were made again, and computes the materialized views.'
-        WHERE units <> '{}' OR EXISTS (SELECT FROM distid_state.widening_sequences(key)) OR distid_state.widening_leftovers(key, max_lock) <> '{}'
+        SELECT NULL, NULL, concat(
+                   format('CALL distid_state.widening_finish(%L', ARRAY(SELECT label FROM unnest(key.columns) WHERE is_key AND is_root)),
+                   (SELECT ', after => ' || quote_literal(labels[1]) FROM listed ORDER BY turn DESC LIMIT 1),
+                   ', skipped => ' || quote_literal(nullif(skipped, '{}')), ', max_lock => ' || quote_literal(nullif(max_lock, '500ms')), ')'),
+               'Reads and writes go on. Widens the sequences, validates the constraints that were made again, and computes the materialized views.'
+        WHERE units <> '{}' OR EXISTS (SELECT FROM distid_state.widening_sequences(key)) OR distid_state.widening_leftovers(max_lock) <> '{}'
     ) ordered (turn, part, statement, note) ORDER BY turn, part
 $$;
 COMMENT ON FUNCTION distid_state.widening_steps IS 'Internal: the statements that are left';
 
 CREATE OR REPLACE FUNCTION distid_state.widening_rows(
-    key distid_state.survey, max_lock interval, options text) RETURNS TABLE (statement text, note text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+    key distid_state.survey, max_lock interval, batch int, max_lag_mb int, pause interval, by_name text [], skipped text [])
+RETURNS TABLE (statement text, note text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' SET quote_all_identifiers = off AS $$
 DECLARE
     blockers distid_state.finding[] := ARRAY(SELECT finding FROM distid_state.key_blockers(key) finding ORDER BY problem);
+    sequences regclass[] := ARRAY(SELECT seq FROM distid_state.widening_sequences(key) WHERE blockers = '{}');
     units distid_state.change[];
+    work record;
 BEGIN
-    IF blockers = '{}' AND EXISTS (SELECT FROM unnest(key.columns) WHERE is_narrow UNION ALL SELECT FROM distid_state.widening_sequences(key)) THEN
+    PERFORM distid_state.widening_check_limits(max_lock, batch, max_lag_mb, pause);
+    IF blockers = '{}' AND (sequences <> '{}' OR EXISTS (SELECT FROM unnest(key.columns) WHERE is_narrow)) THEN
         blockers := ARRAY(SELECT distid_state.citus_blockers(key, 'widen'));
     END IF;
     IF blockers = '{}' THEN
-        units := distid_state.widening_units(key);
-        blockers := ARRAY(
-            SELECT DISTINCT finding FROM unnest(units) unit, unnest(distid_state.widening_rivals(unit.columns, unit.tops) || distid_state.change_blockers(unit)) finding
-            UNION
+        work := distid_state.widening_units(key);
+        units := work.units;
+        blockers := distid_state.widening_rivals(key.columns, ARRAY(SELECT unnest(tops) FROM unnest(units))) || work.blockers || ARRAY(
             SELECT ('42501', format('The change alters %s, which belongs to role %s.', seq, owner),
                     format('Run it as a role that is also a member of %s.', owner))::distid_state.finding
-            FROM distid_state.widening_sequences(key), distid_state.owner_of(seq) owner WHERE NOT pg_has_role(owner, 'USAGE'));
+            FROM unnest(sequences) seq, distid_state.owner_of(seq) owner WHERE NOT pg_has_role(owner, 'USAGE'));
     END IF;
     -- A blocked plan holds no statements, so that feeding it to psql's \gexec does no harm.
     RETURN QUERY SELECT NULL, format('Blocked: %s %s', problem, remedy) FROM unnest(blockers);
-    IF FOUND THEN
-        RETURN;
-    ELSIF units <> '{}' THEN
-        RETURN QUERY SELECT NULL, 'Estimate: ' || distid_state.widening_estimate(units);
-        RETURN QUERY SELECT NULL, 'Warning: ' || distid_state.widening_warnings(key, units, max_lock);
+    RETURN QUERY SELECT NULL, 'Estimate: ' || distid_state.widening_estimate(units) WHERE blockers = '{}' AND units <> '{}';
+    RETURN QUERY SELECT NULL, format('By name: These columns have no foreign key, but are named or filled like references, and are widened too: %s. '
+                                     'To leave one out, name it in skip.', array_to_string(by_name, ', ')) WHERE by_name <> '{}';
+    RETURN QUERY SELECT NULL, format('Warning: Column %s is skipped, but has a foreign key to a key that is not. It will fail for larger keys.', label)
+    FROM unnest(skipped) label;
+    IF blockers = '{}' THEN
+        RETURN QUERY SELECT NULL, 'Warning: ' || distid_state.widening_warnings(key, units, max_lock) WHERE units <> '{}';
+        RETURN QUERY SELECT * FROM distid_state.widening_steps(key, units, skipped, max_lock, concat(
+            ', max_lock => ' || quote_literal(nullif(max_lock, '500ms')), ', batch => ' || nullif(batch, 10000),
+            ', max_lag_mb => ' || nullif(max_lag_mb, 1024), ', pause => ' || quote_literal(nullif(pause, '0'))));
+        RETURN QUERY SELECT NULL, format('Nothing to do: %s references are bigint.',
+                                         coalesce(key.tbl || '.' || quote_ident(key.col) || ' and its', 'all keys and their')) WHERE NOT FOUND;
     END IF;
-    RETURN QUERY SELECT * FROM distid_state.widening_steps(key, units, max_lock, options);
-    IF NOT FOUND THEN
-        RETURN QUERY SELECT NULL, format('Nothing to do: %s.%I and its references are bigint.', key.tbl, key.col);
-    END IF;
+    RAISE SQLSTATE 'DI000';  -- Gives back all locks, in case the caller's transaction stays open while the statements run.
+EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
 END
 $$;
-COMMENT ON FUNCTION distid_state.widening_rows IS 'Internal: the rows of key_widening_plan';
+COMMENT ON FUNCTION distid_state.widening_rows IS 'Internal: the rows of a plan';
 
 CREATE OR REPLACE FUNCTION @extschema@.key_widening_plan(
     tbl regclass, col name, max_lock interval DEFAULT '500ms', batch int DEFAULT 10000,
     max_lag_mb int DEFAULT 1024, pause interval DEFAULT '0')
 RETURNS TABLE (step int, statement text, note text)
-LANGUAGE plpgsql ROWS 20 SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' SET quote_all_identifiers = off AS $$
-BEGIN
-    PERFORM distid_state.widening_check_limits(max_lock, batch, max_lag_mb, pause);
-    RETURN QUERY SELECT ordinality::int, steps.statement, steps.note
-    FROM distid_state.widening_rows(distid_state.survey_of(tbl, col), max_lock, concat(
-        ', max_lock => ' || quote_literal(nullif(max_lock, '500ms')), ', batch => ' || nullif(batch, 10000),
-        ', max_lag_mb => ' || nullif(max_lag_mb, 1024), ', pause => ' || quote_literal(nullif(pause, '0')))) WITH ORDINALITY steps;
-    RAISE SQLSTATE 'DI000';  -- Gives back all locks, in case the caller's transaction stays open while the statements run.
-EXCEPTION WHEN SQLSTATE 'DI000' THEN NULL;
-END
+LANGUAGE sql ROWS 20 SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
+    SELECT ordinality::int, statement, note
+    FROM distid_state.widening_rows(distid_state.survey_of(tbl, col), max_lock, batch, max_lag_mb, pause, '{}', '{}') WITH ORDINALITY
 $$;
 COMMENT ON FUNCTION @extschema@.key_widening_plan(regclass, name, interval, int, int, interval) IS
     'The statements that are left to widen a key and its references to bigint online; changes nothing';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_all(
+    also text [], skip text [], schemas name [], max_lock interval, batch int, max_lag_mb int, pause interval)
+RETURNS TABLE (step int, statement text, note text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
+    SELECT distid_state.widening_check_limits(max_lock, batch, max_lag_mb, pause);
+    SELECT ordinality::int, statement, note
+    FROM distid_state.listed_columns('skip', skip, schemas) skipped_columns (skipped),
+         distid_state.database_survey(
+             distid_state.database_keys('{sequence, tag, snowflake}', skipped), distid_state.listed_columns('also', also, schemas), skipped),
+         distid_state.widening_rows(key, max_lock, batch, max_lag_mb, pause, by_name, left_out) WITH ORDINALITY
+$$;
+COMMENT ON FUNCTION distid_state.widening_all IS 'Internal: key_widening_plan_all, with the schemas of the caller''s search_path';
+
+CREATE OR REPLACE FUNCTION @extschema@.key_widening_plan_all(
+    also text [] DEFAULT '{}', skip text [] DEFAULT '{}', max_lock interval DEFAULT '500ms', batch int DEFAULT 10000,
+    max_lag_mb int DEFAULT 1024, pause interval DEFAULT '0')
+RETURNS TABLE (step int, statement text, note text)
+LANGUAGE sql AS $$
+    SELECT * FROM distid_state.widening_all(also, skip, pg_catalog.current_schemas(false), max_lock, batch, max_lag_mb, pause)
+$$;
+COMMENT ON FUNCTION @extschema@.key_widening_plan_all(text [], text [], interval, int, int, interval) IS
+    'The statements that are left to widen all keys, and all columns that hold one, copying each table once; changes nothing';
 
 -- Watching a widening, and slowing it down.
 
@@ -9956,6 +11669,131 @@ END
 $$;
 COMMENT ON PROCEDURE distid_state.widening_rehearse IS 'Internal: tries all swaps of a plan before anything changes';
 
+-- A foreign key may join an int to a bigint, so each tree of tables is a *unit* that is copied and swapped by itself.
+
+CREATE OR REPLACE FUNCTION distid_state.widening_small() RETURNS bigint
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 2::bigint << 20
+$$;
+COMMENT ON FUNCTION distid_state.widening_small IS 'Internal: the bytes that ALTER TABLE may rewrite under a short lock';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_unit(columns distid_state.key_column []) RETURNS distid_state.change
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+DECLARE
+    copying distid_state.change := distid_state.change_of(columns, true, true);
+    altering distid_state.change;
+BEGIN
+    -- ALTER TABLE keeps the OID, so less can block it. But it shows older snapshots an empty table.
+    IF (SELECT coalesce(sum(pg_total_relation_size(oid)), 0) FROM pg_class WHERE oid = ANY (copying.copied) AND relpersistence <> 't')
+       <= distid_state.widening_small() AND distid_state.change_blockers(copying) <> '{}'
+       AND NOT EXISTS (SELECT FROM unnest(copying.tops) top, distid_state.widening_remains(top))
+    THEN
+        altering := distid_state.change_of(columns, true, false);
+    END IF;
+    RETURN CASE WHEN altering.tops = '{}' THEN altering ELSE copying END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.widening_unit IS 'Internal: the change for a unit: a copy, unless that is blocked and the unit is small';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_split(change distid_state.change) RETURNS SETOF distid_state.change
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH members AS MATERIALIZED (SELECT top, distid_state.tree(top) AS rel FROM unnest(change.tops) top),
+    ties AS (
+        SELECT DISTINCT top, catalog, object, part
+        FROM distid_state.dependency_walk(change.copied, array_fill(0, ARRAY[cardinality(change.copied)]), true), unnest(roots) rel
+        JOIN members USING (rel)
+    ),
+    -- Without the sequences and the far ends' partitions, the locks serve only for an estimate.
+    own AS (
+        SELECT top, array_agg(dependant ORDER BY place) AS dependants, array_agg(DISTINCT rel) AS locked
+        FROM ties JOIN unnest(change.dependants) dependant USING (catalog, object, part) GROUP BY top
+    )
+    SELECT array_agg(col) FILTER (WHERE att IS NOT NULL), true, ARRAY[top], array_agg(DISTINCT rel), coalesce(min(dependants), '{}'), min(locked)
+    FROM members LEFT JOIN unnest(change.columns) col USING (rel) LEFT JOIN own USING (top) GROUP BY top
+$$;
+COMMENT ON FUNCTION distid_state.widening_split IS 'Internal: a change that copies several trees as one for each, to describe but not to run';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_looks(columns distid_state.key_column [], tops regclass [], patience int)
+RETURNS TABLE (unit distid_state.change, blockers distid_state.finding [])
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
+DECLARE
+    trees regclass[] := ARRAY(SELECT DISTINCT unnest(tops) ORDER BY 1);
+    half record;
+    look record;
+BEGIN
+    -- Most of a look's cost is the same for one tree as for many. So only where something is blocked are they taken apart.
+    IF patience = 0 THEN
+        blockers := ARRAY[('55000', 'More tables may be blocked.', 'Ask again once these are mended.')::distid_state.finding];
+        RETURN NEXT;
+        RETURN;
+    ELSIF cardinality(trees) = 1 THEN
+        unit := distid_state.widening_unit(columns);
+        blockers := distid_state.change_blockers(unit);
+        RETURN NEXT;
+        RETURN;
+    ELSIF cardinality(trees) <= 128 THEN
+        unit := distid_state.change_of(columns, true, true);
+        IF distid_state.change_blockers(unit) = '{}' THEN
+            RETURN QUERY SELECT own, '{}'::distid_state.finding[] FROM distid_state.widening_split(unit) own;
+            RETURN;
+        END IF;
+    END IF;
+    FOR half IN
+        SELECT array_agg(columns[n]) AS columns, array_agg(top) AS tops FROM unnest(tops) WITH ORDINALITY listed (top, n)
+        GROUP BY top > trees[cardinality(trees) / 2] ORDER BY min(top)
+    LOOP
+        FOR look IN SELECT * FROM distid_state.widening_looks(half.columns, half.tops, patience) LOOP
+            unit := look.unit;
+            blockers := look.blockers;
+            patience := greatest(patience - (blockers <> '{}')::int, 0);
+            RETURN NEXT;
+        END LOOP;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.widening_looks IS
+    'Internal: the change for each tree, and what blocks it; `tops` has each column''s tree, and `patience` is how many may be blocked';
+
+CREATE OR REPLACE FUNCTION distid_state.widening_units(key distid_state.survey, OUT units distid_state.change [], OUT blockers distid_state.finding [])
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nestloop = off AS $$
+    WITH RECURSIVE narrow AS MATERIALIZED (SELECT own, own.* FROM unnest(key.columns) own WHERE is_narrow),
+    members AS MATERIALIZED (
+        SELECT top, distid_state.tree(top) AS rel FROM (SELECT DISTINCT distid_state.tree_top(rel) FROM narrow WHERE is_root) tops (top)
+    ),
+    looks AS MATERIALIZED (
+        SELECT top, unit, blockers
+        FROM (SELECT array_agg(own), array_agg(top) FROM narrow JOIN members USING (rel) HAVING count(*) > 0) given (columns, tops)
+        CROSS JOIN distid_state.widening_looks(columns, tops, 20) LEFT JOIN members ON rel = (unit).columns[1].rel
+    ),
+    -- An array, a recursive query or a temporal foreign key needs one type on both sides, so the trees that it joins are swapped together.
+    pairs (one, other) AS MATERIALIZED (
+        SELECT top, min(top) OVER (PARTITION BY catalog, object) FROM looks, unnest((unit).dependants)
+        WHERE creation ~ 'RECURSIVE|ARRAY[[(]|array_|, PERIOD '
+    ),
+    joined (top, other) AS (
+        SELECT top, top FROM looks
+        UNION
+        SELECT top, next FROM joined JOIN (TABLE pairs UNION SELECT other, one FROM pairs) both_ways (other, next) USING (other)
+    ),
+    groups AS MATERIALIZED (SELECT top, min(other) AS leader, count(*) > 1 AS is_joined FROM joined GROUP BY top),
+    changes AS MATERIALIZED (
+        SELECT top AS leader, unit, blockers FROM looks LEFT JOIN groups USING (top) WHERE is_joined IS NOT TRUE
+        UNION ALL
+        SELECT leader, unit, distid_state.change_blockers(unit) FROM (
+            SELECT leader, distid_state.widening_unit(array_agg(own)) AS unit
+            FROM narrow JOIN members USING (rel) JOIN groups USING (top) WHERE is_joined GROUP BY leader OFFSET 0) merged
+    ),
+    -- Foreign keys act in the order in which they were made, and the swaps make them again.
+    turns AS MATERIALIZED (
+        SELECT leader, min(con.oid) AS turn FROM narrow JOIN members USING (rel) JOIN groups USING (top)
+        JOIN pg_constraint con ON conrelid = rel AND contype = 'f' AND num = ANY (conkey) GROUP BY leader
+    )
+    SELECT ARRAY(
+        SELECT unit FROM changes LEFT JOIN turns USING (leader) ORDER BY key.tbl IN (SELECT rel FROM unnest((unit).columns)), turn, leader
+    ), ARRAY(SELECT DISTINCT finding FROM changes, unnest(blockers) finding ORDER BY 1)
+$$;
+COMMENT ON FUNCTION distid_state.widening_units IS 'Internal: the changes that widen a survey''s columns, references first, and what blocks them';
+
 -- A swap makes a materialized view again, and cannot fill it under the lock. So one with rows is parked first: a stand-in
 -- with the same rows takes its place. A plain view keeps the query, and is made again like any other. The stand-in reads
 -- that view through a function's text, so it depends on nothing and can still be refreshed. The last step builds the real one
@@ -10148,6 +11986,22 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM @extschema@.snowflake_layout(state ->> 'layout') theirs, @extschema@.snowflake_layout() ours
     WHERE theirs.layout <> ours.layout
     UNION ALL
+    SELECT '55000', format('The state has old keys up to %s, and this database may have snowflakes among them.', highest),
+           format('If it has none up to there, run: SELECT %s.snowflake_set_old_keys(%s);', '@extschema@', highest)
+    FROM CAST(state ->> 'old_keys' AS bigint) highest
+    WHERE highest > greatest(distid_state.highest_old_key(), distid_state.old_keys_limit())
+      AND distid_state.read_mark('distid_state.mark') IS NOT NULL
+    UNION ALL
+    -- Servers that changed layout within a day of each other read each other's IDs. One that has made none fits any.
+    SELECT '55000', 'The state and this database did not change their snowflake layouts together, so they read some IDs differently.',
+           CASE WHEN cardinality(theirs) >= cardinality(ours)
+               THEN format('If all IDs here fit the state''s changes, run: SELECT distid_state.store_history(%L);', theirs)
+               ELSE format('If all IDs there fit the changes here, run there: SELECT distid_state.store_history(%L); and export again.', ours) END
+    FROM (SELECT (state ->> 'earlier_layouts')::bigint[], distid_state.history()) histories (theirs, ours)
+    WHERE (theirs <> '{}' OR state ->> 'mark' IS NOT NULL) AND (ours <> '{}' OR distid_state.read_mark('distid_state.mark') IS NOT NULL)
+      AND (theirs[:][1:2] <> ours[:][1:2] OR EXISTS (
+          SELECT FROM generate_subscripts(ours, 1) place WHERE abs(theirs[place][4] - ours[place][4]) > 86400000))
+    UNION ALL
     SELECT '55000', format('Tag %L is %s.', tag,
                            CASE WHEN global THEN 'global in the state, and local here' ELSE 'local in the state, and global here' END),
            format('Make %L the same kind of tag in both databases.', tag)
@@ -10232,6 +12086,8 @@ BEGIN
         'distid', 1,
         'layout', (SELECT layout FROM @extschema@.snowflake_layout()),
         'mark', distid_state.read_mark('distid_state.mark')::text,
+        'old_keys', distid_state.highest_old_key()::text,
+        'earlier_layouts', distid_state.history()::text,
         'keys', keys,
         'tags', ARRAY(
             SELECT jsonb_build_object(
@@ -10244,7 +12100,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.distid_export(boolean) IS
-'Admin: the layout, marks, tags and keys of public IDs of this database, for distid_import';
+'Admin: the layouts, old keys, marks, tags and keys of public IDs of this database, for distid_import';
 
 -- Taking over another database's state, through the admin functions and with the caller's rights.
 
@@ -10300,11 +12156,20 @@ BEGIN
             WHEN item.mark > coalesce(distid_state.read_mark(item.here), -1) THEN 'raised' ELSE 'kept' END;
     END LOOP;
 
+    IF (state ->> 'old_keys')::bigint > distid_state.highest_old_key() THEN
+        PERFORM @extschema@.snowflake_set_old_keys((state ->> 'old_keys')::bigint);
+        RETURN QUERY SELECT 'old keys', 'raised';
+    END IF;
+
     -- No error undoes a mark, so these come last. The first can still be refused, by the clock rule.
     last_id := state ->> 'mark';
     RETURN QUERY SELECT 'snowflakes',
         CASE WHEN last_id > coalesce(distid_state.read_mark('distid_state.mark'), -1) THEN 'raised' ELSE 'kept' END;
     PERFORM @extschema@.snowflake_advance(last_id);
+    IF distid_state.history() = '{}' AND state ->> 'earlier_layouts' <> '{}' THEN
+        PERFORM distid_state.store_history((state ->> 'earlier_layouts')::bigint[]);
+        RETURN QUERY SELECT 'earlier layouts', 'created';
+    END IF;
     PERFORM distid_state.raise_tag(tag, global, here, mark) FROM distid_state.tags_in(state);
 END
 $$;
@@ -10448,8 +12313,8 @@ BEGIN
     FOREACH part IN ARRAY ARRAY[
         'snowflake_findings', 'server_problems', 'layout_findings', 'key_findings', 'snowflake_key_findings',
         'unfinished_findings', 'default_findings', 'right_findings', 'exposure_findings', 'tag_findings', 'partition_findings',
-        'hidden_key_findings', 'public_id_findings', 'citus_findings',
-        'api_findings']
+        'hidden_key_findings', 'kept_findings', 'public_id_findings', 'citus_findings',
+        'api_findings', 'range_findings', 'straggler_findings']
     LOOP
         BEGIN
             EXECUTE format('SELECT jsonb_agg(found) FROM distid_state.%I() found', part) INTO more;
@@ -10464,6 +12329,8 @@ BEGIN
                 'remedy', CASE SQLSTATE WHEN '54000' THEN hint
                           WHEN '42501' THEN 'Rights are missing, as after a restore with --no-acl. In the portable edition, have the role that '
                                             'owns schema distid_state, or a superuser, run distid-portable.sql again.'
+                          WHEN '3F000' THEN 'If distid''s schema was renamed, give it its name back. '
+                                            'Or, in the portable edition, run distid-portable.sql again.'
                           ELSE 'Fix the errors listed with this one, or try again when no DDL is running.' END);
         END;
     END LOOP;
@@ -10605,11 +12472,18 @@ DECLARE
         SELECT DISTINCT named[1] FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum),
             regexp_matches(CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) END, '[[:<:]]public_id[(]''([a-z_]+)''::text', 'g') named);
 BEGIN
-    -- An unlogged table of keys is empty, and a standby cannot read it.
+    severity := 'error';
+    -- A standby cannot read an unlogged table. A transaction that has written to first_key logs the keys at its commit.
     IF (SELECT relpersistence = 'p' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass) THEN
         prefixes := prefixes || ARRAY(SELECT min(prefix)::text FROM distid_state.public_id_keys HAVING count(prefix) > 0);
+    ELSIF NOT pg_is_in_recovery() AND pg_relation_size('distid_state.public_id_keys') > 0 AND NOT EXISTS (
+        SELECT FROM pg_locks WHERE (pid, relation, mode) = (pg_backend_pid(), 'distid_state.first_key'::regclass, 'RowExclusiveLock')
+    ) THEN
+        RETURN QUERY SELECT severity, 'distid_state.public_id_keys',
+            'The keys of public IDs are in an unlogged table, which a crash would empty.',
+            'As the database''s owner, make it a logged one. Run: SELECT distid_state.will_log_keys();'
+        FROM distid_state.public_id_keys HAVING count(prefix) > 0;
     END IF;
-    severity := 'error';
     FOREACH subject IN ARRAY prefixes LOOP
         BEGIN
             PERFORM @extschema@.public_id(subject, 0::bigint);
@@ -10622,7 +12496,7 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION distid_state.public_id_findings IS 'Internal: why public_id would fail, for one stored prefix and for those that defaults name';
+COMMENT ON FUNCTION distid_state.public_id_findings IS 'Internal: keys that a crash would lose, and why public_id would fail';
 
 -- Rights that a restore or a blanket GRANT has left wrong. PostgreSQL gives restored objects the restoring
 -- role's default privileges, and runs none of distid's code meanwhile.
@@ -10646,6 +12520,10 @@ STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT distid_state.role_name(grantee), kind, string_agg(DISTINCT name, ', ') FROM entries
         WHERE grantee IN (SELECT grantee FROM entries WHERE short_name = 'snowflake_reset_clock') GROUP BY grantee, kind
     ) lists (role, kind, names)
+    -- Where the portable edition's private functions are open too, another finding has all rights put back.
+    WHERE NOT EXISTS (
+        SELECT FROM pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner)))
+        WHERE oid = to_regproc('distid_state.open_tick') AND grantee <> proowner)
     GROUP BY role
 $$;
 COMMENT ON FUNCTION distid_state.blanket_grants IS 'Internal: the roles that got all of distid''s functions, and how to take the reserved ones back';
@@ -10706,13 +12584,51 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM pg_namespace JOIN pg_roles holder ON holder.oid = nspowner, pg_database JOIN pg_roles owner ON owner.oid = datdba
     WHERE nspname = 'distid_state' AND datname = current_database() AND nspowner <> datdba AND NOT holder.rolsuper
         AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'distid')
-    UNION ALL
-    SELECT 'error', oid::regclass::text, 'The keys of public IDs are in an unlogged table, which a crash would empty.',
-        format('As its owner, make it a logged one. Run: ALTER TABLE %s SET LOGGED;', oid::regclass)
-    FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass AND CASE relpersistence WHEN 'u' THEN pg_relation_size(oid) > 0 END
 $$;
 COMMENT ON FUNCTION distid_state.exposure_findings IS
 'Internal: the grants that let a role change marks, read keys or draw by accident, and the closed tags that a restore could open';
+
+-- What distid_check() finds in kept sequences, and in the defaults that name them.
+
+CREATE OR REPLACE FUNCTION distid_state.kept_findings() RETURNS
+    TABLE (severity text, subject text, problem text, remedy text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH sequences AS MATERIALIZED (
+        SELECT seqrelid::regclass AS seq, nullif(seqcache, 1) - 2 AS own_shard, distid_state.keeps(seqincrement, seqmin, seqmax, seqcycle) AS is_kept
+        FROM pg_sequence JOIN pg_class ON oid = seqrelid
+        WHERE relpersistence <> 't' AND relnamespace NOT IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace)
+    ),
+    defaults AS MATERIALIZED (
+        SELECT *, format('%s.%I', rel, att) AS key FROM sequences, distid_state.sequence_defaults(seq)
+        WHERE CASE WHEN is_kept THEN calls IS NOT NULL ELSE calls = 'snowflake_nextval' END
+    ),
+    migrations AS (
+        SELECT *, format('SELECT %s.snowflake_migrate(%s);', '@extschema@', concat_ws(', ', quote_literal(rel), quote_literal(att), shard_id)) AS migrate
+        FROM defaults WHERE (SELECT attinhcount = 0 FROM pg_attribute WHERE (attrelid, attname) = (rel, att))
+    )
+    SELECT 'error', key, format('Its default calls snowflake_nextval, but sequence %s lacks the options of a kept one.', seq), 'Run: ' || migrate
+    FROM migrations WHERE NOT is_kept
+    UNION ALL
+    SELECT 'error', key, format('Its default calls nextval, which fails on kept sequence %s unless distid is preloaded.', seq), 'Run: ' || migrate
+    FROM migrations WHERE calls = 'nextval'
+    UNION ALL
+    SELECT 'error', key, format('distid may not set its sequence, %s.', seq),
+           format('Its owner can allow that. Run: GRANT SELECT, UPDATE ON SEQUENCE %s TO %s;', seq, distid_state.sequence_setter())
+    FROM migrations, pg_proc WHERE oid = '@extschema@.snowflake_nextval(regclass)'::regprocedure AND prosecdef
+      AND NOT (has_sequence_privilege(proowner, seq, 'UPDATE') AND has_sequence_privilege(proowner, seq, 'SELECT, USAGE'))
+    UNION ALL
+    SELECT 'warning', min(key), format('A plain nextval of %s would draw for another shard than the default does.', seq),
+           format('Run: ALTER SEQUENCE %s CACHE %s;', seq, coalesce(min(shard_id) + 2, 1))
+    FROM defaults WHERE is_kept AND calls = 'snowflake_nextval' GROUP BY seq HAVING bool_and(shard_id IS DISTINCT FROM own_shard)
+    UNION ALL
+    -- Citus restarts a worker's copy in a range that holds no snowflake.
+    SELECT 'warning', format('sequence %s', seq),
+           'It was restarted, so until the next insert a plain nextval can give one number that is no snowflake.',
+           format('Run: SELECT setval(%1$L, last_value) FROM %1$s;', seq)
+    FROM (SELECT seq FROM sequences WHERE is_kept AND NOT (SELECT distid_state.citus_is_worker()) OFFSET 0) kept, distid_state.sequence_position(seq)
+    WHERE last_id IS NULL AND next_id IS NOT NULL
+$$;
+COMMENT ON FUNCTION distid_state.kept_findings IS 'Internal: the kept sequences that fail their defaults, or could give a plain number';
 
 -- What distid_check() finds in keys: too little room, and generators that are behind their tables.
 
@@ -11029,6 +12945,36 @@ $$;
 COMMENT ON FUNCTION distid_state.partition_findings IS
     'Internal: the tables that lack a partition for the present keys, or for the next ones';
 
+-- What distid_check() finds of IDs that would be read wrongly.
+
+CREATE OR REPLACE FUNCTION distid_state.range_findings() RETURNS
+    TABLE (severity text, subject text, problem text, remedy text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    known bigint := distid_state.highest_old_key();
+    most bigint := distid_state.old_keys_limit();
+    run text := 'Run: SELECT @extschema@.snowflake_set_old_keys(';
+BEGIN
+    RETURN QUERY
+    SELECT 'warning', 'old keys',
+           format('Keys from a sequence, such as %s in %s, are read as snowflakes of the epoch. So they pass every test for "older than".',
+                  max(id), (array_agg(format('%s.%I', rel, att) ORDER BY id DESC, rel::text))[1]),
+           format('Declare them old. %s%s);', run, max(id))
+    FROM distid_state.key_readings(true), unnest(taken) id WHERE is_bare AND id > known AND id <= most HAVING count(*) > 0;
+
+    IF distid_state.citus_has_workers() AND NOT distid_state.citus_is_worker() THEN
+        RETURN QUERY
+        SELECT 'error', format('%s:%s', nodename, nodeport), 'This Citus worker has other old keys, or lacks earlier layouts, and so misreads IDs.',
+               format('Send it those of the Citus coordinator. %s%s);', run, known)
+        FROM run_command_on_workers(format(
+            'SELECT distid_state.highest_old_key() BETWEEN %s AND %s AND cardinality(distid_state.history()) >= %s',
+            known, greatest(known, most), cardinality(distid_state.history())))
+        WHERE success AND result = 'f';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.range_findings IS 'Internal: old keys that are not declared, here or on a Citus worker';
+
 -- Where each key's generator stands, and which keys of the table lie ahead of it. These come from an
 -- index, so no table is scanned.
 
@@ -11100,12 +13046,13 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         'taken', CASE WHEN indexes IS NULL THEN '{}'
                       WHEN seq IS NULL THEN (
                           SELECT CASE WHEN bool_and(keys IS NOT NULL) THEN coalesce(
-                              (array_agg(key ORDER BY key DESC) FILTER (WHERE key IS NOT NULL))[:100], '{}') END
+                              (array_agg(key ORDER BY key DESC) FILTER (WHERE key IS NOT NULL))[:100], '{}')
+                              || ARRAY(SELECT old FROM unnest(indexes) one, unnest(distid_state.indexed_keys(one, old_limit, 1, 1)) old) END
                           FROM unnest(indexes) index
                           CROSS JOIN distid_state.indexed_keys(index, 9223372036854775807, bound, 100) keys
                           LEFT JOIN unnest(keys) key ON true)
                       WHEN obstacle IS NULL THEN distid_state.keys_ahead(indexes, resumes_at, bound, step) END))
-    FROM jsonb_to_recordset(questions) AS (n text, seq oid, indexes oid [], bound bigint, step bigint, wraps_to bigint)
+    FROM jsonb_to_recordset(questions) AS (n text, seq oid, indexes oid [], bound bigint, step bigint, wraps_to bigint, old_limit bigint)
     LEFT JOIN LATERAL (SELECT * FROM distid_state.sequence_position(seq) WHERE seq IS NOT NULL OFFSET 0) position ON true,
     LATERAL (SELECT CASE WHEN sign(step) * next_id > sign(step) * bound::numeric THEN coalesce(wraps_to, next_id)
                          ELSE next_id END) cycle (resumes_at)
@@ -11124,7 +13071,7 @@ COMMENT ON FUNCTION distid_state.owners_readings IS 'Internal: take_readings as 
 CREATE OR REPLACE FUNCTION distid_state.own_readings(of_snowflakes boolean, tables regclass []) RETURNS TABLE (
     rel regclass, att name, declared regtype, kind text, seq regclass, is_bare boolean, room bigint, narrowest text,
     last_id bigint, next_id numeric, obstacle text,
-    taken bigint [], -- for a series, as keys_ahead; for snowflakes, the highest keys above the mark
+    taken bigint [], -- for a series, as keys_ahead; for snowflakes, the highest keys above the mark, and of the first hour
     is_unique boolean)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH keys AS MATERIALIZED (
@@ -11149,7 +13096,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     batches AS MATERIALIZED (
         SELECT min(rel)::regclass AS any_table, needs_owner,
                jsonb_agg(jsonb_build_object('n', n, 'seq', seq::oid, 'indexes', indexes, 'bound', bound,
-                                            'step', seqincrement, 'wraps_to', wraps_to)) AS questions
+                                            'step', seqincrement, 'wraps_to', wraps_to,
+                                            'old_limit', (SELECT nullif(distid_state.old_keys_limit(), 0) WHERE of_snowflakes))) AS questions
         FROM keys, LATERAL (
             SELECT NOT distid_state.may_query(rel) AND pg_has_role(relowner, 'MEMBER')
                    AND NOT current_setting('transaction_read_only')::boolean) way (needs_owner)
@@ -11205,6 +13153,36 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION distid_state.key_readings IS 'Internal: the readings of all keys, as far as the caller may see them';
+
+-- What has come since a whole database moved to snowflakes.
+
+CREATE OR REPLACE FUNCTION distid_state.straggler_findings() RETURNS
+    TABLE (severity text, subject text, problem text, remedy text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET quote_all_identifiers = off AS $$
+DECLARE
+    earlier record := distid_state.remembered_migration();
+    serials distid_state.key_column[];
+    quiet constant text := 'Or run snowflake_migration_plan_all with it in skip. This lists the steps.';
+BEGIN
+    IF earlier.moved IS NULL THEN
+        RETURN;
+    END IF;
+    serials := ARRAY(SELECT own FROM unnest(distid_state.database_keys('{sequence}', '{}')) own
+                     WHERE NOT ARRAY[label, rel::text] && earlier.skipped AND NOT distid_state.is_mere_number(own));
+    -- The migration is halfway, or was taken back.
+    IF EXISTS (SELECT label FROM unnest(serials) INTERSECT SELECT unnest(earlier.moved)) THEN
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT 'warning', label, 'It takes its keys from a sequence, though the database has moved to snowflakes.',
+        format('Move it too. %s Run: SELECT * FROM %s.snowflake_migration_plan(%L, %L);', quiet, '@extschema@', rel, att)
+    FROM unnest(serials);
+    RETURN QUERY SELECT 'warning', label, 'It is named or filled like a reference, but is too narrow for a snowflake.',
+        format('Widen it. %s Run: SELECT * FROM %s.key_widening_plan_all(skip => %L);', quiet, '@extschema@', earlier.skipped)
+    FROM distid_state.database_survey(distid_state.database_keys('{snowflake}', '{}'), '{}', '{}'), unnest((key).columns)
+    WHERE label = ANY (by_name) AND NOT ARRAY[label, rel::text] && earlier.skipped;
+END
+$$;
+COMMENT ON FUNCTION distid_state.straggler_findings IS 'Internal: serial keys and narrow references in a database that has moved to snowflakes';
 
 -- Tags that an earlier version closed get their record. It is no part of the extension, or dumps would leave it out.
 DO $$
@@ -11459,7 +13437,7 @@ BEGIN
 
     SELECT own.nspname INTO present
     FROM pg_namespace state JOIN pg_proc ON proowner = state.nspowner JOIN pg_namespace own ON own.oid = pronamespace
-    WHERE state.nspname = 'distid_state' AND proname = 'distid_configure';
+    WHERE state.nspname = 'distid_state' AND proname = 'distid_configure' AND prosrc ~ 'distid_state[.]store_settings';
     distid_schema := coalesce(nullif(btrim(
         CASE WHEN in_extension THEN '@extschema@' ELSE distid_schema END, ' "'), ''), present, 'public');
     IF distid_schema COLLATE "C" !~ '^(?!pg_|distid_(state|tags|global_tags|coordinator)$)[a-z_][a-z0-9_]{0,62}$' THEN

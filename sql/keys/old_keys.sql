@@ -5,8 +5,10 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key distid_state.survey := distid_state.survey_of(tbl, col);
     most bigint := distid_state.old_keys_limit();
-    -- A sequence also knows the keys of deleted rows, and of rows that a policy hides.
-    drawn bigint[] := ARRAY(SELECT last_id FROM unnest(key.sequences) seq, distid_state.sequence_position(seq));
+    -- A sequence also knows the keys of deleted rows, and of rows that a policy hides. An application may still use up its last step.
+    drawn bigint[] := ARRAY(
+        SELECT last_id + CASE WHEN last_id < most AND seqincrement BETWEEN 2 AND 2147483647 THEN seqincrement - 1 ELSE 0 END
+        FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq, distid_state.sequence_position(seq));
     top bigint := (SELECT max(id) FROM unnest(drawn) id);
     part regclass;
 BEGIN

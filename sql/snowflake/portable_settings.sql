@@ -237,17 +237,20 @@ BEGIN
             HINT = 'Pass layout => ''js53'', with a worker ID up to 15, or ''default'' if all clients read IDs as text.';
     END IF;
 
-    -- A migration that runs again in a copy names its source's IDs, though nobody chose them for the copy.
-    kept_id := lower(former_ids * (shards + multirange(int8range(worker, worker, '[]'))));
-    IF check_copies AND kept_id IS NOT NULL AND distid_state.configured_home() <> distid_state.present_home() THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('worker ID %s came with a copy of another database', kept_id),
+    -- Naming an ID chooses it, as a restore script does. Leaving it out does not.
+    IF check_copies AND distid_state.configured_home() <> distid_state.present_home() THEN
+        IF worker_id IS NULL OR (shard_ids IS NULL AND NOT isempty(shards)) THEN
+            PERFORM distid_state.refuse_copy();
+        END IF;
+        kept_id := lower(former_ids * (shards + multirange(int8range(worker, worker, '[]'))));
+    END IF;
+    IF kept_id IS NOT NULL THEN
+        RAISE WARNING USING
+            MESSAGE = format('this copy keeps worker ID %s of its source', kept_id),
             DETAIL = 'This database was made from a dump or a template. With that ID, it could make the same snowflakes as its source.',
-            HINT = format('If the source is still in use, give a worker ID that no other database has%s. '
-                'For a test copy whose IDs never meet its source''s, pass check_copies => false. '
-                'If the source is gone, first run: SELECT @extschema@.snowflake_accept_copy();',
-                CASE WHEN NOT isempty(distid_state.configured_shards()) THEN ', and shard_ids => '''' or a list of its own' END);
-    ELSIF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
+            HINT = 'If the source is still in use, give an ID that no other database has.';
+    END IF;
+    IF to_regclass('pg_catalog.pg_dist_node') IS NOT NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = 'the portable edition does not support Citus',
             DETAIL = 'Citus would copy one worker ID to every node.',

@@ -183,3 +183,12 @@ fn two_migrations_at_once_both_succeed() {
     migrate_behind(&server, MIGRATE).expect("the second migration");
     assert_takes_snowflake(&mut owner, INSERT);
 }
+
+#[test]
+fn the_rest_of_a_sequences_last_step_counts_as_old_keys() {
+    let (_server, mut owner) = shop(&format!(
+        "{BARE_ORDERS} ALTER SEQUENCE orders_id_seq INCREMENT 50; {INSERT}; {INSERT}; {MIGRATE}"
+    ));
+    let is_old = "SELECT snowflake_time(100) IS NULL, snowflake_time(101) IS NULL";
+    assert_eq!(owner.text(is_old), "t|f");
+}

@@ -51,32 +51,25 @@ fn copy_from_a_template_refuses_until_it_is_configured_or_accepted() {
     beside.run(&format!("BEGIN; {ACCEPT}; {NEXT}; ROLLBACK"));
     assert_refuses(&mut beside);
     beside.error("SELECT snowflake_next(100)", "55000");
-    // None of the source's IDs is kept, whether it is left out or named again.
-    for (arguments, kept) in [
-        ("8", "ID 100 came"),
-        ("shard_ids => ''", "ID 7 came"),
-        ("7, 'tick=1s', '100'", "ID 7 came"),
-        ("7, shard_ids => ''", "ID 7 came"),
-        ("100, shard_ids => ''", "ID 100 came"),
-        ("8, shard_ids => '99-101'", "ID 100 came"),
-        ("8, shard_ids => '7'", "ID 7 came"),
-    ] {
-        let refusal = beside.error(&format!("SELECT distid_configure({arguments})"), "55000");
-        let ways_out = ["shard_ids => ''", "check_copies => false", "accept_copy()"];
-        assert_contains(&refusal, &[kept]);
-        assert_contains(refusal, &ways_out);
+    // Neither the source's worker ID nor its shard IDs are kept by being left out.
+    for partial in ["8", "shard_ids => ''"] {
+        let refusal = beside.error(&format!("SELECT distid_configure({partial})"), "55000");
+        assert_contains(refusal, &["shard_ids => ''"]);
     }
+    let (mut named, notices) = server.connect_with_notices("beside");
+    named.run("BEGIN; SELECT distid_configure(8, shard_ids => '99-101'); ROLLBACK");
+    assert_contains(notices.take()[0].message(), &["keeps worker ID 100"]);
     (server.connect_as("beside", OWNER)).run("SELECT distid_configure(8, shard_ids => '')");
     assert_eq!(beside.text(WORKER), "8");
 
     for (name, way_out) in [
         ("accepted", ACCEPT),
+        ("same", "SELECT distid_configure(7, 'tick=1s', '100')"),
         ("test", "SELECT distid_configure(7, check_copies => false)"),
     ] {
         let mut copy = from_template(&server, name);
         assert_refuses(&mut copy);
         server.connect_as(name, OWNER).run(way_out);
-        copy.run("SELECT distid_configure(7, 'tick=1s', '100')");
         assert_goes_on(&mut copy);
         copy.run("SELECT snowflake_next(100)");
     }
