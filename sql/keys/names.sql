@@ -44,8 +44,8 @@ BEGIN
         endings ->> replace(substring(words FROM '[^_]+_[^_]+$'), '_', ''),
         -- Not delayed_by or multiple_of: a date takes no bigint, so widening those would do harm.
         CASE WHEN words ~ ('_(ids?|fk)_?([0-9]*|seq)$|^(id|fk)_|^(author|owner|parent|creator|sender|recipient|assignee|user|customer)$'
-            '|(created|updated|modified|deleted|edited|approved|reviewed|owned|submitted|reported|posted|invited|assigned|closed)_(by|to)$'
-            '|(reply|belongs)_to$|(duplicate|child|part|members?|followers?|copy|revision)_of$') THEN '' END);
+            '|ed_by$|(assigned|reply|belongs)_to$|(duplicate|child|part|members?|followers?|copy|revision)_of$')
+              AND words !~ '(delayed|extended|shifted|postponed|increased|decreased|reduced|multiplied|divided|incremented)_by$' THEN '' END);
 END
 $$;
 COMMENT ON FUNCTION distid_state.named_key IS

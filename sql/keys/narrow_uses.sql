@@ -95,8 +95,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nest
         UNION
         SELECT object, kind, target, slot, 'column ' || label, NOT is_short, rel, att FROM tables JOIN columns USING (rel), LATERAL (VALUES
             ('name', NULL, lower(att)), ('insert', lower(rel_name), lower(att)), ('insert', lower(rel_name), turn::text)) ways (kind, target, slot)
-        -- Another table's id is not meant by a bare name.
-        WHERE kind = 'insert' OR att NOT IN (SELECT att FROM unnest(key.columns))
+        -- Another table's own key is not meant by a bare name.
+        WHERE kind = 'insert' OR att NOT IN (SELECT att FROM unnest(key.columns)) OR (rel, att) NOT IN (
+            SELECT attrelid, attname FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0]) WHERE indisprimary)
     ),
     places (object, rank, what, place, rel, att) AS (
         SELECT object, 1, what, place, rel, att FROM carried JOIN slots USING (object, kind, slot)

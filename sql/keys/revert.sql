@@ -35,7 +35,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM unnest(kept) seq, distid_state.sequence_users(seq, (keys[1]).tbl, (keys[1]).col), distid_state.object_label(catalog, object, part) who
     WHERE is_sure AND object NOT IN (
               SELECT oid FROM unnest(keys) one, unnest(one.columns) JOIN pg_attrdef ON (adrelid, adnum) = (rel, num) WHERE is_key)
-      AND (catalog = 'pg_proc'::regclass AND distid_state.function_source(object) ~* 'snowflake_nextval' OR EXISTS (
+      AND (catalog = 'pg_proc'::regclass AND distid_state.function_source(object) ~* (
+          SELECT 'snowflake_nextval[^;)]*' || distid_state.name_pattern(relname) FROM pg_class WHERE oid = seq) OR EXISTS (
           SELECT FROM pg_depend JOIN pg_proc proc ON (proc.tableoid, proc.oid) = (refclassid, refobjid)
           WHERE (classid, objid, proname) = (catalog, object, 'snowflake_nextval')))
 $$;
@@ -106,9 +107,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT seq, step, lowest + mod(mod(seqstart - lowest, step) + step, step) AS first
         FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq, LATERAL (
             SELECT CASE WHEN distid_state.is_kept(seq) THEN 9223372036854775807 - seqincrement + 1 ELSE abs(seqincrement) END) old (step),
-            -- It may have given numbers that no row holds. Where a snowflake has replaced its position, the old keys' end serves.
-            distid_state.sequence_position(seq), LATERAL (SELECT greatest(seqstart, step - 1 + greatest(start::numeric, 1 + CASE
-                WHEN last_id > distid_state.old_keys_limit() THEN distid_state.highest_old_key() ELSE last_id END))) room (lowest)
+            -- It may have given numbers that no row holds. A draw or a setval has since replaced its position, but the old keys cover them.
+            LATERAL (SELECT greatest(seqstart, step - 1 + greatest(start::numeric, distid_state.highest_old_key() + 1::numeric))) room (lowest)
     ),
     steps (phase, seq, place, statement) AS (
         SELECT 1, seq, ordinality, distid_state.action_text(actor, statement)

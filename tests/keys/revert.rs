@@ -125,7 +125,9 @@ fn a_revert_repeats_no_number_that_the_sequence_gave_for_something_else() {
     ));
     assert_eq!(owner.one::<i64>(INSERT), 41);
     owner.run(&format!("SELECT setval('orders_id_seq', 80); {MIGRATE}"));
-    owner.run(&format!("{INSERT}; DELETE FROM orders; {REVERT}"));
+    owner.run(&format!(
+        "{INSERT}; DELETE FROM orders; SELECT setval('orders_id_seq', 3); {REVERT}"
+    ));
     assert_eq!(owner.one::<i64>(INSERT), 81);
 }
 
@@ -136,5 +138,10 @@ fn a_revert_refuses_to_leave_a_caller_of_snowflake_nextval_failing() {
          CREATE TABLE drafts (code text DEFAULT 'D' || snowflake_nextval('orders_id_seq'))"
     ));
     assert_contains(owner.error(REVERT, "2BP01"), &["public.drafts"]);
-    owner.run(&format!("DROP TABLE drafts; {REVERT}"));
+    owner.run(&format!(
+        "DROP TABLE drafts;
+         CREATE FUNCTION f() RETURNS bigint LANGUAGE plpgsql
+             AS 'BEGIN RETURN snowflake_nextval(''other'') + currval(''orders_id_seq''); END';
+         {REVERT}"
+    ));
 }

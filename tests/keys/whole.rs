@@ -148,7 +148,8 @@ fn each_function_that_will_fail_gets_one_row_with_the_place_and_no_other_gets_an
     let (_server, mut owner) = shop(&format!(
         "{FORUM} CREATE TABLE totals (about int, n int);
          CREATE INDEX payers ON comments (((subject_type::jsonb ->> 'user_id')::int));
-         CREATE TABLE accounts (uid serial); CREATE TABLE nodes (uid int, delayed_by int);
+         CREATE TABLE accounts (uid serial); CREATE TABLE nodes (uid int, delayed_by int, locked_by int);
+         CREATE TABLE past (id int); CREATE FUNCTION age() RETURNS void LANGUAGE sql AS 'UPDATE past SET id = p.id FROM people p';
          CREATE FUNCTION adds(uid int) RETURNS void LANGUAGE sql AS 'INSERT INTO comments (author) VALUES (uid)';
          CREATE FUNCTION fresh() RETURNS int LANGUAGE plpgsql AS 'BEGIN INSERT INTO people DEFAULT VALUES; RETURN lastval(); END';
          CREATE FUNCTION by_name(p_user_id int) RETURNS void LANGUAGE sql AS '';
@@ -181,6 +182,7 @@ fn each_function_that_will_fail_gets_one_row_with_the_place_and_no_other_gets_an
         by_name.contains("nodes.uid") && !by_name.contains("delayed_by"),
         "{by_name}"
     );
+    assert_contains(&by_name, &["nodes.locked_by", "public.past.id"]);
     let expected = [
         ["public.fresh()", "lastval"],
         ["public.parents(text)", "comment_id::int"],
