@@ -21,6 +21,8 @@ fn no_folder_calls_one_above_it() {
         for file in fs::read_dir(sql.join(folder)).unwrap() {
             let path = file.unwrap().path();
             let text = fs::read_to_string(&path).unwrap();
+            // A remedy is for the user to call.
+            let text = text.replace("Run: SELECT distid_state.", "");
             files.push((layer, path, text.replace("@extschema@.", "distid_state.")));
         }
     }
