@@ -625,18 +625,30 @@ COMMENT ON FUNCTION distid_state.floor_name IS 'Internal: the name of a tag''s f
 -- The functions below read the portable edition's state in a schema, which the extension does too when it adopts that.
 
 -- Nothing in the catalogs tells of a subscription that was dropped. But a refresh or a restore writes the witness,
--- and brings another database's position for it.
+-- and brings another database's position for it. witness_lsn has 40 bits of that position, below a signature.
 CREATE OR REPLACE FUNCTION distid_state.is_overwritten(schema text) RETURNS boolean
 STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF current_setting('server_version_num')::int < 190000 THEN
         RETURN FALSE;
     END IF;
-    RETURN ((pg_get_sequence_data(to_regclass(schema || '.witness'))).page_lsn - '0/0'::pg_lsn
-        = pg_sequence_last_value(to_regclass(schema || '.witness_lsn'))) IS NOT TRUE;
+    RETURN (((pg_get_sequence_data(to_regclass(schema || '.witness'))).page_lsn - '0/0'::pg_lsn
+        - pg_sequence_last_value(to_regclass(schema || '.witness_lsn'))) % (1::bigint << 40) = 0) IS NOT TRUE;
 END
 $$;
 COMMENT ON FUNCTION distid_state.is_overwritten IS 'Internal: whether something else has set the sequences, and that is not made good yet';
+
+-- A dump has no WAL positions, but it has the signature twice: in the own record, and in what a refresh overwrites.
+-- A dump of the schema alone sets no sequence.
+CREATE OR REPLACE FUNCTION distid_state.is_foreign(schema text, mark regclass) RETURNS boolean
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (coalesce(pg_sequence_last_value(to_regclass(schema || '.witness_lsn')) >> 40,
+            CASE WHEN pg_sequence_last_value(mark) IS NOT NULL THEN 0 END)
+        <> coalesce((distid_state.read_own_record(schema) ->> 'signature')::bigint, 0)) IS TRUE;
+END
+$$;
+COMMENT ON FUNCTION distid_state.is_foreign IS 'Internal: whether the sequences came from another database than the own record';
 
 -- A crash or a failover replaces its page with one that was logged. No other write gives it a WAL position.
 CREATE OR REPLACE FUNCTION distid_state.was_reset(unlogged regclass) RETURNS boolean
@@ -654,7 +666,8 @@ DECLARE
 BEGIN
     RETURN CASE
         WHEN distid_state.is_subscribed(mark) THEN pg_sequence_last_value(floor) IS NULL
-        WHEN distid_state.is_overwritten(schema) THEN pg_sequence_last_value(floor) IS NULL AND distid_state.was_reset(floor)
+        WHEN distid_state.is_overwritten(schema) THEN pg_sequence_last_value(floor) IS NULL AND floor IS NOT NULL
+            AND (distid_state.was_reset(floor) OR distid_state.is_foreign(schema, mark))
     END IS TRUE;
 END
 $$;
@@ -782,6 +795,7 @@ BEGIN
         -- Each takes two locks, and the rest of the lock table is for other sessions.
         LIMIT current_setting('max_locks_per_transaction')::bigint * current_setting('max_connections')::int / 4
     LOOP
+        CONTINUE WHEN distid_state.floor_of(tag.relname) IS NOT NULL AND distid_state.is_foreign('distid_state', tag.oid);
         PERFORM distid_state.make_floor(tag.relname);
         BEGIN
             mark := distid_state.lock_mark(tag.oid);
@@ -3023,6 +3037,7 @@ BEGIN
     IF to_regprocedure('distid_state.configured_home()') IS NOT NULL THEN
         PERFORM distid_state.fill_floors(is_new_copy => true) WHERE distid_state.configured_home() <> distid_state.present_home();
         PERFORM distid_state.renew_own_record(), distid_state.make_good();
+        PERFORM distid_state.renew_signature() WHERE distid_state.configured_home() IS DISTINCT FROM distid_state.present_home();
     END IF;
     DROP TYPE IF EXISTS distid_state.home;
     IF check_copies THEN
@@ -3297,8 +3312,9 @@ BEGIN
     IF current_setting('server_version_num')::int < 190000 OR NOT distid_state.is_exposed('distid_state') THEN
         RETURN NULL;
     END IF;
-    -- A copy has its source's record.
-    RETURN CASE WHEN distid_state.configured_home() <> distid_state.present_home() THEN NULL
+    -- A copy has its source's record, which is no newer than that source's own sequences.
+    RETURN CASE WHEN distid_state.configured_home() <> distid_state.present_home()
+        AND NOT distid_state.is_foreign('distid_state', 'distid_state.mark') THEN NULL
         ELSE distid_state.read_own_record('distid_state') ->> part END;
 END
 $$;
@@ -3327,6 +3343,27 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION distid_state.keep_own IS 'Private: writes a part of the own record';
+
+CREATE OR REPLACE FUNCTION distid_state.sign_witness(lsn bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM setval('distid_state.witness_lsn',
+        (coalesce((distid_state.read_own_record('distid_state') ->> 'signature')::bigint, 0) << 40) | (lsn & distid_state.low_bits(40)));
+END
+$$;
+COMMENT ON FUNCTION distid_state.sign_witness IS 'Private: notes that a write of the witness has been made good, and by which database';
+
+CREATE OR REPLACE FUNCTION distid_state.renew_signature() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('server_version_num')::int >= 190000 THEN
+        PERFORM distid_state.keep_own('signature', greatest(uuid_hash(gen_random_uuid()) & distid_state.low_bits(23), 1)::text);
+        PERFORM distid_state.sign_witness(pg_sequence_last_value('distid_state.witness_lsn'))
+        WHERE NOT distid_state.is_exposed('distid_state');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.renew_signature IS 'Private: gives this database a random signature, apart from its source''s';
 
 -- A first draw cannot write the record, since its transaction may roll back.
 CREATE OR REPLACE FUNCTION distid_state.may_have_issued() RETURNS boolean
@@ -3461,7 +3498,7 @@ BEGIN
     PERFORM distid_state.write_history(distid_state.history()) WHERE distid_state.history() <> distid_state.stored_history();
     PERFORM setval('distid_state.old_keys', distid_state.highest_old_key())
     WHERE distid_state.highest_old_key() > coalesce(pg_sequence_last_value('distid_state.old_keys'), 0);
-    PERFORM setval('distid_state.witness_lsn', (written - '0/0')::bigint);
+    PERFORM distid_state.sign_witness((written - '0/0')::bigint);
     RAISE SQLSTATE 'DI000';
 -- PostgreSQL raises the last for a sequence that was dropped meanwhile.
 EXCEPTION WHEN SQLSTATE 'DI000' OR lock_not_available OR object_not_in_prerequisite_state OR numeric_value_out_of_range OR internal_error THEN
@@ -5679,7 +5716,12 @@ COMMENT ON FUNCTION @extschema@.segment_reserve(text, bigint) IS
 'Admin: sets numbers of a tag aside, for another server or an application';
 
 -- For a new database, and for one that came from an earlier PostgreSQL.
-DO $$ BEGIN PERFORM distid_state.fill_floors(is_new_copy => false), distid_state.renew_own_record(), distid_state.make_good(); END $$;
+DO $$
+BEGIN
+    PERFORM distid_state.fill_floors(is_new_copy => false), distid_state.renew_own_record(), distid_state.make_good();
+    PERFORM distid_state.renew_signature() WHERE distid_state.read_own_record('distid_state') -> 'signature' IS NULL;
+END
+$$;
 
 -- The status view of tags in the portable edition, which reserves one number at a time and keeps no counts.
 
@@ -12068,6 +12110,7 @@ CREATE OR REPLACE FUNCTION @extschema@.distid_export(with_keys boolean DEFAULT T
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     keys jsonb := '[]';
+    lost record;
 BEGIN
     PERFORM distid_state.require_read_committed('distid_export');
     IF with_keys IS NULL THEN
@@ -12081,6 +12124,16 @@ BEGIN
         keys := to_jsonb(ARRAY(
             SELECT jsonb_build_object('prefix', prefix, 'key', encode(key, 'hex'))
             FROM distid_state.public_id_keys ORDER BY prefix));
+    END IF;
+    -- Only the portable edition can lose a floor.
+    IF current_setting('server_version_num')::int >= 190000 AND to_regprocedure('distid_state.tags_without_floor()') IS NOT NULL THEN
+        SELECT * INTO lost FROM distid_state.tags_without_floor() tag, distid_state.lost_floor(tag) ORDER BY tag LIMIT 1;
+        IF FOUND THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('tag %s could repeat its numbers', distid_state.quoted(lost.tag)),
+                DETAIL = lost.problem,
+                HINT = lost.remedy;
+        END IF;
     END IF;
     RETURN distid_state.with_checksum(jsonb_build_object(
         'distid', 1,

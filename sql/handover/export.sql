@@ -31,6 +31,7 @@ CREATE OR REPLACE FUNCTION @extschema@.distid_export(with_keys boolean DEFAULT T
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     keys jsonb := '[]';
+    lost record;
 BEGIN
     PERFORM distid_state.require_read_committed('distid_export');
     IF with_keys IS NULL THEN
@@ -44,6 +45,16 @@ BEGIN
         keys := to_jsonb(ARRAY(
             SELECT jsonb_build_object('prefix', prefix, 'key', encode(key, 'hex'))
             FROM distid_state.public_id_keys ORDER BY prefix));
+    END IF;
+    -- Only the portable edition can lose a floor.
+    IF current_setting('server_version_num')::int >= 190000 AND to_regprocedure('distid_state.tags_without_floor()') IS NOT NULL THEN
+        SELECT * INTO lost FROM distid_state.tags_without_floor() tag, distid_state.lost_floor(tag) ORDER BY tag LIMIT 1;
+        IF FOUND THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('tag %s could repeat its numbers', distid_state.quoted(lost.tag)),
+                DETAIL = lost.problem,
+                HINT = lost.remedy;
+        END IF;
     END IF;
     RETURN distid_state.with_checksum(jsonb_build_object(
         'distid', 1,

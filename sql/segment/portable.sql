@@ -249,4 +249,9 @@ COMMENT ON FUNCTION @extschema@.segment_reserve(text, bigint) IS
 'Admin: sets numbers of a tag aside, for another server or an application';
 
 -- For a new database, and for one that came from an earlier PostgreSQL.
-DO $$ BEGIN PERFORM distid_state.fill_floors(is_new_copy => false), distid_state.renew_own_record(), distid_state.make_good(); END $$;
+DO $$
+BEGIN
+    PERFORM distid_state.fill_floors(is_new_copy => false), distid_state.renew_own_record(), distid_state.make_good();
+    PERFORM distid_state.renew_signature() WHERE distid_state.read_own_record('distid_state') -> 'signature' IS NULL;
+END
+$$;

@@ -19,6 +19,7 @@ BEGIN
     IF to_regprocedure('distid_state.configured_home()') IS NOT NULL THEN
         PERFORM distid_state.fill_floors(is_new_copy => true) WHERE distid_state.configured_home() <> distid_state.present_home();
         PERFORM distid_state.renew_own_record(), distid_state.make_good();
+        PERFORM distid_state.renew_signature() WHERE distid_state.configured_home() IS DISTINCT FROM distid_state.present_home();
     END IF;
     DROP TYPE IF EXISTS distid_state.home;
     IF check_copies THEN

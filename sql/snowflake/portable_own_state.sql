@@ -17,8 +17,9 @@ BEGIN
     IF current_setting('server_version_num')::int < 190000 OR NOT distid_state.is_exposed('distid_state') THEN
         RETURN NULL;
     END IF;
-    -- A copy has its source's record.
-    RETURN CASE WHEN distid_state.configured_home() <> distid_state.present_home() THEN NULL
+    -- A copy has its source's record, which is no newer than that source's own sequences.
+    RETURN CASE WHEN distid_state.configured_home() <> distid_state.present_home()
+        AND NOT distid_state.is_foreign('distid_state', 'distid_state.mark') THEN NULL
         ELSE distid_state.read_own_record('distid_state') ->> part END;
 END
 $$;
@@ -47,6 +48,27 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION distid_state.keep_own IS 'Private: writes a part of the own record';
+
+CREATE OR REPLACE FUNCTION distid_state.sign_witness(lsn bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM setval('distid_state.witness_lsn',
+        (coalesce((distid_state.read_own_record('distid_state') ->> 'signature')::bigint, 0) << 40) | (lsn & distid_state.low_bits(40)));
+END
+$$;
+COMMENT ON FUNCTION distid_state.sign_witness IS 'Private: notes that a write of the witness has been made good, and by which database';
+
+CREATE OR REPLACE FUNCTION distid_state.renew_signature() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('server_version_num')::int >= 190000 THEN
+        PERFORM distid_state.keep_own('signature', greatest(uuid_hash(gen_random_uuid()) & distid_state.low_bits(23), 1)::text);
+        PERFORM distid_state.sign_witness(pg_sequence_last_value('distid_state.witness_lsn'))
+        WHERE NOT distid_state.is_exposed('distid_state');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION distid_state.renew_signature IS 'Private: gives this database a random signature, apart from its source''s';
 
 -- A first draw cannot write the record, since its transaction may roll back.
 CREATE OR REPLACE FUNCTION distid_state.may_have_issued() RETURNS boolean
@@ -181,7 +203,7 @@ BEGIN
     PERFORM distid_state.write_history(distid_state.history()) WHERE distid_state.history() <> distid_state.stored_history();
     PERFORM setval('distid_state.old_keys', distid_state.highest_old_key())
     WHERE distid_state.highest_old_key() > coalesce(pg_sequence_last_value('distid_state.old_keys'), 0);
-    PERFORM setval('distid_state.witness_lsn', (written - '0/0')::bigint);
+    PERFORM distid_state.sign_witness((written - '0/0')::bigint);
     RAISE SQLSTATE 'DI000';
 -- PostgreSQL raises the last for a sequence that was dropped meanwhile.
 EXCEPTION WHEN SQLSTATE 'DI000' OR lock_not_available OR object_not_in_prerequisite_state OR numeric_value_out_of_range OR internal_error THEN

@@ -17,18 +17,30 @@ COMMENT ON FUNCTION distid_state.floor_name IS 'Internal: the name of a tag''s f
 -- The functions below read the portable edition's state in a schema, which the extension does too when it adopts that.
 
 -- Nothing in the catalogs tells of a subscription that was dropped. But a refresh or a restore writes the witness,
--- and brings another database's position for it.
+-- and brings another database's position for it. witness_lsn has 40 bits of that position, below a signature.
 CREATE OR REPLACE FUNCTION distid_state.is_overwritten(schema text) RETURNS boolean
 STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF current_setting('server_version_num')::int < 190000 THEN
         RETURN FALSE;
     END IF;
-    RETURN ((pg_get_sequence_data(to_regclass(schema || '.witness'))).page_lsn - '0/0'::pg_lsn
-        = pg_sequence_last_value(to_regclass(schema || '.witness_lsn'))) IS NOT TRUE;
+    RETURN (((pg_get_sequence_data(to_regclass(schema || '.witness'))).page_lsn - '0/0'::pg_lsn
+        - pg_sequence_last_value(to_regclass(schema || '.witness_lsn'))) % (1::bigint << 40) = 0) IS NOT TRUE;
 END
 $$;
 COMMENT ON FUNCTION distid_state.is_overwritten IS 'Internal: whether something else has set the sequences, and that is not made good yet';
+
+-- A dump has no WAL positions, but it has the signature twice: in the own record, and in what a refresh overwrites.
+-- A dump of the schema alone sets no sequence.
+CREATE OR REPLACE FUNCTION distid_state.is_foreign(schema text, mark regclass) RETURNS boolean
+STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (coalesce(pg_sequence_last_value(to_regclass(schema || '.witness_lsn')) >> 40,
+            CASE WHEN pg_sequence_last_value(mark) IS NOT NULL THEN 0 END)
+        <> coalesce((distid_state.read_own_record(schema) ->> 'signature')::bigint, 0)) IS TRUE;
+END
+$$;
+COMMENT ON FUNCTION distid_state.is_foreign IS 'Internal: whether the sequences came from another database than the own record';
 
 -- A crash or a failover replaces its page with one that was logged. No other write gives it a WAL position.
 CREATE OR REPLACE FUNCTION distid_state.was_reset(unlogged regclass) RETURNS boolean
@@ -46,7 +58,8 @@ DECLARE
 BEGIN
     RETURN CASE
         WHEN distid_state.is_subscribed(mark) THEN pg_sequence_last_value(floor) IS NULL
-        WHEN distid_state.is_overwritten(schema) THEN pg_sequence_last_value(floor) IS NULL AND distid_state.was_reset(floor)
+        WHEN distid_state.is_overwritten(schema) THEN pg_sequence_last_value(floor) IS NULL AND floor IS NOT NULL
+            AND (distid_state.was_reset(floor) OR distid_state.is_foreign(schema, mark))
     END IS TRUE;
 END
 $$;

@@ -58,6 +58,7 @@ BEGIN
         -- Each takes two locks, and the rest of the lock table is for other sessions.
         LIMIT current_setting('max_locks_per_transaction')::bigint * current_setting('max_connections')::int / 4
     LOOP
+        CONTINUE WHEN distid_state.floor_of(tag.relname) IS NOT NULL AND distid_state.is_foreign('distid_state', tag.oid);
         PERFORM distid_state.make_floor(tag.relname);
         BEGIN
             mark := distid_state.lock_mark(tag.oid);

@@ -2,7 +2,7 @@
 
 use support::*;
 
-use crate::sequences::copy_of_schema;
+use crate::sequences::{copy_of_schema, restored};
 use crate::{IN_STEP, builder, refresh, subscribe};
 
 const SNOWFLAKE: &str = "SELECT snowflake_next()";
@@ -134,6 +134,30 @@ fn a_cut_over_brings_earlier_layouts_old_keys_and_kept_sequences(edition: Editio
     refresh(&mut session);
     assert_eq!(session.one::<i64>("SELECT currval('orders_id_seq')"), id);
     assert!(session.one::<i64>(insert) > id);
+    assert_eq!(session.text(ERRORS), "");
+}
+
+#[test]
+fn a_portable_subscribers_dump_keeps_its_layout_and_old_keys() {
+    let publisher = start(Edition::Portable, "default");
+    admin(&publisher).run(SNOWFLAKE);
+    let subscriber = start(Edition::Portable, "js53");
+    let mut session = admin(&subscriber);
+    session.run("SELECT snowflake_set_old_keys(100)");
+    let id: i64 = session.one(SNOWFLAKE);
+    let time = format!("SELECT snowflake_time({id})");
+    let before = [&time, OLD_KEYS].map(|query| session.text(query));
+    subscribe(&mut session, &publisher);
+
+    let copy = restored(Edition::Portable, &subscriber, "--no-subscriptions");
+    let mut session = admin(&copy);
+    assert_contains(session.error(&time, "55000"), &["overwritten", "js53"]);
+    session.run("SELECT snowflake_accept_copy()");
+    assert_contains(session.error(&time, "55000"), &["overwritten", "js53"]);
+    session.run(ACCEPT);
+    assert_eq!([&time, OLD_KEYS].map(|query| session.text(query)), before);
+    let next: i64 = session.one(SNOWFLAKE);
+    assert!(id < next && next < 1 << 53, "{next} came after {id}");
     assert_eq!(session.text(ERRORS), "");
 }
 

@@ -69,13 +69,14 @@ fn unsubscribe(subscriber: &Server) {
 }
 
 pub fn copy_of_schema(edition: Edition, old: &Server) -> Server {
+    restored(edition, old, "--schema-only")
+}
+
+pub fn restored(edition: Edition, old: &Server, option: &str) -> Server {
     let new = builder(edition).start();
     owned_database(&new, DATABASE);
-    let schema = old
-        .tool("pg_dump")
-        .args(["--schema-only", DATABASE])
-        .succeeds();
-    new.psql(DATABASE, &schema);
+    let dump = old.tool("pg_dump").args([option, DATABASE]).succeeds();
+    new.psql(DATABASE, &dump);
     new
 }
 
@@ -283,6 +284,38 @@ fn a_portable_tag_refuses_after_a_crash_even_if_the_subscription_is_gone() {
     drawn.draw_above(&subscriber);
     crash(&subscriber);
     drawn.draw_above(&subscriber);
+}
+
+#[test]
+fn a_portable_dump_without_floors_refuses_only_if_its_marks_were_set_back() {
+    let accept = "SELECT snowflake_accept_copy()";
+    let without_floors = |old| restored(Edition::Portable, old, "--no-unlogged-table-data");
+    let publisher = publisher(Edition::Portable, builder(Edition::Portable));
+    let subscriber = without_floors(&publisher);
+    assert_eq!(owner(&subscriber).one::<i64>(TICKET), 2);
+    subscriber.connect_to(DATABASE).run(accept);
+    let mut drawn = Drawn::default();
+    drawn.draw_above(&subscriber);
+    let sound = without_floors(&subscriber);
+    assert_eq!(owner(&sound).one::<i64>(TICKET), drawn.0[0] + 1);
+
+    subscribe(&mut subscriber.connect_to(DATABASE), &publisher);
+    unsubscribe(&subscriber);
+    let before_crash = without_floors(&subscriber);
+    crash(&subscriber);
+    let refusal = owner(&subscriber).error("SELECT distid_export()", "55000");
+    assert_contains(refusal, &["could repeat", "segment_advance("]);
+    let after_crash = restored(Edition::Portable, &subscriber, "--no-subscriptions");
+    for copy in [before_crash, after_crash] {
+        let mut session = owner(&copy);
+        session.error(TICKET, "55000");
+        copy.connect_to(DATABASE).run(accept);
+        session.error(TICKET, "55000");
+        assert_eq!(session.text(ERRORS), "tag 'local'\ntag 'ticket'");
+        session.run("SELECT segment_advance('ticket', 52), segment_advance('local', 50)");
+        assert_eq!(session.one::<i64>(TICKET), 53);
+        session.run("SELECT distid_export()");
+    }
 }
 
 #[test]
