@@ -8981,8 +8981,8 @@ BEGIN
         endings ->> replace(substring(words FROM '[^_]+_[^_]+$'), '_', ''),
         -- Not delayed_by or multiple_of: a date takes no bigint, so widening those would do harm.
         CASE WHEN words ~ ('_(ids?|fk)_?([0-9]*|seq)$|^(id|fk)_|^(author|owner|parent|creator|sender|recipient|assignee|user|customer)$'
-            '|(created|updated|modified|deleted|edited|approved|reviewed|owned|submitted|reported|posted|invited|assigned|closed)_(by|to)$'
-            '|(reply|belongs)_to$|(duplicate|child|part|members?|followers?|copy|revision)_of$') THEN '' END);
+            '|ed_by$|(assigned|reply|belongs)_to$|(duplicate|child|part|members?|followers?|copy|revision)_of$')
+              AND words !~ '(delayed|extended|shifted|postponed|increased|decreased|reduced|multiplied|divided|incremented)_by$' THEN '' END);
 END
 $$;
 COMMENT ON FUNCTION distid_state.named_key IS
@@ -9136,8 +9136,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nest
         UNION
         SELECT object, kind, target, slot, 'column ' || label, NOT is_short, rel, att FROM tables JOIN columns USING (rel), LATERAL (VALUES
             ('name', NULL, lower(att)), ('insert', lower(rel_name), lower(att)), ('insert', lower(rel_name), turn::text)) ways (kind, target, slot)
-        -- Another table's id is not meant by a bare name.
-        WHERE kind = 'insert' OR att NOT IN (SELECT att FROM unnest(key.columns))
+        -- Another table's own key is not meant by a bare name.
+        WHERE kind = 'insert' OR att NOT IN (SELECT att FROM unnest(key.columns)) OR (rel, att) NOT IN (
+            SELECT attrelid, attname FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0]) WHERE indisprimary)
     ),
     places (object, rank, what, place, rel, att) AS (
         SELECT object, 1, what, place, rel, att FROM carried JOIN slots USING (object, kind, slot)
@@ -9554,7 +9555,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM unnest(kept) seq, distid_state.sequence_users(seq, (keys[1]).tbl, (keys[1]).col), distid_state.object_label(catalog, object, part) who
     WHERE is_sure AND object NOT IN (
               SELECT oid FROM unnest(keys) one, unnest(one.columns) JOIN pg_attrdef ON (adrelid, adnum) = (rel, num) WHERE is_key)
-      AND (catalog = 'pg_proc'::regclass AND distid_state.function_source(object) ~* 'snowflake_nextval' OR EXISTS (
+      AND (catalog = 'pg_proc'::regclass AND distid_state.function_source(object) ~* (
+          SELECT 'snowflake_nextval[^;)]*' || distid_state.name_pattern(relname) FROM pg_class WHERE oid = seq) OR EXISTS (
           SELECT FROM pg_depend JOIN pg_proc proc ON (proc.tableoid, proc.oid) = (refclassid, refobjid)
           WHERE (classid, objid, proname) = (catalog, object, 'snowflake_nextval')))
 $$;
@@ -9625,9 +9627,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT seq, step, lowest + mod(mod(seqstart - lowest, step) + step, step) AS first
         FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq, LATERAL (
             SELECT CASE WHEN distid_state.is_kept(seq) THEN 9223372036854775807 - seqincrement + 1 ELSE abs(seqincrement) END) old (step),
-            -- It may have given numbers that no row holds. Where a snowflake has replaced its position, the old keys' end serves.
-            distid_state.sequence_position(seq), LATERAL (SELECT greatest(seqstart, step - 1 + greatest(start::numeric, 1 + CASE
-                WHEN last_id > distid_state.old_keys_limit() THEN distid_state.highest_old_key() ELSE last_id END))) room (lowest)
+            -- It may have given numbers that no row holds. A draw or a setval has since replaced its position, but the old keys cover them.
+            LATERAL (SELECT greatest(seqstart, step - 1 + greatest(start::numeric, distid_state.highest_old_key() + 1::numeric))) room (lowest)
     ),
     steps (phase, seq, place, statement) AS (
         SELECT 1, seq, ordinality, distid_state.action_text(actor, statement)
@@ -10190,7 +10191,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN lower(own.att) <> 'id'
        AND EXISTS (SELECT FROM pg_constraint WHERE (conrelid, contype) = (own.rel, 'p') AND own.num <> ALL (conkey))
-       AND NOT EXISTS (SELECT FROM pg_constraint WHERE (confrelid, contype) = (own.rel, 'f') AND own.num = ANY (confkey));
+       AND NOT EXISTS (SELECT FROM distid_state.holders(ARRAY[own.rel], ARRAY[own.att]) WHERE rel NOT IN (SELECT distid_state.family(own.rel)));
 END
 $$;
 COMMENT ON FUNCTION distid_state.is_mere_number IS
