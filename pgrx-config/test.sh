@@ -4,10 +4,7 @@
 source "$(dirname "$0")/common.sh"
 
 case ${SUITE:-} in
-'')
-    selection=(--package distid-logic --package distid-tests --package distid-benches)
-    (($(pg_major "$DISTID_PG_BIN/pg_config") < 19)) || selection+=(--tests --test pg19)
-    ;;
+'') selection=(--package distid-logic --package distid-tests --package distid-benches) ;;
 logic) selection=(--package distid-logic) ;;
 *)
     selection=(--package distid-tests)
@@ -27,4 +24,8 @@ if have cargo-nextest; then
     cargo nextest run --locked --no-fail-fast --test-threads "$threads" "${selection[@]}" "${names[@]}"
 else
     cargo test --locked --no-fail-fast "${selection[@]}" -- --test-threads "$threads" "${names[@]}"
+fi
+
+if [[ -z ${SUITE:-}${TEST:-} ]] && (($(pg_major "$DISTID_PG_BIN/pg_config") >= 19)); then
+    SUITE=pg19 "$SCRIPTS/test.sh"
 fi

@@ -23,6 +23,12 @@ BEGIN
         FROM pg_class own, pg_class tbl
         WHERE tbl.oid = top AND own.relname = format('distid_%s_%s', top, gauge)::name
           AND (own.relnamespace, own.relowner, own.relkind) = (tbl.relnamespace, tbl.relowner, 'S'));
+EXCEPTION WHEN internal_error THEN
+    -- That is how PostgreSQL reports a sequence that was dropped while we waited for its lock.
+    IF to_regclass(distid_state.widening_name(top, gauge)) IS NOT NULL THEN
+        RAISE;
+    END IF;
+    RETURN NULL;
 END
 $$;
 COMMENT ON FUNCTION distid_state.widening_gauge IS 'Internal: reads a gauge, or sets it; null if there is none';

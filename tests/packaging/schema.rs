@@ -86,6 +86,10 @@ fn the_generated_schema_does_not_drift_from_a_release_without_an_upgrade_script(
     for path in releases {
         let stem = path.file_stem().unwrap().to_str().unwrap();
         let version = stem.strip_prefix("distid--").unwrap();
+        // Its script names a setting that 19 lacks, so users update before pg_upgrade.
+        if version == "0.2.0" && trial.server.version() >= 19 {
+            continue;
+        }
         let drift = trial.drift(version, &fs::read_to_string(&path).unwrap());
         assert!(
             drift.is_empty(),
