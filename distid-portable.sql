@@ -10191,7 +10191,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN lower(own.att) <> 'id'
        AND EXISTS (SELECT FROM pg_constraint WHERE (conrelid, contype) = (own.rel, 'p') AND own.num <> ALL (conkey))
-       AND NOT EXISTS (SELECT FROM distid_state.holders(ARRAY[own.rel], ARRAY[own.att]) WHERE rel NOT IN (SELECT distid_state.family(own.rel)));
+       AND NOT EXISTS (SELECT FROM distid_state.holders(ARRAY[own.rel], ARRAY[own.att])
+                       WHERE att <> own.att OR rel NOT IN (SELECT distid_state.family(own.rel)));
 END
 $$;
 COMMENT ON FUNCTION distid_state.is_mere_number IS

@@ -348,3 +348,13 @@ fn a_number_beside_the_key_stays_small() {
     assert_eq!(owner.one::<i32>("SELECT invoice_no FROM orders"), 1);
     assert_eq!(owner.text("SELECT subject FROM distid_check()"), "");
 }
+
+#[test]
+fn a_number_that_its_own_table_references_is_a_key() {
+    let (_server, mut owner) = shop(
+        "CREATE TABLE orders (id bigserial PRIMARY KEY, no bigserial UNIQUE,
+             follows bigint REFERENCES orders (no))",
+    );
+    assert_eq!(notes_of(&mut owner, MIGRATE_ALL, "Left out"), "");
+    assert_eq!(statements(&mut owner, MIGRATE_ALL).len(), 2);
+}
