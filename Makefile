@@ -71,7 +71,7 @@ lint: ## Run the formatters' checks and the linters
 	@$(scripts)/setup.sh lint
 	@$(scripts)/lint.sh "$(PG_CONFIG)"
 
-bench: setup ## Measure speed: all sections or BENCH=calls; RECORD=1 rewrites docs/performance.md
+bench: setup ## Measure speed: all sections or BENCH=calls; RECORD=1 rewrites benches/README.md
 	@$(staged) cargo run --release --package distid-benches -- \
 		$(if $(filter-out 0,$(RECORD)),--record) $(if $(SCALE),--scale $(SCALE)) \
 		$(if $(filter-out 0,$(SLOW_DISK)),--slow-disk) $(BENCH)

@@ -1,13 +1,15 @@
-//! Times distid beside PostgreSQL's own generators. docs/performance.md describes the method.
+//! Times distid beside PostgreSQL's own generators. README.md describes the method.
 //!
 //! Markdown goes to the standard output, a section at a time.
 
 mod chart;
 mod figures;
+mod headlines;
 mod keys;
 mod machine;
 mod measure;
 mod options;
+mod page;
 mod pgbench;
 mod record;
 mod section;
@@ -31,13 +33,16 @@ fn main() -> anyhow::Result<()> {
         println!("{markdown}");
         let chart = report.panels.as_deref().map(chart::draw).transpose()?;
         if options.record {
-            record::save(section, markdown, chart)?;
+            record::save(section, &markdown, chart)?;
         } else if let Some(chart) = chart {
             let path = env::current_exe()?.with_file_name(record::CHART);
             fs::write(&path, chart)?;
             eprintln!("==> The chart is {}", path.display());
         }
         eprintln!("==> {} took {:.0?}\n", section.name, began.elapsed());
+    }
+    if options.record {
+        record::sum_up()?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use crate::chart::Panel;
 use crate::setup::Setup;
 
 pub struct Section {
-    /// What `BENCH` and the markers of docs/performance.md call it.
+    /// What `BENCH` and the markers of README.md call it.
     pub name: &'static str,
     pub title: &'static str,
     pub run: fn(Setup) -> Report,
