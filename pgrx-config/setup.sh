@@ -84,7 +84,6 @@ need_for_clients() {
 }
 
 need_for_test() {
-    need faketime have faketime
     need redis-server have redis-server
     need openssl have openssl
     need pgbouncer have pgbouncer

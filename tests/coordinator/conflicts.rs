@@ -205,18 +205,14 @@ fn id_of_a_role_is_announced_until_the_role_gives_it_up() {
 fn per_database_id_is_announced_again_by_a_session_that_is_ahead_of_the_clock() {
     let coordinator = coordinator();
     let builder = member(&coordinator).set("distid.max_lead", "1h");
-    let both_clocks = builder
-        .fake_clock()
-        .env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
-    let server = both_clocks.start();
+    let server = builder.fake_clock().start();
     server.connect().run(SNOWFLAKE);
-    server.restart_background_worker();
     let mut session = shop(&server);
     session.run("SELECT snowflake_advance(snowflake_at(now() + interval '50 min'))");
     (0..3).for_each(|_| session.run(SNOWFLAKE));
     await_announcement(&coordinator, 50);
 
-    server.set_clock(620.0);
+    server.clock().skip(620.0);
     let lapsed = "SELECT NOT EXISTS (SELECT FROM worker_leases WHERE worker_id = 50)";
     coordinator.connect().wait_until(lapsed);
     session.run(SNOWFLAKE);

@@ -187,9 +187,6 @@ fn renewal_for_a_clock_that_jumped_far_ahead_is_refused() {
     let coordinator = coordinator();
     let server = auto(&coordinator).fake_clock().start();
     worker(&server);
-    server.restart_background_worker();
-    // The first background worker gave its lease back.
-    worker(&server);
     server.set_clock(7200.0);
     let refused = "SELECT last_error LIKE '%future%' FROM coordinator_status";
     server.connect().wait_until(refused);

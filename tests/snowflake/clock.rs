@@ -1,6 +1,6 @@
 //! The clock rule, under a clock that steps back and runs ahead.
 
-use support::{Server, Sql, assert_ascending, assert_contains};
+use support::{Pending, Server, Sql, assert_ascending, assert_contains, eventually_some};
 
 use crate::{NEXT, count, last_of, lead, next};
 
@@ -11,20 +11,24 @@ fn clock_steps_back_16_ms_during_an_insert() {
     let server = Server::builder().fake_clock().start();
     let mut session = server.connect();
     session.run("CREATE TABLE t (n int, id bigint DEFAULT snowflake_next())");
-    // The INSERT steps the clock itself, between two of its rows.
-    let clock = server.dir().join("clock");
-    session.run(&format!(
-        "CREATE FUNCTION step_back(n int) RETURNS int LANGUAGE plpgsql AS $$
-         BEGIN
-             EXECUTE format('COPY (SELECT -0.016 * %s) TO %L', n / 1000, '{0}.step');
-             COPY (SELECT WHERE false) TO PROGRAM 'mv {0}.step {0}';
-             RETURN n;
-         END $$;
-         INSERT INTO t (n)
-         SELECT CASE n % 1000 WHEN 0 THEN step_back(n) ELSE n END FROM generate_series(1, 9999) n",
-        clock.display()
-    ));
-    assert_eq!(std::fs::read_to_string(clock).unwrap(), "-0.144\n");
+    // The INSERT stops before every thousandth row, and goes on at 16 ms before it stopped.
+    session.run("SELECT pg_advisory_lock(n) FROM generate_series(1000, 9000, 1000) n");
+    let insert = Pending::start(
+        server.connect(),
+        "INSERT INTO t (n) SELECT n FROM generate_series(1, 9999) n
+         WHERE n % 1000 <> 0 OR pg_advisory_lock(n) IS NOT NULL",
+    );
+    for row in (1000..=9000).step_by(1000) {
+        let stopped_for = format!(
+            "SELECT date_part('epoch', clock_timestamp() - waitstart) FROM pg_locks
+             WHERE locktype = 'advisory' AND objid = {row} AND waitstart IS NOT NULL"
+        );
+        let seconds: f64 = eventually_some("it stops", || session.column(&stopped_for).pop());
+        server.clock().step(-seconds - 0.016);
+        session.run(&format!("SELECT pg_advisory_unlock({row})"));
+    }
+    insert.finish().1.expect("the INSERT");
+    assert_eq!(session.text("SELECT count(*) FROM t"), "9999");
     assert_ascending(&session.column::<i64>("SELECT id FROM t ORDER BY n"));
     assert_eq!(
         session.text("SELECT waits, clock_refusals FROM snowflake_status"),

@@ -1,7 +1,6 @@
 //! The soak: clients draw IDs from several servers while faults strike at random.
 
 mod client;
-mod clock;
 mod findings;
 mod fleet;
 mod ledger;

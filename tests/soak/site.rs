@@ -5,10 +5,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use support::{Builder, Server, Sql, Stop, eventually_some};
+use support::{Builder, Clock, Server, Sql, Stop, eventually_some};
 
 use crate::client::{APPLICATION, Ending, Session};
-use crate::clock::Clock;
 use crate::task::{Address, Kind, Task};
 
 const STANDBY: &str = "standby";
@@ -27,9 +26,9 @@ impl Site {
     /// Site 0 has two databases that share a worker ID. A failover does not protect those from
     /// each other, so it has no standby.
     pub fn new(number: usize, member: Builder) -> Self {
-        let clock = Clock::new();
+        let clock = Clock::default();
         let primary = clock.drive(member).worker_id(number + 1).start();
-        clock.assert_drives(&primary);
+        assert_follows(&primary, &clock);
         primary.create_database("leased");
         primary.connect().run(
             "ALTER DATABASE leased SET distid.worker_id = auto;
@@ -166,4 +165,14 @@ impl Site {
         *self.address.lock().expect("the address") = self.primary.config("postgres", "postgres");
         self.build_standby();
     }
+}
+
+/// Panics unless PostgreSQL and distid both see a step. The server must not have made a UUID yet.
+fn assert_follows(server: &Server, clock: &Clock) {
+    let mut session = server.connect();
+    let before = session.text("SELECT now()");
+    clock.step(-3600.0);
+    let sql = format!("SELECT greatest(now(), uuid_time(uuid_v7())) < '{before}'");
+    assert!(session.one::<bool>(&sql), "the server ignores its clock");
+    clock.step(3600.0);
 }

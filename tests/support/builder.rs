@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
 
-use crate::install::{libfaketime, new_cluster, old_pg_bin, pg_bin};
+use crate::install::{new_cluster, old_pg_bin, pg_bin};
 use crate::os::{Port, Run, scratch_dir};
-use crate::{Server, Sql};
+use crate::{Clock, Server, Sql};
 
 /// The worker ID of a new server, unless the test sets another.
 pub const WORKER_ID: i32 = 7;
@@ -99,7 +99,7 @@ impl Builder {
         self
     }
 
-    /// Runs the server under libfaketime, so that [`Server::set_clock`] works.
+    /// Gives the server a [`Clock`] of its own, so that [`Server::set_clock`] works.
     pub fn fake_clock(self) -> Self {
         self.clock(0.0)
     }
@@ -189,21 +189,12 @@ impl Builder {
             port: self.tcp.then(Port::reserve),
             options: self.options.clone(),
             env: self.env.clone(),
-            fake_clock: self.clock.is_some(),
+            clock: self.clock.map(|_| Clock::default()),
             postmaster: Mutex::default(),
             dir: scratch_dir(),
         };
         if let Some(offset) = self.clock {
-            let (library, file) = (libfaketime(), server.dir().join("clock"));
-            let variables = [
-                ("LD_PRELOAD", &*library.to_string_lossy()),
-                ("FAKETIME_TIMESTAMP_FILE", &*file.to_string_lossy()),
-                ("FAKETIME_NO_CACHE", "1"),
-                ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
-            ]
-            .map(|(name, value)| (name.to_owned(), value.to_owned()));
-            // In front, so that the test's own variables win.
-            server.env.splice(..0, variables);
+            server.env.extend(server.clock().variables());
             server.set_clock(offset);
         }
         server

@@ -36,15 +36,6 @@ pub fn major_of(bin: &Path) -> u32 {
         .expect("a version")
 }
 
-pub(crate) fn libfaketime() -> PathBuf {
-    let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
-    [&multiarch, "/usr/lib64", "/usr/lib", "/usr/local/lib"]
-        .iter()
-        .map(|dir| Path::new(dir).join("faketime/libfaketime.so.1"))
-        .find(|path| path.exists())
-        .expect("libfaketime.so.1 is missing: install the package libfaketime")
-}
-
 /// Makes `data` a new cluster, by copying one that is kept beside the test programs.
 pub(crate) fn new_cluster(bin: &Path, data: &Path) {
     let cached = cache_path(bin);

@@ -8,6 +8,7 @@
 
 mod builder;
 mod check;
+mod clock;
 mod edition;
 mod install;
 mod load;
@@ -19,6 +20,7 @@ mod sql;
 
 pub use builder::{Builder, WORKER_ID, preloads};
 pub use check::{DEADLINE, assert_ascending, assert_no_repeat, draw, eventually, eventually_some};
+pub use clock::Clock;
 pub use edition::{
     APP, DATABASE, Edition, OWNER, owned_database, portable_sql, portable_sql_in,
     second_portable_sql,

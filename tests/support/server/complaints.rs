@@ -1,7 +1,7 @@
 //! What no server may log, whatever its test does to it and expects of it.
 
 /// Parts of the messages by which PostgreSQL 15 to 18, or valgrind, report a fault in the code.
-const COMPLAINTS: [&str; 14] = [
+const COMPLAINTS: [&str; 15] = [
     "TRAP: ",
     "VALGRIND-REPORT",
     "was terminated by signal 6",
@@ -17,6 +17,8 @@ const COMPLAINTS: [&str; 14] = [
     "you don't own a lock",
     "problem in alloc set",
     "detected write past chunk end",
+    // The dynamic linker only warns, and the server would run on the real clock.
+    "cannot be preloaded",
 ];
 
 /// The first complaint in a log, with the lines that follow it.

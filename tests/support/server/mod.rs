@@ -14,7 +14,7 @@ use postgres::{Client, Config, NoTls};
 use tempfile::TempDir;
 
 use crate::os::{Port, Run, isolated, read_log, unprivileged};
-use crate::{Builder, Notices, Sql, eventually};
+use crate::{Builder, Clock, Notices, Sql, eventually};
 
 pub use process::Stop;
 
@@ -27,7 +27,7 @@ pub struct Server {
     pub(crate) port: Option<Port>,
     pub(crate) options: Vec<String>,
     pub(crate) env: Vec<(String, String)>,
-    pub(crate) fake_clock: bool,
+    pub(crate) clock: Option<Clock>,
     pub(crate) postmaster: Mutex<Option<Child>>,
     pub(crate) dir: TempDir,
 }
@@ -127,10 +127,12 @@ impl Server {
     /// Puts the server's clock this many seconds ahead of the real one, or behind if negative.
     /// It takes effect at once, and lasts across restarts.
     pub fn set_clock(&self, offset_seconds: f64) {
-        assert!(self.fake_clock, "build the server with fake_clock()");
-        let next = self.dir().join("clock.next");
-        fs::write(&next, format!("{offset_seconds:+}\n")).expect("write the clock file");
-        fs::rename(next, self.dir().join("clock")).expect("replace the clock file");
+        self.clock().set(offset_seconds);
+    }
+
+    pub fn clock(&self) -> &Clock {
+        let clock = self.clock.as_ref();
+        clock.expect("build the server with fake_clock()")
     }
 
     /// A libpq connection string for the superuser. A `user=` appended to it wins.

@@ -107,21 +107,6 @@ impl Server {
         })
     }
 
-    /// Ends the background worker, and waits for its successor.
-    ///
-    /// PostgreSQL 15 starts the first one from a signal handler, inside a call for which libfaketime
-    /// is switched off. Only a successor follows [`Self::set_clock`] there.
-    pub fn restart_background_worker(&self) {
-        let other_than = |old| {
-            eventually_some("the background worker runs", || {
-                self.background_worker().filter(|&pid| pid != old)
-            })
-        };
-        let first = other_than(0);
-        signal(first, Signal::SIGTERM);
-        other_than(first);
-    }
-
     /// Lets the backend `pid` allocate only this many more bytes, as `ulimit -v` would.
     pub fn cap_memory(&self, pid: i32, more_bytes: u64) {
         assert!(
@@ -163,12 +148,6 @@ impl Server {
             return Some(pid);
         }
         *guard = None;
-        if self.fake_clock {
-            // libfaketime leaves these behind when its process is killed.
-            for name in ["faketime_shm", "sem.faketime_sem"] {
-                let _ = fs::remove_file(format!("/dev/shm/{name}_{pid}"));
-            }
-        }
         None
     }
 

@@ -1,16 +1,16 @@
-//! A library for `LD_PRELOAD` that adds an offset to the wall clock.
+//! A library for `LD_PRELOAD` that adds an offset to the clocks.
 //!
-//! To follow a step at once, libfaketime must read a file at each reading of the clock, which
-//! takes many times as long as making a snowflake. This reads a number in shared memory.
+//! libfaketime would read a file at each reading of the clock, which takes many times as long as
+//! making a snowflake. It also leaves files in `/dev/shm` that stop a later process of the same ID.
 
 mod offset;
 
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use libc::{CLOCK_REALTIME, CLOCK_REALTIME_COARSE, clockid_t, time_t, timespec, timeval};
+use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, CLOCK_REALTIME_COARSE};
+use libc::{clockid_t, time_t, timespec, timeval};
 
 type ClockGettime = extern "C" fn(clockid_t, &mut timespec) -> c_int;
 
@@ -21,7 +21,7 @@ static REAL: LazyLock<ClockGettime> = LazyLock::new(|| {
     // SAFETY: the C library has this function, with this signature.
     unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"clock_gettime".as_ptr())) }
 });
-static OFFSET: LazyLock<&AtomicI64> = LazyLock::new(|| {
+static OFFSETS: LazyLock<&offset::Offsets> = LazyLock::new(|| {
     let path = std::env::var_os(offset::VARIABLE).expect("the name of the clock's file");
     offset::map(path.as_ref())
 });
@@ -29,10 +29,13 @@ static OFFSET: LazyLock<&AtomicI64> = LazyLock::new(|| {
 #[unsafe(no_mangle)]
 pub extern "C" fn clock_gettime(clock: clockid_t, time: &mut timespec) -> c_int {
     let outcome = REAL(clock, time);
-    if matches!(clock, CLOCK_REALTIME | CLOCK_REALTIME_COARSE) {
-        let moved = time.tv_sec * SECOND + time.tv_nsec + OFFSET.load(Relaxed);
-        (time.tv_sec, time.tv_nsec) = (moved / SECOND, moved % SECOND);
-    }
+    let offset = match clock {
+        CLOCK_REALTIME | CLOCK_REALTIME_COARSE => &OFFSETS.wall,
+        CLOCK_MONOTONIC => &OFFSETS.monotonic,
+        _ => return outcome,
+    };
+    let moved = time.tv_sec * SECOND + time.tv_nsec + offset.load(Relaxed);
+    (time.tv_sec, time.tv_nsec) = (moved / SECOND, moved % SECOND);
     outcome
 }
 
