@@ -127,6 +127,7 @@ fn reconnection_backs_off_and_an_outage_takes_one_log_line() {
     let mut session = server.connect();
     session.run("SET distid.max_wait = '3s'");
     session.error(ORDER, "53000");
+    server.wait_for_log("distid cannot reach");
     let attempts = coordinator.log().matches("not permitted to log in").count();
     let most = 6 + began.elapsed().as_secs() as usize;
     assert!((1..=most).contains(&attempts), "{attempts} attempts");

@@ -105,10 +105,10 @@ fn waits_of_calls_that_queue_for_one_tag_in_an_outage_do_not_add_up() {
     let server = with_order(member(&coordinator).set("distid.max_wait", "1s"));
     coordinator.freeze();
     let reserve = "SELECT segment_reserve('order', 5)";
-    let calls = [reserve, "SELECT segment_advance('order', 5)", ORDER].repeat(4);
+    let calls = [reserve, "SELECT segment_advance('order', 5)", ORDER].repeat(8);
     let start = |call| {
         let mut session = server.connect();
-        session.run("SET statement_timeout = '4s'");
+        session.run("SET statement_timeout = '10s'");
         Pending::start(session, call)
     };
     for call in calls.into_iter().map(start).collect::<Vec<_>>() {

@@ -116,11 +116,10 @@ fn timeout_behind_a_lock_on_the_stored_layout_does_not_abort_the_server() {
     let mut holder = server.connect();
     holder.run("CREATE ROLE other; BEGIN; ALTER SEQUENCE distid_state.layout_bits OWNER TO other");
     let mut session = server.connect();
-    session.run("SET statement_timeout = '200ms'");
-    session.pg_error(&Snowflake.select(), "57014");
+    let hurried = "SET LOCAL statement_timeout = '200ms'; SELECT snowflake_next()";
+    session.pg_error(hurried, "57014");
 
     holder.run("ROLLBACK");
-    session.run("RESET statement_timeout");
     assert_ascending(&[Snowflake.next(&mut holder), Snowflake.next(&mut session)]);
 }
 

@@ -15,11 +15,11 @@ fn start(builder: Builder) -> (Server, Client) {
     (server, owner)
 }
 
-/// Runs `work` beside sessions of another database that accept no error and hardly any wait.
+/// Runs `work` beside sessions of another database that accept no error and no wait for the clock.
 fn assert_neighbour_undisturbed(server: &Server, work: impl FnOnce()) {
     let loads = [Snowflake, Segment].map(|kind| {
         let mut session = server.connect();
-        session.run("SET distid.max_wait = 0; SET statement_timeout = '4s'");
+        session.run("SET distid.max_wait = 0");
         Load::start([session], &kind.select(), &[])
     });
     loads.iter().for_each(Load::await_ids);

@@ -67,8 +67,7 @@ fn clock_that_ran_a_little_ahead_is_ridden_out_with_max_lead() {
 fn clock_that_ran_far_ahead_repeats_no_id_when_that_time_comes() {
     // Ticks of a second, so that the same ones are used again.
     let builder = Server::builder().set("distid.layout", "default tick=1s time=33 sequence=20");
-    // A statement that is running when the clock jumps ahead would time out.
-    let server = builder.unset("statement_timeout").fake_clock().start();
+    let server = builder.fake_clock().start();
     server.create_database("shop").run(
         "ALTER DATABASE shop SET distid.worker_id = 20;
          ALTER DATABASE shop SET distid.shard_ids = 100",

@@ -73,11 +73,19 @@ fn the_copy_waits_for_a_standby_that_has_stopped_replaying() {
 
 #[test]
 fn a_replay_that_cannot_catch_up_says_so() {
-    // The check is slow only in the copy, so the writer changes all rows again during each replay.
+    // In the copy, the check lasts until the writer has changed all rows again.
     let (server, mut owner) = shop(
-        "CREATE FUNCTION slow() RETURNS boolean LANGUAGE sql AS $$
-             SELECT current_setting('application_name') <> 'copier' OR pg_sleep(0.001) IS NOT NULL $$;
-         CREATE TABLE orders (id serial PRIMARY KEY CHECK (slow()), n int);
+        "CREATE SEQUENCE rounds;
+         CREATE FUNCTION slow(id bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+         DECLARE until bigint := (SELECT last_value + 3 FROM public.rounds);
+         BEGIN
+             WHILE id = 1 AND current_setting('application_name') = 'copier'
+                   AND (SELECT last_value < until FROM public.rounds) LOOP
+                 PERFORM pg_sleep(0.005);
+             END LOOP;
+             RETURN true;
+         END $$;
+         CREATE TABLE orders (id serial PRIMARY KEY CHECK (slow(id)), n int);
          INSERT INTO orders (n) SELECT generate_series(1, 150); CREATE TABLE done ()",
     );
     let all = statements(
@@ -89,13 +97,13 @@ fn a_replay_that_cannot_catch_up_says_so() {
         connect(&server),
         "DO $$ BEGIN WHILE NOT EXISTS (TABLE done) LOOP
              UPDATE orders SET n = n + 1;
-             COMMIT; PERFORM pg_sleep(0.02); COMMIT;
+             COMMIT; PERFORM nextval('rounds'), pg_sleep(0.02); COMMIT;
          END LOOP; END $$",
     );
     owner.wait_until("SELECT backlog > 0 FROM key_widening_progress()");
     owner.run("SET application_name = copier");
     assert_contains(owner.error(&all[1], "55000"), &["cannot catch up"]);
-    owner.run("INSERT INTO done DEFAULT VALUES");
+    owner.run("RESET application_name; INSERT INTO done DEFAULT VALUES");
     writer.finish().1.expect("the writer");
     owner.run(&all[1]);
 }

@@ -1,11 +1,8 @@
 //! The double buffer, the adaptive step, and what `segment_status` shows of them.
 
-use std::thread;
-use std::time::Duration;
+use support::{Pending, Server, Sql, eventually};
 
-use support::{Pending, Sql, eventually};
-
-use crate::{CALL, NEXT, figure, impatient, last_of, next, status, take, with_tag};
+use crate::{CALL, NEXT, create, figure, impatient, last_of, next, status, take, with_tag};
 
 #[test]
 fn status_shows_the_settings_and_the_progress_and_draws_nothing() {
@@ -120,13 +117,15 @@ fn bulk_load_grows_the_step_tenfold_at_most_and_up_to_a_million() {
 
 #[test]
 fn step_shrinks_back_to_the_tags_own_when_traffic_falls() {
-    let (_server, mut session) = with_tag("step => 10");
+    let server = Server::builder().fake_clock().start();
+    let mut session = server.connect();
+    create(&mut session, "step => 10");
     eventually("the step grows", || {
         next(&mut session);
         figure(&mut session, "current_step") > 10
     });
     // Under 20 numbers remain until the next refill, so this pace asks for fewer than 10.
-    thread::sleep(Duration::from_secs(12));
+    server.clock().skip(12.0);
     let reserved = figure(&mut session, "reserved_to");
     eventually("the tag refills", || {
         next(&mut session);

@@ -86,12 +86,15 @@ fn app(server: &Server) -> Client {
 }
 
 /// Statements that last through four rounds, and give `probe` once in each. Round `n` begins when
-/// the advisory lock `n` is free.
+/// the advisory lock `n` is free, and ends by taking the lock `10 + n`.
 fn long_statements(server: &Server, probe: &str) -> [Pending; 2] {
     let sleeps_between_rounds = format!(
-        "SELECT ARRAY(SELECT {probe}
-                      FROM (SELECT pg_advisory_lock_shared(round)
-                            FROM generate_series(0, 3) AS round OFFSET 0) AS rounds)"
+        "SELECT ARRAY(
+             SELECT seen FROM (
+                 SELECT round, {probe} AS seen
+                 FROM (SELECT round, pg_advisory_lock_shared(round)
+                       FROM generate_series(0, 3) AS round OFFSET 0) AS rounds OFFSET 0) AS probes
+             WHERE pg_advisory_lock_shared(10 + round) IS NOT NULL)"
     );
     let mut busy = app(server);
     busy.run(&format!(
@@ -102,6 +105,7 @@ fn long_statements(server: &Server, probe: &str) -> [Pending; 2] {
                      COMMIT;
                  END LOOP;
                  seen := seen || {probe};
+                 PERFORM pg_advisory_lock_shared(10 + round);
              END LOOP;
          END $$"
     ));
@@ -142,10 +146,8 @@ fn assert_all_sessions_follow(place: Place) {
         assert_eq!(first_call, format!("{expected}|{expected}"));
         admin.wait_until(&format!(
             "SELECT count(*) = 4 FROM pg_locks
-             WHERE locktype = 'advisory' AND objid = {round} AND granted"
+             WHERE locktype = 'advisory' AND objid = 10 + {round} AND granted"
         ));
-        // Each statement has the lock now, and draws right after it.
-        thread::sleep(Duration::from_millis(200));
     }
     for statement in statements.into_iter().flatten() {
         let seen: Vec<i32> = statement.finish().1.unwrap()[0].get(0);

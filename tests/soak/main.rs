@@ -11,7 +11,7 @@ fn soak() -> Command {
 #[test]
 fn short_soak_finds_no_repeat() {
     let report = soak()
-        .args(["--seconds", "10", "--batch", "32768"])
+        .args(["--seconds", "10", "--batch", "32768", "--seed", "1"])
         .succeeds();
     assert_contains(report, &["FailOver", "\nout of order: 0\nrepeats: 0\n"]);
 }

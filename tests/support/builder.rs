@@ -201,6 +201,10 @@ impl Builder {
     }
 
     fn configured(&self, server: Server) -> Server {
+        if self.clock.is_some() {
+            // A step ahead would end the statements that are running.
+            server.write_setting("statement_timeout", None);
+        }
         for (name, value) in &self.settings {
             server.write_setting(name, value.as_deref());
         }

@@ -121,6 +121,16 @@ pub(crate) fn children(parent: i32) -> Vec<i32> {
         .collect()
 }
 
+/// Removes a System V shared memory segment. False while a process still has it.
+pub(crate) fn remove_if_unused(segment: i32) -> bool {
+    // SAFETY: all zeros are a valid `shmid_ds`, and the calls write to nothing else.
+    unsafe {
+        let mut status: libc::shmid_ds = std::mem::zeroed();
+        let exists = libc::shmctl(segment, libc::IPC_STAT, &mut status) == 0;
+        !exists || status.shm_nattch == 0 && libc::shmctl(segment, libc::IPC_RMID, &mut status) == 0
+    }
+}
+
 /// A free loopback TCP port that no other test takes while this value lives.
 pub struct Port {
     pub number: u16,

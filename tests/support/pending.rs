@@ -47,6 +47,18 @@ impl Pending {
         !self.thread.is_finished()
     }
 
+    /// Cancels it until it ends, since PostgreSQL takes a cancel that coincides with a lock timeout
+    /// for that timeout. Gives the session back.
+    #[track_caller]
+    pub fn cancel(self, server: &Server) -> Client {
+        let mut admin = server.connect();
+        eventually("the statement gives in to a cancel", || {
+            admin.run(&format!("SELECT pg_cancel_backend({})", self.pid));
+            self.thread.is_finished()
+        });
+        self.fails("57014")
+    }
+
     /// Waits for the end, and gives the session back.
     #[track_caller]
     pub fn finish(self) -> (Client, Result<Vec<Row>, Error>) {

@@ -24,7 +24,8 @@ impl Redis {
             options: options.iter().map(ToString::to_string).collect(),
             process: None,
             port: Port::reserve(),
-            dir: scratch_dir(),
+            // On a busy disk, one sync can take longer than a server waits for its coordinator.
+            dir: TempDir::with_prefix_in("distid-", "/dev/shm").unwrap_or_else(|_| scratch_dir()),
         };
         redis.start();
         redis

@@ -16,8 +16,7 @@ fn a_long_reader_puts_off_detaching_but_neither_new_partitions_nor_inserts() {
     site.connect().run(&format!(
         "{EVENTS}; CALL snowflake_partitions('events', '1 month', 0)"
     ));
-    // Timeouts work only on the real clock.
-    site.server.set_clock(0.0);
+    site.set_time("2027-06-15");
     let (mut session, notices) = site.connect_with_notices();
     session.run("CALL snowflake_partitions('events', '1 year', 1)");
     let before = names(&mut session).len();
@@ -38,10 +37,15 @@ fn a_long_reader_puts_off_detaching_but_neither_new_partitions_nor_inserts() {
         "{after:?}"
     );
 
+    // Detaching does keep inserts out, for as long as it takes.
+    let mut ids = load.finish();
+    let load = Load::start([site.connect()], INSERT, &[]);
+    load.await_ids();
     reader.run("COMMIT");
     session.run(job);
     assert_eq!(names(&mut session), after[1..]);
-    assert_no_repeat(load.finish().concat());
+    ids.extend(load.finish());
+    assert_no_repeat(ids.concat());
 }
 
 #[test]
@@ -51,11 +55,8 @@ fn it_gives_up_on_a_table_that_stays_locked_and_can_be_cancelled() {
     holder.run(EVENTS);
     holder.run("BEGIN; LOCK events IN SHARE MODE");
     let call = "CALL snowflake_partitions('events', '1 month')";
-    let mut session = site.connect();
-    session.pg_error(
-        &format!("SET LOCAL statement_timeout = 500; {call}"),
-        "57014",
-    );
+    let waiting = Pending::waiting(&site.server, site.connect(), call, "Lock");
+    let mut session = waiting.cancel(&site.server);
     assert_contains(
         session.error(call, "55P03"),
         &["could not lock public.events"],
@@ -115,7 +116,7 @@ fn a_call_that_has_the_table_to_itself_does_not_keep_it_long() {
     session.run(&format!(
         "{EVENTS}; CALL snowflake_partitions('events', '1 month', 1)"
     ));
-    site.server.set_clock(0.0);
+    site.set_time("2027-06-15");
     session.run(
         "CALL snowflake_partitions('events', '1 year', 1);
          CREATE FUNCTION slow() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(3); END';

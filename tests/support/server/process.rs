@@ -10,7 +10,9 @@ use nix::sys::signal::Signal;
 use super::Server;
 use super::complaints::first_complaint;
 use crate::check::holds_in_time;
-use crate::os::{children, has_ended, log_to, show_log_on_failure, signal, state_and_parent};
+use crate::os::{
+    children, has_ended, log_to, remove_if_unused, show_log_on_failure, signal, state_and_parent,
+};
 use crate::{Run, eventually, eventually_some};
 
 /// The shutdown modes of `pg_ctl`.
@@ -81,6 +83,17 @@ impl Server {
         eventually("the killed processes end", || {
             !self.is_running() && family.iter().all(|&pid| has_ended(pid))
         });
+        // A thread can outlast its process, and no server starts while the old memory is in use.
+        if let Some(segment) = self.shared_memory() {
+            eventually("the shared memory is free", || remove_if_unused(segment));
+        }
+    }
+
+    /// The ID of the System V segment, of which the system has only a few thousand.
+    fn shared_memory(&self) -> Option<i32> {
+        let file = fs::read_to_string(self.data_dir().join("postmaster.pid")).ok()?;
+        let key_and_id = file.lines().nth(6)?;
+        key_and_id.split_whitespace().nth(1)?.parse().ok()
     }
 
     /// `kill -9` of one backend. Returns once the server has rebuilt shared memory and recovered.

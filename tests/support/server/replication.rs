@@ -16,7 +16,7 @@ impl Server {
 
     /// Makes commits wait for the streaming standby `name`.
     pub fn require_standby(&self, name: &str) {
-        self.set("synchronous_standby_names", name);
+        self.name_synchronous_standby(name);
         self.connect().wait_until(
             "SELECT EXISTS (SELECT FROM pg_stat_replication WHERE sync_state = 'sync')",
         );
@@ -25,7 +25,11 @@ impl Server {
     /// Names a synchronous standby that never comes, so that each reservation hangs until
     /// `synchronous_standby_names` is unset.
     pub fn require_absent_standby(&self) {
-        self.set("synchronous_standby_names", "absent");
+        self.name_synchronous_standby("absent");
+    }
+
+    fn name_synchronous_standby(&self, name: &str) {
+        self.set("synchronous_standby_names", name);
         // The setting counts once the checkpointer has read it, which it does before a checkpoint.
         self.connect().run("CHECKPOINT");
     }
