@@ -1,4 +1,4 @@
-//! The steps of `docs/servers.md`, beside sessions that stay connected and keep drawing.
+//! The steps of `docs/coordinator.md`, beside sessions that stay connected and keep drawing.
 
 use support::{Builder, Load, Redis, Server, Sql, Stop, assert_no_repeat, eventually};
 
