@@ -18,7 +18,7 @@ use support::{Server, repository};
 
 fn pages() -> Vec<Page> {
     let only = std::env::var("DISTID_DOCS_PAGE").unwrap_or_default();
-    let pages: Vec<_> = ["", "docs", "docs/development"]
+    let pages: Vec<_> = ["", "benches", "docs", "docs/development"]
         .iter()
         .flat_map(|dir| fs::read_dir(repository().join(dir)).expect("list the pages"))
         .map(|entry| entry.unwrap().path())
