@@ -59,7 +59,7 @@ BEGIN
     RETURN distid_state.with_checksum(jsonb_build_object(
         'distid', 1,
         'layout', (SELECT layout FROM @extschema@.snowflake_layout()),
-        'mark', distid_state.read_mark('distid_state.mark')::text,
+        'mark', least(distid_state.read_mark('distid_state.mark'), distid_state.highest_reserved())::text,
         'old_keys', distid_state.highest_old_key()::text,
         'earlier_layouts', distid_state.history()::text,
         'keys', keys,

@@ -12,6 +12,11 @@ CREATE OR REPLACE VIEW @extschema@.snowflake_status AS SELECT * FROM distid_stat
 COMMENT ON VIEW @extschema@.snowflake_status IS
 'Monitoring: the snowflakes of this database, with the counts of the whole server';
 
+CREATE OR REPLACE FUNCTION distid_state.highest_reserved() RETURNS bigint
+VOLATILE STRICT PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'highest_reserved';
+COMMENT ON FUNCTION distid_state.highest_reserved() IS
+'Internal: the end of the reservation, which the mark can be seconds ahead of; NULL if only the mark can tell';
+
 CREATE OR REPLACE FUNCTION distid_state.snowflake_backends()
 RETURNS TABLE (
     pid int, slot int, last_id bigint, ids bigint, waits bigint, clock_refusals bigint

@@ -162,6 +162,10 @@ $$;
 COMMENT ON FUNCTION distid_state.server_problems() IS
 'Monitoring: the findings of distid_check that are particular to this edition';
 
+CREATE OR REPLACE FUNCTION distid_state.highest_reserved() RETURNS bigint
+LANGUAGE sql AS 'SELECT NULL::pg_catalog.int8';
+COMMENT ON FUNCTION distid_state.highest_reserved() IS 'Internal: NULL, since in this edition a reservation ends at the mark';
+
 CREATE OR REPLACE FUNCTION distid_state.snowflake_status()
 RETURNS TABLE (
     worker_id int, layout text, runs_out_at timestamptz, lead interval, reserved_until timestamptz,

@@ -30,6 +30,8 @@ pub trait Mark {
     /// Whether the synchronous standbys, if there are any, have `written`. With `wait`, returns
     /// only when they do.
     fn confirm(&self, written: &MarkValue, wait: bool) -> Result<bool>;
+    /// Whether there are synchronous standbys to confirm a write, and they are connected.
+    fn has_standbys(&self) -> bool;
 
     /// Returns once neither a crash nor a synchronous failover can undo `written`.
     fn secure(&self, written: &MarkValue) -> Result<()> {

@@ -276,4 +276,8 @@ impl Mark for Sequence {
     fn confirm(&self, written: &MarkValue, wait: bool) -> Result<bool> {
         standby::confirm(written.stamp.1, wait)
     }
+
+    fn has_standbys(&self) -> bool {
+        standby::is_present()
+    }
 }

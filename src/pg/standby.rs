@@ -60,6 +60,11 @@ pub fn is_away() -> bool {
         }
 }
 
+/// Whether we wait for standbys, and enough are connected.
+pub fn is_present() -> bool {
+    confirmed().is_some() && !is_away()
+}
+
 /// Whether the standbys have the WAL up to `lsn`. A cancel ends a `wait` for that with an error.
 pub fn confirm(lsn: XLogRecPtr, wait: bool) -> Result<bool> {
     // With no standby, the commit flushes it. Waking the WAL writer would make that wait for a second sync.

@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{LazyLock, Once};
+use std::time::Duration;
 
 use distid_logic::error::Result;
 use distid_logic::snowflake::{FILE_NAME, MarkFile, check_file};
@@ -11,6 +13,7 @@ use pgrx::pg_sys::{self, Oid};
 use uuid::Uuid;
 
 use crate::pg::lock::ObjectLock;
+use crate::pg::process;
 use crate::pg::server::{self, Server};
 
 const DRAFT: &str = "distid.mark.new";
@@ -85,6 +88,38 @@ impl MarkFile for Server {
         let file = File::options().write(true).open(FILE_NAME)?;
         file.write_all_at(contents, offset as u64)?;
         sync_unless_disabled(|| if sync { file.sync_data() } else { Ok(()) })
+    }
+
+    /// On a thread, because PostgreSQL has no way to sync without waiting, and a background worker
+    /// would cost a process each time. Where any of this fails, a later call syncs for itself.
+    fn sync_file_later(&self, done: impl FnOnce() + Send + 'static) {
+        static IS_SYNCING: AtomicBool = AtomicBool::new(false);
+        static WATCH_EXIT: Once = Once::new();
+
+        // SAFETY: a plain global of this process.
+        if unsafe { !pg_sys::enableFsync } {
+            return done();
+        }
+        // `done` writes to shared memory, so the process must keep that until the thread has ended.
+        WATCH_EXIT.call_once(|| {
+            process::at_exit(|| {
+                while IS_SYNCING.load(SeqCst) {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+            });
+        });
+        let Ok(file) = File::options().write(true).open(FILE_NAME) else {
+            return;
+        };
+        let sync = move || {
+            if file.sync_data().is_ok() {
+                done();
+            }
+            IS_SYNCING.store(false, SeqCst);
+        };
+        if !IS_SYNCING.swap(true, SeqCst) && process::spawn_thread(sync).is_err() {
+            IS_SYNCING.store(false, SeqCst);
+        }
     }
 
     fn boot_id(&self) -> Option<u128> {

@@ -24,6 +24,11 @@ sql_function!(snowflake_last(call: Call) -> Option<i64>, full: Ok(slots::last_id
 sql_function!(snowflake_advance(call: Call, past_id: i64) -> (),
     full: open("snowflake_advance")?.generator(settings::rules()?).advance(past_id));
 
+sql_function!(highest_reserved(call: Call) -> Option<i64>, full: {
+    let known = || CurrentDatabase::glance()?.generator(settings::rules()?).highest_reserved();
+    Ok(known().ok().flatten())
+});
+
 sql_function!(snowflake_accept_layout(call: Call) -> (), full: {
     server::require_writable("snowflake_accept_layout")?;
     invalidation::invalidate();

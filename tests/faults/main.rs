@@ -14,6 +14,7 @@ mod memory;
 mod neighbours;
 mod placeholders;
 mod procedures;
+mod quiet;
 mod removal;
 mod standbys;
 mod transactions;

@@ -36,6 +36,7 @@ struct Scenario {
     machines: usize,
     sessions: usize,
     fault_odds: Option<i64>,
+    is_quiet: bool,
 }
 
 impl Scenario {
@@ -69,6 +70,7 @@ impl Scenario {
                     machine: machine.clone(),
                     history: history.clone(),
                     rules,
+                    is_quiet: self.is_quiet,
                 };
                 let running = running.clone();
                 threads.push(thread::spawn(move || {
@@ -160,12 +162,25 @@ const FAULTY: Scenario = Scenario {
     machines: 1,
     sessions: 3,
     fault_odds: Some(60),
+    is_quiet: false,
 };
 
 #[test]
 fn snowflakes_survive_crashes_failovers_and_clock_steps() {
     Scenario {
         work: &[Work::Fixed],
+        ..FAULTY
+    }
+    .check();
+}
+
+#[test]
+fn snowflakes_that_are_seconds_apart_survive_power_cuts_and_failovers() {
+    Scenario {
+        work: &[Work::Fixed],
+        sessions: 2,
+        fault_odds: Some(100),
+        is_quiet: true,
         ..FAULTY
     }
     .check();
@@ -198,6 +213,7 @@ fn leased_worker_ids_never_overlap() {
         machines: 3,
         sessions: 2,
         fault_odds: Some(300),
+        ..FAULTY
     }
     .check();
 }
@@ -209,6 +225,7 @@ fn global_tags_never_repeat_across_servers() {
         machines: 2,
         sessions: 2,
         fault_odds: Some(200),
+        ..FAULTY
     }
     .check();
 }

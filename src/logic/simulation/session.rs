@@ -26,6 +26,8 @@ pub struct Session {
     pub machine: Arc<Machine>,
     pub history: Arc<Mutex<History>>,
     pub rules: Rules,
+    /// Whether most calls come seconds apart.
+    pub is_quiet: bool,
 }
 
 /// What a new transaction keeps of the last one's cached range.
@@ -101,6 +103,10 @@ impl Session {
 
             let fields = layout.decode(id)?;
             assert!(fields.tick >= layout.tick_at(now), "{id} predates its call");
+            assert!(
+                fields.tick < host.floor_after_power_cut(layout),
+                "a power cut could bring {id} back"
+            );
             history::assert_above(&before, whole, id);
             history::assert_above(&restored, whole, id);
             let spaces = match worker {
@@ -123,8 +129,10 @@ impl Session {
                 },
             ];
             self.history().receive(id, &spaces, &streams, &before);
-            if one_in(4) {
-                host.pass_time(below(SECOND / 2));
+            match below(8) {
+                0 | 1 => host.pass_time(below(SECOND / 2)),
+                2.. if self.is_quiet => host.pass_time(SECOND + below(2 * SECOND)),
+                _ => {}
             }
         }
         Ok(())

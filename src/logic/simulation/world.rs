@@ -63,6 +63,8 @@ struct Memory {
     tags: RwLock<Vec<TagRow>>,
     coordinator: RwLock<CoordinatorState>,
     locks: Mutex<HashMap<(u32, u32), ObjectLock>>,
+    /// What is to run after each early sync that has yet to end.
+    syncs: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -106,6 +108,7 @@ impl Machine {
                         (below(i64::MAX) as u128) << 32,
                     )),
                     locks: Mutex::default(),
+                    syncs: Mutex::default(),
                 })
             });
         *slot = Some(memory.clone());
@@ -184,7 +187,38 @@ impl Server {
                 _ => self.machine.disk().skew += below(4 * SECOND),
             }
         }
+        self.end_a_sync();
         if self.is_up() { Ok(()) } else { interrupted() }
+    }
+
+    /// Early syncs end late, in any order, and some fail.
+    fn end_a_sync(&self) {
+        let mut syncs = self.memory.syncs.lock().unwrap();
+        if syncs.is_empty() || !self.is_up() || !one_in(6) {
+            return;
+        }
+        let which = below(syncs.len() as i64) as usize;
+        let done = syncs.swap_remove(which);
+        drop(syncs);
+        if !one_in(4) {
+            self.sync_file();
+            done();
+        }
+    }
+
+    fn sync_file(&self) {
+        let mut disk = self.machine.disk();
+        disk.synced_file = disk.file.clone();
+    }
+
+    /// The first tick that the file would not cover after the worst power cut, which tears every
+    /// sector that was written since the last sync.
+    pub fn floor_after_power_cut(&self, layout: &Layout) -> Tick {
+        let disk = self.machine.disk();
+        let sectors = disk.file.chunks(512).zip(disk.synced_file.chunks(512));
+        let whole = sectors.filter(|(new, old)| new == old).map(|(new, _)| new);
+        let left = whole.collect::<Vec<_>>().concat();
+        snowflake::floor_of_file(&left, None, layout).map_or(0, |(floor, _)| floor)
     }
 
     /// A step that a cancel may end too.
@@ -304,10 +338,13 @@ impl MarkFile for Server {
         self.machine.disk().file[offset..][..contents.len()].copy_from_slice(contents);
         self.step().map_err(|_| io::Error::other("crashed"))?;
         if sync {
-            let mut disk = self.machine.disk();
-            disk.synced_file = disk.file.clone();
+            self.sync_file();
         }
         Ok(())
+    }
+
+    fn sync_file_later(&self, done: impl FnOnce() + Send + 'static) {
+        self.memory.syncs.lock().unwrap().push(Box::new(done));
     }
 
     fn boot_id(&self) -> Option<u128> {
@@ -428,6 +465,10 @@ impl Mark for Sequence<'_> {
         let mut disk = self.server.machine.disk();
         disk.confirmed = disk.confirmed.max(written.stamp.1 as usize);
         Ok(true)
+    }
+
+    fn has_standbys(&self) -> bool {
+        self.server.machine.has_standby
     }
 }
 

@@ -109,7 +109,6 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
         self.database.mark().locked(|| {
             self.check_layout()?;
             let mark = layout.tick_above(self.database.mark().read()?.value);
-            let healthy = |target: Tick| target + self.rules.reserve_ticks();
 
             let lowered = host.with_file(|| {
                 let in_file = file::read(host, layout)?;
@@ -124,8 +123,11 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
                     0
                 };
                 let reserved = in_file.floor.saturating_sub(slack as Tick);
-                let highest = mark.max(reserved).max(issued.unwrap_or(0)).max(leased);
-                if highest <= healthy(self.rules.first_tick_too_far(host.now())) {
+                let used = reserved.max(issued.unwrap_or(0)).max(leased);
+                let (highest, now) = (mark.max(used), host.now());
+                let healthy = self.rules.first_tick_too_far(now) + self.rules.reserve_ticks();
+                let quiet = layout.tick_at(now) + self.rules.quiet_ticks();
+                if used <= healthy && mark <= healthy.max(quiet) {
                     return Ok(None);
                 }
 
@@ -160,7 +162,15 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
     }
 
     fn set_mark(&self, value: i64) -> Result<()> {
+        self.update(|reservation| reservation.highest = reservation.highest.max(value));
         self.database.mark().secure(&self.write_mark(value)?)
+    }
+
+    /// No ID of the database is above this one, which may lie below the mark. `None` if only the
+    /// mark can tell.
+    pub fn highest_reserved(&self) -> Result<Option<i64>> {
+        let reservation = self.reservation_for(&self.database.mark().read()?);
+        Ok(reservation.map(|known| known.highest).filter(|&id| id >= 0))
     }
 
     /// Where the database stands for `worker`. Takes no lock that waits, and changes nothing.

@@ -12,6 +12,8 @@ use crate::time::{Micros, SECOND, show_moment, show_span};
 
 /// How far a mark reaches past the tick that asked for it.
 const RESERVE: Micros = SECOND;
+/// How far ahead of the clock the mark of a quiet database goes, where standbys must confirm it.
+const QUIET_REACH: Micros = 5 * SECOND;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
@@ -68,6 +70,11 @@ impl Rules {
 
     pub(super) fn reserve_span(&self) -> Micros {
         self.reserve_ticks() as Micros * self.layout.tick_length()
+    }
+
+    /// The ticks of [`QUIET_REACH`], or as many as a call may wait for after a failover.
+    pub(super) fn quiet_ticks(&self) -> Tick {
+        (QUIET_REACH.min(self.max_lead + self.max_wait) / self.layout.tick_length()) as Tick
     }
 
     /// How long to sleep before `tick` may be issued. `grace` is allowed on top of `max_wait`.

@@ -5,9 +5,15 @@
 //! operating system has not restarted: it spares a server that crashed the wait for the synced one.
 //!
 //! The file has two slots of one sector each. The one that was synced last is never written to, so
-//! a torn write leaves it whole. docs/development/design.md has the storage format.
+//! a torn write leaves it whole.
+//!
+//! Where calls come seconds apart, every few would pay for a sync. So such a call begins an *early
+//! sync*, and does not wait for it. That counts only if it has succeeded by the next write.
+//!
+//! docs/development/design.md has the storage format.
 
 use std::io::ErrorKind::NotFound;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::state::{FILE_NAME, FileState, Host};
 use crate::error::{Code, Error, Result};
@@ -16,6 +22,8 @@ use crate::time::{MILLISECOND, Micros};
 
 /// After a power cut, the first call waits for this less `max_lead`, less the downtime.
 pub(super) const SYNCED_REACH: Micros = 5_500 * MILLISECOND;
+/// An early sync begins when the synced limit is less than this ahead of the clock.
+const EARLY_SYNC: Micros = 3_250 * MILLISECOND;
 const SLOT_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,14 +162,26 @@ pub(super) fn cover(host: &impl Host, layout: &Layout, limit: Tick) -> Result<()
         if file.exact >= limit {
             return Ok(());
         }
-        file.exact = limit.max(file.floor);
-        let sync = file.exact > file.synced;
-        if sync {
-            file.synced = file.exact.max(layout.tick_at(host.now() + SYNCED_REACH));
+        let atomics = host.atomics();
+        // One that has not succeeded is void, since the write below may tear its slot.
+        if let (Some((number, synced)), Some(spare)) = (file.early_sync.take(), file.spare_slot)
+            && atomics.sync_done.load(SeqCst) == number
+        {
+            (file.synced, file.spare_slot) = (synced, Some(1 - spare));
         }
+        let now = host.now();
+        let is_quiet = file.exact <= layout.tick_at(now);
+        file.exact = limit.max(file.floor);
+        let further = file.exact.max(layout.tick_at(now + SYNCED_REACH));
+        let sync = file.exact > file.synced;
+        let is_early = !sync && is_quiet && file.synced < layout.tick_at(now + EARLY_SYNC);
+        if sync {
+            file.synced = further;
+        }
+        let synced = if is_early { further } else { file.synced };
         // After a failure it is not known what the slots hold, so the next attempt starts afresh.
         host.write(|state| state.file.iter_mut().for_each(|old| old.spare_slot = None));
-        let slot = Slot::new(host, layout, &file).encode();
+        let slot = Slot::new(host, layout, &FileState { synced, ..file }).encode();
         let overwrite = |at, sync| host.overwrite_file(at * SLOT_BYTES, slot.as_bytes(), sync);
         file.spare_slot = Some(match file.spare_slot {
             Some(spare) if !sync && overwrite(spare, false).is_ok() => spare,
@@ -176,6 +196,11 @@ pub(super) fn cover(host: &impl Host, layout: &Layout, limit: Tick) -> Result<()
             }
             _ => replace(host, &slot).map(|()| 0)?,
         });
+        if is_early {
+            let number = atomics.syncs_begun.fetch_add(1, SeqCst) + 1;
+            file.early_sync = Some((number, synced));
+            host.sync_file_later(move || _ = atomics.sync_done.fetch_max(number, SeqCst));
+        }
         host.write(|state| state.file = Some(file));
         Ok(())
     })

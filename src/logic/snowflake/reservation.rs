@@ -123,6 +123,7 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
         }
         let (began, mut limit) = (host.steady(), reservation.unconfirmed);
         let is_new = limit <= tick.max(reservation.limit);
+        let present = layout.tick_at(host.now());
         if is_new {
             // Where flushes are steadily slow, a plain reservation would be over before its use.
             let [earlier, later] = reservation.latencies;
@@ -131,8 +132,13 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
             let from = tick.max(layout.tick_at(host.now() + allowance));
             limit = (from + self.rules.reserve_ticks()).min(layout.end());
             file::cover(host, layout, limit)?;
-            mark = self.write_mark(layout.last_id_before(limit).max(reservation.highest))?;
-            self.update(|reservation| reservation.unconfirmed = limit);
+            let highest = layout.last_id_before(limit).max(reservation.highest);
+            if mark.value < highest {
+                mark = self.write_mark(highest)?;
+            }
+            self.update(|reservation| {
+                (reservation.unconfirmed, reservation.highest) = (limit, highest);
+            });
         }
         if !self.database.mark().confirm(&mark, wait)? {
             return Ok(());
@@ -146,11 +152,28 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
             }
         });
 
+        self.mark_ahead(reservation.limit, present, &mark)?;
+
         let end = layout.runs_out_at();
         if end - 365 * DAY <= layout.start_of(tick)
             && !host.write(|state| std::mem::replace(&mut state.warned_of_end, true))
         {
             host.note(Event::LastYear(end));
+        }
+        Ok(())
+    }
+
+    /// Under the mark's lock: where calls come seconds apart, moves the mark past the next one. The
+    /// caller's commit takes that to the standbys, so the next reservation finds it confirmed.
+    ///
+    /// A restart then has to wait for that mark. So this is left out with no standbys, and unless
+    /// the last reservation, which `ended` at that tick, ran out a short while before the `present`.
+    fn mark_ahead(&self, ended: Tick, present: Tick, mark: &MarkValue) -> Result<()> {
+        let (layout, reach) = (&self.rules.layout, self.rules.quiet_ticks());
+        let value = layout.last_id_before((present + reach).min(layout.end()));
+        let is_quiet = ended > 0 && (ended..ended + reach).contains(&present);
+        if is_quiet && value > mark.value && self.database.mark().has_standbys() {
+            self.write_mark(value)?;
         }
         Ok(())
     }
@@ -161,10 +184,7 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
             self.database.store_layout(&self.rules.layout)?;
         }
         mark::write(self.database.mark(), value, |change| {
-            self.update(|reservation| {
-                reservation.highest = reservation.highest.max(value);
-                change(&mut reservation.last_write);
-            })
+            self.update(|reservation| change(&mut reservation.last_write))
         })
     }
 }

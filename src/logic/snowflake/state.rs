@@ -32,6 +32,8 @@ pub trait MarkFile {
     fn replace_file(&self, contents: &[u8]) -> io::Result<()>;
     /// Writes in place. Unless `sync` makes it durable, a power cut may lose or tear the write.
     fn overwrite_file(&self, offset: usize, contents: &[u8], sync: bool) -> io::Result<()>;
+    /// Begins to sync the file, and returns at once. `done` runs if and when that succeeds.
+    fn sync_file_later(&self, done: impl FnOnce() + Send + 'static);
     /// Changes whenever the operating system starts; `None` if it is not known.
     fn boot_id(&self) -> Option<u128>;
 }
@@ -53,6 +55,9 @@ pub struct Atomics {
     pub(super) seed: u64,
     /// Rises before the last positions are lowered.
     pub(super) resets: AtomicU64,
+    /// How many early syncs of the file have begun, and the number of the latest that succeeded.
+    pub(super) syncs_begun: AtomicU64,
+    pub(super) sync_done: AtomicU64,
     /// The position of each worker ID's last snowflake: its tick and counter in one number.
     /// Worker IDs beyond the array's length share an element.
     pub(super) last_positions: [Padded; WORKERS],
@@ -70,6 +75,8 @@ impl Atomics {
             shared_version: Padded::default(),
             seed,
             resets: AtomicU64::default(),
+            syncs_begun: AtomicU64::default(),
+            sync_done: AtomicU64::default(),
             last_positions: std::array::from_fn(|_| Padded::default()),
         }
     }
@@ -122,7 +129,8 @@ pub(super) struct Reservation {
     pub limit: Tick,
     /// A limit that is in the mark, but that the synchronous standbys may not have yet.
     pub unconfirmed: Tick,
-    /// The highest value that the mark has had in this run, which it must not fall below.
+    /// The highest ID that was reserved, or found in the mark, in this run. The mark must not fall
+    /// below it.
     pub highest: i64,
     /// How long the last two extensions took.
     pub latencies: [Micros; 2],
@@ -140,4 +148,6 @@ pub(super) struct FileState {
     pub synced: Tick,
     /// The slot that may be overwritten; `None` until this run has written the whole file.
     pub spare_slot: Option<usize>,
+    /// The number of an early sync, and the synced limit that the spare slot has for it.
+    pub early_sync: Option<(u64, Tick)>,
 }
