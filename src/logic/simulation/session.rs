@@ -107,6 +107,10 @@ impl Session {
                 fields.tick < host.floor_after_power_cut(layout),
                 "a power cut could bring {id} back"
             );
+            assert!(
+                mark.after_failover().is_none_or(|mark| id <= mark),
+                "a failover could bring {id} back"
+            );
             history::assert_above(&before, whole, id);
             history::assert_above(&restored, whole, id);
             let spaces = match worker {

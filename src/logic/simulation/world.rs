@@ -403,6 +403,16 @@ pub fn tag(server: &Server, number: u32, global: bool) -> Sequence<'_> {
 }
 
 impl Sequence<'_> {
+    /// The lowest value that a failover could leave; `None` if there is no standby.
+    pub fn after_failover(&self) -> Option<i64> {
+        let disk = self.server.machine.disk();
+        let (confirmed, rest) = disk.log.split_at(disk.confirmed);
+        let own = |&(key, value): &(Key, i64)| (key == self.key).then_some(value);
+        let safe = confirmed.iter().rev().find_map(own).unwrap_or(-1);
+        let lowest = rest.iter().filter_map(own).fold(safe, i64::min);
+        self.server.machine.has_standby.then_some(lowest)
+    }
+
     fn last_write(&self) -> MarkValue {
         let disk = self.server.machine.disk();
         match disk.log.iter().rposition(|(key, _)| *key == self.key) {
