@@ -18,18 +18,13 @@ all_but() {
     done
 }
 
-# Reads SQL, and prints "name(type, type)" for each routine that it makes in the target schema.
-routines() {
-    sed 's/--.*//' | tr -s '\n ' ' ' |
-        grep -oE 'CREATE OR REPLACE (FUNCTION|PROCEDURE) @extschema@\.[a-z0-9_]+ ?\(([^()]|\(\))*\)' |
-        sed -E "s/^([A-Z]+ ){4}//; s/ DEFAULT ('[^']*'|\(\)|[^,()'])*//g; s/ ?\( ?/(/; s/ \)/)/" |
-        sed -E 's/(, )?OUT [^,)]*//g; s/(\(|, )((IN|INOUT|VARIADIC) )?"?[a-z0-9_]+"? ([a-z"])/\1\4/g'
+# Prints an SQL array of the lines of public.txt that grep selects, as the replacement of a sed command.
+public() { printf 'ARRAY[%s]' "$(grep -v '^#' public.txt | grep "$@" | sed "s/.*/\\\\n        '@extschema@.&'/" | paste -sd ,)"; }
+
+# Joins its arguments, and fills in the placeholders.
+fill_in() {
+    printf '%s\n\n' "$@" | sed "s/@public_routines@/$(public ')$')/; s/@public_views@/$(public -v ')$')/; s/@version@/$VERSION/"
 }
-
-views() { grep -oE 'CREATE OR REPLACE VIEW @extschema@\.[a-z0-9_]+' | cut -d ' ' -f 5; }
-
-# Reads lines, and prints an SQL array of them, as the replacement of a sed command.
-as_array() { printf 'ARRAY[%s]' "$(sed "s/.*/\\\\n        '&'/" | paste -sd ,)"; }
 
 case ${1:-} in
 extension)
@@ -39,26 +34,17 @@ portable)
     schema=${2:-}
     [[ $schema =~ ^([a-z_][a-z0-9_]{0,62})?$ ]] || die "cannot use \"$schema\" as the schema" \
         "Give a name of lower-case letters, digits and underscores."
-    body=$(all_but extension)
     sed "/^@script@$/,\$d; s/@version@/$VERSION/; /^    distid_schema /s/''/'$schema'/" editions/load.sql
-    printf '%s\n\n' "$(<editions/load_begin.sql)" "$(<editions/locks.sql)" "$(<editions/load_role.sql)" \
-        "$(<editions/load_move.sql)" "$(<updates/0.2.0.sql)" "$body" | sed "
-        s/@public_routines@/$(routines <<<"$body" | as_array)/
-        s/@public_views@/$(views <<<"$body" | as_array)/
-        s/@version@/$VERSION/"
+    fill_in "$(<editions/load_begin.sql)" "$(<editions/locks.sql)" "$(<editions/load_role.sql)" \
+        "$(<editions/load_move.sql)" "$(<updates/0.2.0.sql)" "$(all_but extension)"
     sed '1,/^@script@$/d' editions/load.sql
     ;;
 adoption)
-    body=$(all_but portable)
-    printf '%s\n\n' "$(<editions/adopt_begin.sql)" "$(<editions/locks.sql)" "$(<editions/adopt_aside.sql)" \
-        "$body" "$(<editions/adopt_end.sql)" | sed "
-        s/@public_views@/$(views <<<"$body" | as_array)/
-        s/@public_routines@/$(routines <<<"$body" | as_array)/
-        s/@version@/$VERSION/"
+    fill_in "$(<editions/adopt_begin.sql)" "$(<editions/locks.sql)" "$(<editions/adopt_aside.sql)" \
+        "$(all_but portable)" "$(<editions/adopt_end.sql)"
     ;;
 update)
-    body=$(all_but portable)
-    printf '%s\n\n' "$(<editions/locks.sql)" "$body" | sed "s/@public_views@/$(views <<<"$body" | as_array)/"
+    fill_in "$(<editions/locks.sql)" "$(all_but portable)"
     ;;
 *) die "usage: $0 extension | portable [SCHEMA] | adoption | update" ;;
 esac

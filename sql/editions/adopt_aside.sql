@@ -24,6 +24,7 @@ BEGIN
     END LOOP;
 
     FOREACH routine IN ARRAY @public_routines@ LOOP
+        CONTINUE WHEN starts_with(routine, '@extschema@.distid_configure(');  -- The extension has none.
         IF to_regprocedure(routine) IS NULL THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = 'the portable edition is of another version, or incomplete',

@@ -24,6 +24,9 @@ BEGIN
                 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
                 WHERE CASE c.relkind
                     WHEN 'v' THEN c.oid IN (SELECT to_regclass(name) FROM unnest(@public_views@) name)
+                        OR (c.tableoid, c.oid) IN (
+                            SELECT classid, objid FROM pg_depend JOIN pg_extension e ON (e.tableoid, e.oid) = (refclassid, refobjid)
+                            WHERE (extname, deptype) = ('distid', 'e'))
                         OR (c.tableoid, c.oid)::text = ANY (nullif(current_setting('distid_script.ours', true), '')::text[])
                     WHEN 'r' THEN (n.nspname, c.relname) = ('distid_state', 'public_id_keys')
                     WHEN 'S' THEN everything AND n.nspname IN ('distid_state', 'distid_tags', 'distid_global_tags') END

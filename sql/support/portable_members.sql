@@ -1,5 +1,5 @@
 -- What belongs to the portable edition: its own schemas, all that they hold but tags, and the functions
--- and views that it puts in the target schema. pgrx-config/assemble.sh fills in the two lists.
+-- and views that it puts in the target schema. The two lists come from sql/public.txt.
 
 CREATE OR REPLACE FUNCTION distid_state.members() RETURNS TABLE (classid oid, objid oid)
 STABLE ROWS 200 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
