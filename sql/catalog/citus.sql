@@ -28,7 +28,7 @@ LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
         RETURN QUERY SELECT logicalrelid, attname FROM pg_dist_partition LEFT JOIN pg_attribute
-            ON (attrelid, attnum) = (logicalrelid, substring(partkey FROM ':varattno ([0-9]+)')::int);
+            ON (attrelid, attnum) = (logicalrelid, (distid_state.columns_in(partkey))[1]);
     END IF;
 END
 $$;

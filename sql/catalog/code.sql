@@ -83,35 +83,9 @@ $$;
 COMMENT ON FUNCTION distid_state.assignments IS
     'Internal: the statements of a trigger function that set a column of the new row';
 
-CREATE OR REPLACE FUNCTION distid_state.expressions_with(node text) RETURNS
-    TABLE (catalog oid, object oid, home oid, source text)
-LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT def.tableoid, def.oid, relnamespace, pg_get_expr(adbin, adrelid)
-    FROM pg_attrdef def JOIN pg_class class ON class.oid = adrelid WHERE strpos(adbin::text, node) > 0
-    UNION ALL
-    SELECT tableoid, oid, typnamespace, pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE strpos(typdefaultbin::text, node) > 0
-    UNION ALL
-    SELECT tableoid, oid, connamespace, pg_get_constraintdef(oid) FROM pg_constraint WHERE strpos(conbin::text, node) > 0
-    UNION ALL
-    SELECT tableoid, oid, 0, pg_get_triggerdef(oid) FROM pg_trigger WHERE strpos(tgqual::text, node) > 0
-    UNION ALL
-    SELECT tableoid, oid, 0, concat(pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
-    FROM pg_policy WHERE strpos(concat(polqual, polwithcheck), node) > 0
-    UNION ALL
-    SELECT tableoid, oid, pronamespace, pg_get_functiondef(oid)
-    FROM pg_proc WHERE oid >= 16384 AND prokind IN ('f', 'p') AND strpos(concat(prosqlbody, proargdefaults), node) > 0
-    UNION ALL
-    SELECT rule.tableoid, rule.oid, relnamespace, pg_get_ruledef(rule.oid)
-    FROM pg_rewrite rule JOIN pg_class class ON class.oid = ev_class
-    WHERE rule.oid >= 16384 AND strpos(concat(ev_qual, ev_action), node) > 0
-$$;
-COMMENT ON FUNCTION distid_state.expressions_with IS
-    'Internal: the objects whose parsed form holds a text, for uses that pg_depend does not record';
-
 CREATE OR REPLACE FUNCTION distid_state.late_bound_code() RETURNS TABLE (catalog oid, object oid, home oid, source text)
 LANGUAGE sql STABLE ROWS 100 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    -- A name that is looked up at run time goes through the cast from text to regclass.
-    SELECT * FROM distid_state.expressions_with(format(':funcid %s ', 'regclass(text)'::regprocedure::oid))
+    SELECT * FROM distid_state.untracked_names(in_arrays => false)
     UNION ALL
     SELECT pg_proc.tableoid, oid, pronamespace, concat_ws(' ', pg_get_function_arguments(func), distid_state.function_source(func))
     FROM distid_state.user_functions() JOIN pg_proc ON oid = func

@@ -18,7 +18,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
         UNION
         -- PostgreSQL records no dependency for the tables in a constant of type regclass[].
         SELECT CASE WHEN ev_class IS NULL THEN catalog ELSE 'pg_class'::regclass END, coalesce(ev_class, object), 0, 1, true, rel
-        FROM distid_state.expressions_with(format(':consttype %s ', 'regclass[]'::regtype::oid))
+        FROM distid_state.untracked_names(in_arrays => true)
         LEFT JOIN pg_rewrite rule ON (rule.tableoid, rule.oid, rulename) = (catalog, object, '_RETURN')
         JOIN (given JOIN pg_class class ON class.oid = rel) ON num = 0 AND distid_state.mentions(source, relname)
         WHERE 0 = ANY (nums)

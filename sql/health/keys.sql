@@ -21,7 +21,7 @@ BEGIN
         FROM regexp_replace(pg_get_constraintdef(con), '"[^"]*"|::[a-z]+| NO INHERIT| NOT VALID|[()'']', '', 'g') plain,
              regexp_matches(plain, ' (<=?) ([0-9]+)', 'g') bound
         WHERE plain ~ '^CHECK [[:alnum:]_]* [<>]=? -?[0-9]+( AND [[:alnum:]_]* [<>]=? -?[0-9]+)*$'
-          AND (SELECT conbin::text !~ 'FUNCEXPR' FROM pg_constraint WHERE oid = con));
+          AND (SELECT NOT distid_state.calls_function(conbin) FROM pg_constraint WHERE oid = con));
 EXCEPTION WHEN lock_not_available THEN
     RETURN NULL;
 END

@@ -73,7 +73,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT FROM unnest(change.columns) own JOIN pg_class class ON class.oid = own.rel
         WHERE is_narrow AND distid_state.mentions(creation, relname) AND creation ~ format(
             E'\\msum[(](DISTINCT )?((\\w+|"[^"]+")[.])?%s[)](?![)]::| OVER| FILTER)', distid_state.name_pattern(att))
-          AND distid_state.parsed(catalog, object) ~ format(':aggtype 20 [^{]*{TARGETENTRY :expr {VAR :varno [0-9]+ :varattno %s ', num)) END
+          AND distid_state.aggregates_to_bigint(distid_state.parsed(catalog, object), num)) END
 $$;
 COMMENT ON FUNCTION distid_state.dependant_blockers IS 'Internal: the dependants that could not be made again as they are';
 
@@ -153,7 +153,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeou
     FROM tables JOIN pg_constraint con ON conrelid = rel, distid_state.ask(rel, format(
         'SELECT bool_and(holds) FROM (SELECT (%s) AS holds FROM %s%s LIMIT 10000) sample',
         pg_get_expr(conbin, rel), CASE WHEN connoinherit THEN 'ONLY ' END, rel))
-    WHERE contype = 'c' AND convalidated AND coninhcount = 0 AND conbin::text ~ 'FUNC' AND result = 'false'
+    WHERE contype = 'c' AND convalidated AND coninhcount = 0 AND distid_state.calls_function(conbin) AND result = 'false'
     UNION
     -- A sample. The copy itself checks all rows.
     SELECT finding.* FROM tables, LATERAL (

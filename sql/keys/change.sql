@@ -9,8 +9,7 @@ BEGIN
         SELECT FROM pg_depend WHERE (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, rel, num, rel, 'i')
         UNION ALL
         -- A generated column uses it.
-        SELECT FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-        WHERE attrelid = rel AND attgenerated <> '' AND strpos(adbin::text, format(':varattno %s ', num)) > 0
+        SELECT FROM pg_depend WHERE (classid, refclassid, refobjid, refobjsubid, deptype) = ('pg_attrdef'::regclass, 'pg_class'::regclass, rel, num, 'n')
         UNION ALL
         SELECT FROM pg_attribute WHERE (attrelid, attnum) = (rel, num) AND attinhcount > 1
         UNION ALL

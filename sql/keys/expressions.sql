@@ -19,7 +19,7 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off A
         FROM tables JOIN pg_attrdef def ON adrelid = rel
         JOIN pg_attribute ON (attrelid, attnum) = (rel, adnum) AND attgenerated <> '' AND attnum <> ALL (nums)
         JOIN pg_type type ON type.oid = atttypid
-        WHERE EXISTS (SELECT FROM unnest(nums) num WHERE adbin::text ~ format(':varattno %s ', num))
+        WHERE EXISTS (SELECT FROM pg_depend WHERE (classid, objid, refobjid) = (def.tableoid, def.oid, rel) AND refobjsubid = ANY (nums))
     ),
     domains (rel, att, label, domain) AS (
         SELECT rel, att, label, declared::oid FROM reached WHERE is_root AND NOT is_narrow
@@ -44,8 +44,7 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off A
         SELECT rel, format('generated column %s.%I', rel, attname),
                CASE WHEN EXISTS (SELECT FROM pg_index
                                  WHERE indrelid = rel AND indisunique AND NOT indkey::int2[] && nums
-                                   AND (attnum = ANY (indkey)
-                                        OR indexprs::text ~ format(':varattno %s ', attnum)))
+                                   AND attnum = ANY (indkey::int2[] || distid_state.columns_in(indexprs)))
                     THEN 'unique' ELSE 'value' END,
                quote_ident(attname)
         FROM generated JOIN tables USING (rel) WHERE attinhcount = 0
@@ -56,23 +55,21 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off A
         FROM generated WHERE attinhcount = 0 AND typcategory = 'S'
         UNION ALL
         SELECT rel, format('index %s', indexrelid::regclass),
-               CASE WHEN indisunique AND NOT indkey::int2[] && nums AND EXISTS (
-                        SELECT FROM unnest(nums) num WHERE indexprs::text ~ format(':varattno %s ', num))
+               CASE WHEN indisunique AND NOT indkey::int2[] && nums AND distid_state.columns_in(indexprs) && nums
                     THEN 'unique' ELSE 'value' END,
                format('ROW(%s)', concat_ws(', ', pg_get_expr(indexprs, rel), pg_get_expr(indpred, rel)))
         FROM tables JOIN pg_index ON indrelid = rel
         JOIN pg_class class ON class.oid = indexrelid AND NOT relispartition
-        WHERE EXISTS (SELECT FROM unnest(nums) num
-                      WHERE concat(indexprs, indpred) ~ format(':varattno %s ', num))
+        WHERE distid_state.columns_in(concat(indexprs, indpred)) && nums
         UNION ALL
         SELECT rel, pg_describe_object(stat.tableoid, stat.oid, 0), 'value',
                format('ROW(%s)', pg_get_expr(stxexprs, rel))
         FROM tables JOIN pg_statistic_ext stat ON stxrelid = rel
-        WHERE EXISTS (SELECT FROM unnest(nums) num WHERE stxexprs::text ~ format(':varattno %s ', num))
+        WHERE distid_state.columns_in(stxexprs) && nums
         UNION ALL
         SELECT rel, format('the partition key of %s', rel), 'value', format('ROW(%s)', pg_get_expr(partexprs, rel))
         FROM tables JOIN pg_partitioned_table ON partrelid = rel
-        WHERE EXISTS (SELECT FROM unnest(nums) num WHERE partexprs::text ~ format(':varattno %s ', num))
+        WHERE distid_state.columns_in(partexprs) && nums
     )
     SELECT rel, cols, who, kind, expression FROM expressions JOIN tables USING (rel)
 $$;

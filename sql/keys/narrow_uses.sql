@@ -34,11 +34,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nest
             SELECT tableoid, oid FROM pg_rewrite WHERE ev_class IN (SELECT distid_state.user_tables('{r, p, v, m}'))
             UNION ALL
             -- These may take a key out of a text, as in (payload->>'user_id')::int.
-            SELECT 'pg_class'::regclass, indexrelid FROM pg_index WHERE concat(indexprs, indpred) ~ 'COERCEVIAIO'
+            SELECT 'pg_class'::regclass, indexrelid FROM pg_index WHERE distid_state.casts_by_text(concat(indexprs, indpred))
             UNION ALL
-            SELECT tableoid, oid FROM pg_constraint WHERE conbin::text ~ 'COERCEVIAIO' AND conrelid <> 0
+            SELECT tableoid, oid FROM pg_constraint WHERE distid_state.casts_by_text(conbin) AND conrelid <> 0
             UNION ALL
-            SELECT tableoid, oid FROM pg_attrdef WHERE adbin::text ~ 'COERCEVIAIO'
+            SELECT tableoid, oid FROM pg_attrdef WHERE distid_state.casts_by_text(adbin)
             UNION ALL
             SELECT tableoid, oid FROM pg_policy WHERE polrelid IN (SELECT distid_state.user_tables())) listed (catalog, object)
     ),

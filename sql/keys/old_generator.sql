@@ -29,7 +29,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE catalog
         WHEN 'pg_trigger'::regclass THEN true
         WHEN 'pg_proc'::regclass THEN concat_ws(' ', pg_get_function_arguments(object), distid_state.function_source(object)) ~* E'\\mnextval\\M'
-        ELSE coalesce(strpos(distid_state.parsed(catalog, object), format(':funcid %s ', 'nextval'::regproc::oid)) > 0, true) END
+        ELSE coalesce(distid_state.calls_function(distid_state.parsed(catalog, object), 'nextval'), true) END
 $$;
 COMMENT ON FUNCTION distid_state.may_call_nextval IS 'Internal: false if an object that uses a sequence surely draws no number from it';
 

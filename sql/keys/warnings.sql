@@ -42,7 +42,7 @@ BEGIN
                format('Check that one takes IDs such as %s.', next_id)
         FROM unnest(partitioned) JOIN pg_partitioned_table ON partrelid = rel
         WHERE partstrat <> 'h' AND partdefid = 0
-          AND (num = ANY ((partattrs::int2[])[1:]) OR partexprs::text ~ format(':varattno %s ', num));
+          AND num = ANY ((partattrs::int2[])[1:] || distid_state.columns_in(partexprs));
 
     RETURN QUERY WITH tops AS MATERIALIZED (
         SELECT rel, att, distid_state.last_old_key(rel, att) AS highest,

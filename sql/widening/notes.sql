@@ -73,7 +73,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT DISTINCT 3, format('A cast of %I to %s stays in %s, and fails for larger keys. Remove it afterwards.', att, narrow_type, own.label)
         FROM unnest(units) unit, unnest(unit.dependants) own, unnest(unit.columns) col, unnest(ARRAY['integer', 'smallint']) narrow_type
         WHERE is_root AND kind NOT IN ('view', 'materialized view', 'rule', 'policy', 'function', 'procedure') AND strpos(CASE
-            WHEN is_carried AND distid_state.parsed(catalog, object) ~ 'FUNCEXPR' THEN (distid_state.definition(catalog, object, part)).creation
+            WHEN is_carried AND distid_state.calls_function(distid_state.parsed(catalog, object)) THEN (distid_state.definition(catalog, object, part)).creation
             ELSE creation END, format('%I)::%s', att, narrow_type)) > 0
         UNION ALL
         SELECT 2, 'These arrays become bigint[], which @>, && and = cannot compare with an int[]: ' || string_agg(label, ', ' ORDER BY label)
