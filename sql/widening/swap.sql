@@ -107,6 +107,11 @@ DECLARE
     is_locked boolean := false;
 BEGIN
     job.attempts := job.attempts + job.in_place::int;
+    IF job.attempts > 30 THEN
+        PERFORM distid_state.widening_refuse('55000',
+            format('In each of 30 tries, %s or a dependant was altered just before the lock.', array_to_string(job.tops, ', ')),
+            'Run this statement again when nothing alters them.');
+    END IF;
     IF job.in_place AND (SELECT sum(pg_total_relation_size(rel)) FROM unnest(job.tops) top, distid_state.tree(top) rel JOIN pg_class ON oid = rel
                          WHERE relpersistence <> 't') > 4 * distid_state.widening_small() THEN
         PERFORM distid_state.widening_out_of_order(format('%s has grown too large to be altered under a lock.', array_to_string(job.tops, ', ')));

@@ -296,3 +296,26 @@ fn a_parked_view_follows_a_rename_and_keeps_its_types() {
     widen(&mut owner, PLAN);
     assert_eq!(owner.text("TABLE skus"), "99|100");
 }
+
+#[test]
+fn a_swap_in_place_gives_up_if_its_table_keeps_changing() {
+    // A column of this name rules out a copy.
+    let (server, mut owner) =
+        shop("CREATE TABLE orders (id serial, distid_ctid int); CREATE VIEW ids AS TABLE orders");
+    // A view is locked by an ALTER, so this changes the table between each look and its lock.
+    server.connect_to(DATABASE).run(
+        "CREATE SEQUENCE tries; GRANT ALL ON tries TO PUBLIC;
+         CREATE FUNCTION meddle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+             ASSERT nextval('public.tries') < 200;
+             COMMENT ON TABLE public.orders IS 'changed';
+         END $$;
+         CREATE EVENT TRIGGER meddle ON ddl_command_end WHEN TAG IN ('ALTER TABLE') EXECUTE FUNCTION meddle()",
+    );
+    let swap = widen_until(&mut owner, LAST_SWAP);
+    assert_contains(&swap, &["in_place"]);
+    assert_contains(owner.error(&swap, "55000"), &["30 tries", "public.orders"]);
+    assert_eq!(key_type(&mut owner), "integer");
+    server.connect_to(DATABASE).run("DROP EVENT TRIGGER meddle");
+    owner.run(&swap);
+    assert_eq!(key_type(&mut owner), "bigint");
+}
