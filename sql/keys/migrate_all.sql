@@ -9,24 +9,13 @@ $$;
 COMMENT ON FUNCTION distid_state.remembered_migration IS
     'Internal: the keys that whole migrations have found, and the tables and columns that they skipped; NULL before the first';
 
--- The record is the text of a function that nothing calls. Like a tag, it is dumped and outlasts a change of edition.
 CREATE OR REPLACE FUNCTION distid_state.remember_migration(keys text [], skip text []) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    earlier record := distid_state.remembered_migration();
-    propagation text := current_setting('citus.enable_ddl_propagation', true);
-BEGIN
-    PERFORM distid_state.require_admin();
-    PERFORM set_config('citus.enable_ddl_propagation', 'off', true) WHERE propagation = 'on';
-    IF earlier.moved IS NOT NULL THEN
-        DROP ROUTINE distid_tags.whole_migration(boolean);
-    END IF;
-    EXECUTE format('CREATE FUNCTION distid_tags.whole_migration(boolean) RETURNS void LANGUAGE sql AS %L', '-- '::text || jsonb_build_object(
-        'moved', ARRAY(SELECT DISTINCT unnest(earlier.moved || keys) ORDER BY 1),
-        'skipped', ARRAY(SELECT unnest(earlier.skipped || skip) EXCEPT SELECT unnest(keys) ORDER BY 1)));
-    EXECUTE format('ALTER FUNCTION distid_tags.whole_migration(boolean) OWNER TO %s', distid_state.tag_owner());
-    PERFORM set_config('citus.enable_ddl_propagation', 'on', true) WHERE propagation = 'on';
-END
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.require_admin();
+    SELECT distid_state.write_record('distid_tags.whole_migration(boolean)', 'void', '-- '::text || jsonb_build_object(
+        'moved', ARRAY(SELECT DISTINCT unnest(moved || keys) ORDER BY 1),
+        'skipped', ARRAY(SELECT unnest(skipped || skip) EXCEPT SELECT unnest(keys) ORDER BY 1)))
+    FROM distid_state.remembered_migration()
 $$;
 COMMENT ON FUNCTION distid_state.remember_migration IS 'Admin: has distid_check() watch for keys and references that a whole migration lacks';
 
@@ -94,6 +83,7 @@ BEGIN
     RETURN QUERY SELECT * FROM distid_state.insert_blockers(key, read_rows => true);
     RETURN QUERY SELECT DISTINCT finding.* FROM distid_state.entangled_keys(keys),
         distid_state.sequence_findings(distid_state.survey_of(rel, att)) finding ORDER BY problem;
+    -- What the warnings say of sequences and their sharers takes a survey of one key, and is said above.
     key.sequences := '{}';
     RETURN QUERY SELECT NULL, * FROM distid_state.migration_warnings(key);
 END
@@ -104,7 +94,7 @@ CREATE OR REPLACE FUNCTION distid_state.migration_all(skip text [], schemas name
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     skipped distid_state.key_column[] := distid_state.listed_columns('skip', skip, schemas);
-    serials distid_state.key_column[] := distid_state.database_keys('{sequence}', skipped);
+    serials distid_state.key_column[] := ARRAY(SELECT own FROM distid_state.database_keys('{sequence}', skipped));
     keys distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own WHERE NOT distid_state.is_mere_number(own));
     numbers distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own EXCEPT SELECT own FROM unnest(keys) own);
     quiet text[] := distid_state.skip_labels(skipped);

@@ -63,25 +63,25 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION distid_state.survey_of_many IS 'Internal: one survey of many keys, and of other columns that hold their values';
 
-CREATE OR REPLACE FUNCTION distid_state.database_keys(kinds text [], skipped distid_state.key_column []) RETURNS distid_state.key_column []
+CREATE OR REPLACE FUNCTION distid_state.database_keys(kinds text [], skipped distid_state.key_column [])
+RETURNS TABLE (kind text, own distid_state.key_column)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE fed (rel, att) AS (
-        SELECT rel, att FROM distid_state.fed_columns() WHERE kind = ANY (kinds)
+    WITH RECURSIVE fed (rel, att, kind) AS (
+        SELECT rel, att, kind FROM distid_state.fed_columns() WHERE kind = ANY (kinds)
         UNION
-        SELECT inhparent, att FROM fed JOIN pg_inherits ON inhrelid = rel
+        SELECT inhparent, att, kind FROM fed JOIN pg_inherits ON inhrelid = rel
     ),
     -- A serial column with a foreign key is a reference, unless its values come round to it again.
     referring AS MATERIALIZED (
         SELECT rel, att FROM fed JOIN distid_state.foreign_keys() USING (rel, att)
         WHERE (target_rel, target_att) NOT IN (SELECT * FROM distid_state.holders(ARRAY[rel], ARRAY[att]))
     )
-    SELECT ARRAY(
-        SELECT facts FROM (
-            SELECT rel, att FROM fed JOIN pg_attribute ON (attrelid, attname) = (rel, att)
-            WHERE attinhcount = 0 AND rel IN (SELECT distid_state.user_tables('{r, p}'))
-            EXCEPT TABLE referring
-            EXCEPT SELECT rel, att FROM unnest(skipped)) keys, distid_state.column_facts(rel, att, true) facts
-        WHERE distid_state.base_type(declared) = ANY ('{int2, int4, int8}'::regtype[]) ORDER BY label)
+    SELECT kind, facts FROM (
+        SELECT rel, att, kind FROM fed JOIN pg_attribute ON (attrelid, attname) = (rel, att)
+        WHERE attinhcount = 0 AND rel IN (SELECT distid_state.user_tables('{r, p}'))
+          AND (rel, att) NOT IN (TABLE referring UNION SELECT rel, att FROM unnest(skipped)) OFFSET 0
+    ) keys, distid_state.column_facts(rel, att, true) facts
+    WHERE distid_state.base_type(declared) = ANY ('{int2, int4, int8}'::regtype[]) ORDER BY label
 $$;
 COMMENT ON FUNCTION distid_state.database_keys IS 'Internal: the integer keys that some kinds of generator feed, each in its top table';
 
@@ -117,7 +117,7 @@ BEGIN
         WHERE is_table AND keys <> '{}' AND (rel, att) NOT IN (SELECT rel, att FROM unnest(skipped)) AND CASE
             WHEN base = ANY ('{int4, int4[], int8}'::regtype[]) THEN coalesce(named_key, original) IS NOT NULL
             WHEN base = ANY ('{int2, int2[]}'::regtype[]) THEN coalesce(nullif(named_key, ''), original) IS NOT NULL END);
-    -- As in an audit table that a trigger fills.
+    -- As in an audit table that a trigger fills. The warnings must search again, since these columns carry keys further.
     named := named || ARRAY(
         SELECT facts FROM (
             SELECT rel, att FROM distid_state.narrow_places((NULL, NULL, key.columns || named, NULL)) WHERE rel IN (SELECT distid_state.user_tables('{r, p}'))

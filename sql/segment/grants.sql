@@ -32,13 +32,11 @@ STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.tag_owner IS 'Private: the role that tags belong to';
 
+-- A record is the text of a function that nothing calls. Like a tag, it is dumped and outlasts a change of edition.
 -- The function is always made anew, since the database's owner can put any code under that name.
-CREATE OR REPLACE FUNCTION distid_state.record_closing(sequence regclass, is_closed boolean, granted name DEFAULT NULL)
-RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.write_record(routine text, result text, body text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    routine text := sequence::text || '()';
-    earlier text := (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine));
     -- Citus would send a function to every node, and refuse to make one on a worker.
     propagation text := current_setting('citus.enable_ddl_propagation', true);
 BEGIN
@@ -46,16 +44,23 @@ BEGIN
     IF to_regprocedure(routine) IS NOT NULL THEN
         EXECUTE format('DROP ROUTINE %s', routine);
     END IF;
-    IF is_closed THEN
-        EXECUTE format('CREATE FUNCTION %s RETURNS text[] LANGUAGE sql AS %L', routine, (
-            SELECT format('SELECT ARRAY[%s]::text[] AS closed_to_all_but', string_agg(DISTINCT quote_literal(r.rolname), ', '))
-            FROM pg_class c, aclexplode(nullif(c.relacl, '{}')) a JOIN pg_roles r ON r.oid = a.grantee
-            WHERE c.oid = sequence AND a.privilege_type = 'SELECT' AND a.grantee <> c.relowner
-                AND (earlier IS NULL OR r.rolname = granted OR strpos(earlier, quote_literal(r.rolname)) > 0)));
+    IF body IS NOT NULL THEN
+        EXECUTE format('CREATE FUNCTION %s RETURNS %s LANGUAGE sql AS %L', routine, result, body);
         EXECUTE format('ALTER FUNCTION %s OWNER TO %s', routine, distid_state.tag_owner());
     END IF;
     PERFORM set_config('citus.enable_ddl_propagation', 'on', true) WHERE propagation = 'on';
 END
+$$;
+COMMENT ON FUNCTION distid_state.write_record IS 'Private: replaces a record, or with a NULL body removes it';
+
+CREATE OR REPLACE FUNCTION distid_state.record_closing(sequence regclass, is_closed boolean, granted name DEFAULT NULL) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.write_record(routine, 'text[]', CASE WHEN is_closed THEN (
+        SELECT format('SELECT ARRAY[%s]::text[] AS closed_to_all_but', string_agg(DISTINCT quote_literal(r.rolname), ', '))
+        FROM pg_class c, aclexplode(nullif(c.relacl, '{}')) a JOIN pg_roles r ON r.oid = a.grantee
+        WHERE c.oid = sequence AND a.privilege_type = 'SELECT' AND a.grantee <> c.relowner
+            AND (earlier.prosrc IS NULL OR r.rolname = granted OR strpos(earlier.prosrc, quote_literal(r.rolname)) > 0)) END)
+    FROM concat(sequence, '()') routine, LATERAL (SELECT (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine))) earlier (prosrc)
 $$;
 COMMENT ON FUNCTION distid_state.record_closing IS 'Private: records whether a tag is closed, apart from its ACL';
 

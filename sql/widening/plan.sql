@@ -105,7 +105,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = o
     SELECT ordinality::int, statement, note
     FROM distid_state.listed_columns('skip', skip, schemas) skipped_columns (skipped),
          distid_state.database_survey(
-             distid_state.database_keys('{sequence, tag, snowflake}', skipped), distid_state.listed_columns('also', also, schemas), skipped),
+             ARRAY(SELECT DISTINCT own FROM distid_state.database_keys('{sequence, tag, snowflake}', skipped)),
+             distid_state.listed_columns('also', also, schemas), skipped),
          distid_state.widening_rows(key, max_lock, batch, max_lag_mb, pause, by_name, left_out) WITH ORDINALITY
 $$;
 COMMENT ON FUNCTION distid_state.widening_all IS 'Internal: key_widening_plan_all, with the schemas of the caller''s search_path';
