@@ -35,15 +35,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM distid_state.late_bound_code(), regexp_matches(source, '[[:alnum:]_]+', 'g') found
     )
     SELECT DISTINCT own FROM unnest(keys) own LEFT JOIN distid_state.column_sequences(rel, att) ON true
-    LEFT JOIN pg_sequence ON seqrelid = seq LEFT JOIN pg_class class ON class.oid = seq
-    WHERE seq IS NULL OR abs(seqincrement::numeric) <> 1
+    LEFT JOIN pg_class class ON class.oid = seq
+    WHERE seq IS NULL
        OR (SELECT count(*) FROM pg_depend WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, seq, 'n')) > (identity_of IS NULL)::int
        OR EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = ('pg_class'::regclass, seq) AND deptype IN ('i', 'e') AND refobjid <> rel)
        OR lower(substring(relname FROM '[[:alnum:]_]+')) IN (SELECT word FROM words)
        OR (SELECT lower(substring(relname FROM '[[:alnum:]_]+')) FROM pg_class WHERE oid = rel) IN (SELECT word FROM words WHERE may_ask)
 $$;
 COMMENT ON FUNCTION distid_state.entangled_keys IS
-    'Internal: the keys for which sequence_findings may find something; that reads all code anew for each key';
+    'Internal: the keys whose sequences other code may use; it spares sequence_findings reading all code for each of the rest';
 
 CREATE OR REPLACE FUNCTION distid_state.whole_findings(keys distid_state.key_column [], skipped distid_state.key_column [])
 RETURNS SETOF distid_state.finding
@@ -81,8 +81,8 @@ BEGIN
         RETURN;
     END IF;
     RETURN QUERY SELECT * FROM distid_state.insert_blockers(key, read_rows => true);
-    RETURN QUERY SELECT DISTINCT finding.* FROM distid_state.entangled_keys(keys),
-        distid_state.sequence_findings(distid_state.survey_of(rel, att)) finding ORDER BY problem;
+    RETURN QUERY SELECT * FROM distid_state.option_findings(key, keep_sequence => true) UNION
+        SELECT finding.* FROM distid_state.entangled_keys(keys), distid_state.sequence_findings(distid_state.survey_of(rel, att)) finding ORDER BY problem;
     -- What the warnings say of sequences and their sharers takes a survey of one key, and is said above.
     key.sequences := '{}';
     RETURN QUERY SELECT NULL, * FROM distid_state.migration_warnings(key);

@@ -33,6 +33,25 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.may_call_nextval IS 'Internal: false if an object that uses a sequence surely draws no number from it';
 
+CREATE OR REPLACE FUNCTION distid_state.option_findings(key distid_state.survey, keep_sequence boolean) RETURNS SETOF distid_state.finding
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH counting AS (SELECT * FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq WHERE NOT distid_state.is_kept(seq))
+    -- A kept sequence has no room for these. The end of an integer type is no limit that anybody chose.
+    SELECT '55000', format('Sequence %s has %s, which snowflakes do not follow and snowflake_revert could not restore.', seq, lost),
+           format('Run ALTER SEQUENCE %s INCREMENT %s NO MAXVALUE NO CYCLE first, in the same transaction. '
+                  'Or have snowflake_migrate drop it, with keep_sequence => false.', seq, abs(seqincrement::numeric))
+    FROM counting, concat_ws(' ', CASE WHEN seqincrement < 0 THEN 'INCREMENT ' || seqincrement
+                                       WHEN seqmax NOT IN (32767, 2147483647, 9223372036854775807) THEN 'MAXVALUE ' || seqmax END,
+                             CASE WHEN seqcycle THEN 'CYCLE' END) lost
+    WHERE lost <> '' AND keep_sequence AND EXISTS (SELECT FROM unnest(key.columns) WHERE is_key AND NOT is_done)
+    UNION ALL
+    SELECT NULL, format('Sequence %s has the increment %s, so the application may compute keys from it, as Hibernate does. '
+                        'Its nextval will always fail.', seq, seqincrement),
+           format('Make the application leave the key to the default. If it computes none, run ALTER SEQUENCE %s INCREMENT 1 first.', seq)
+    FROM counting WHERE seqincrement NOT IN (1, -1)
+$$;
+COMMENT ON FUNCTION distid_state.option_findings IS 'Internal: the options of sequences that a migration would lose, or with a NULL code that may matter';
+
 CREATE OR REPLACE FUNCTION distid_state.sequence_findings(key distid_state.survey, keep_sequence boolean DEFAULT true)
 RETURNS SETOF distid_state.finding
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -78,10 +97,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE NOT keep_sequence AND oid = key.tbl AND key.sequences <> '{}'
       AND source ~* E'\\mlastval\\s*\\(' AND distid_state.mentions(source, relname)
     UNION ALL
-    SELECT NULL, format('Sequence %s has the increment %s, so the application may compute keys from it, as Hibernate does. '
-                        'Its nextval will always fail.', seq, seqincrement),
-           format('Make the application leave the key to the default. If it computes none, run ALTER SEQUENCE %s INCREMENT 1 first.', seq)
-    FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq WHERE seqincrement NOT IN (1, -1) AND NOT distid_state.is_kept(seq)
+    SELECT * FROM distid_state.option_findings(key, keep_sequence)
     UNION ALL
     -- As through a name in a string, a domain or a function. It would go on counting, and lastval() would give another table's key.
     SELECT '2BP01', format('Column %s.%I draws from sequence %s, but its default does not name that plainly.', rel, att, seq),

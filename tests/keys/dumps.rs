@@ -69,6 +69,11 @@ in_both_editions!(online_widening_changes_only_types);
 #[test]
 fn snowflake_migrate_changes_only_types_and_the_default() {
     assert_like_bigint(Edition::Extension, 6..10, |session, key| {
-        session.run(&format!("SELECT snowflake_migrate({key})"));
+        session.run(&format!(
+            "DO $do$ BEGIN
+                 EXECUTE format('ALTER SEQUENCE %s NO MAXVALUE NO CYCLE', pg_get_serial_sequence({key}));
+             END $do$;
+             SELECT snowflake_migrate({key})"
+        ));
     });
 }
