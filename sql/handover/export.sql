@@ -27,6 +27,12 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.read_mark IS 'Admin: the mark of the snowflakes or of a tag; NULL before the first ID';
 
+CREATE OR REPLACE FUNCTION distid_state.highest_snowflake() RETURNS bigint
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT least(distid_state.read_mark('distid_state.mark'), distid_state.highest_reserved())
+$$;
+COMMENT ON FUNCTION distid_state.highest_snowflake IS 'Internal: no snowflake of this database is above this; NULL before the first';
+
 CREATE OR REPLACE FUNCTION @extschema@.distid_export(with_keys boolean DEFAULT TRUE) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -59,7 +65,7 @@ BEGIN
     RETURN distid_state.with_checksum(jsonb_build_object(
         'distid', 1,
         'layout', (SELECT layout FROM @extschema@.snowflake_layout()),
-        'mark', least(distid_state.read_mark('distid_state.mark'), distid_state.highest_reserved())::text,
+        'mark', distid_state.highest_snowflake()::text,
         'old_keys', distid_state.highest_old_key()::text,
         'earlier_layouts', distid_state.history()::text,
         'keys', keys,

@@ -60,7 +60,7 @@ BEGIN
     -- No error undoes a mark, so these come last. The first can still be refused, by the clock rule.
     last_id := state ->> 'mark';
     RETURN QUERY SELECT 'snowflakes',
-        CASE WHEN last_id > coalesce(distid_state.read_mark('distid_state.mark'), -1) THEN 'raised' ELSE 'kept' END;
+        CASE WHEN last_id > coalesce(distid_state.highest_snowflake(), -1) THEN 'raised' ELSE 'kept' END;
     PERFORM @extschema@.snowflake_advance(last_id);
     IF distid_state.history() = '{}' AND state ->> 'earlier_layouts' <> '{}' THEN
         PERFORM distid_state.store_history((state ->> 'earlier_layouts')::bigint[]);

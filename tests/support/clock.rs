@@ -6,6 +6,7 @@ mod offset;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::UNIX_EPOCH;
 use std::{env, fs};
 
 use tempfile::TempDir;
@@ -63,6 +64,12 @@ impl Clock {
 
     pub fn step(&self, seconds: f64) {
         self.offsets.wall.fetch_add(nanoseconds(seconds), SeqCst);
+    }
+
+    /// From now on, the wall clock moves only by steps.
+    pub fn stop(&self) {
+        let now = UNIX_EPOCH.elapsed().expect("read the clock").as_secs_f64();
+        self.offsets.stopped_at.store(nanoseconds(now), SeqCst);
     }
 
     /// Lets time pass: unlike a step, this also moves the monotonic clock.

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::clock::QUIET_REACH;
 use super::file;
 use super::reservation::{Database, Generator};
 use super::state::{FileState, Host};
@@ -126,7 +127,7 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
                 let used = reserved.max(issued.unwrap_or(0)).max(leased);
                 let (highest, now) = (mark.max(used), host.now());
                 let healthy = self.rules.first_tick_too_far(now) + self.rules.reserve_ticks();
-                let quiet = layout.tick_at(now) + self.rules.quiet_ticks();
+                let quiet = layout.tick_at(now + QUIET_REACH);
                 if used <= healthy && mark <= healthy.max(quiet) {
                     return Ok(None);
                 }

@@ -13,7 +13,7 @@ use crate::time::{Micros, SECOND, show_moment, show_span};
 /// How far a mark reaches past the tick that asked for it.
 const RESERVE: Micros = SECOND;
 /// How far ahead of the clock the mark of a quiet database goes, where standbys must confirm it.
-const QUIET_REACH: Micros = 5 * SECOND;
+pub(super) const QUIET_REACH: Micros = 5 * SECOND;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
@@ -72,7 +72,7 @@ impl Rules {
         self.reserve_ticks() as Micros * self.layout.tick_length()
     }
 
-    /// The ticks of [`QUIET_REACH`], or as many as a call may wait for after a failover.
+    /// The ticks of [`QUIET_REACH`], or fewer if the settings ask for shorter waits.
     pub(super) fn quiet_ticks(&self) -> Tick {
         (QUIET_REACH.min(self.max_lead + self.max_wait) / self.layout.tick_length()) as Tick
     }

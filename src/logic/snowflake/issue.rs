@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::clock::{self, Moment};
+use super::clock::{self, Moment, QUIET_REACH};
 use super::file::SYNCED_REACH;
 use super::reservation::{Database, Generator};
 use super::state::{Atomics, Event, FileState, Host};
@@ -196,7 +196,9 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
         } else if file().is_some_and(|file| file.floor_is_synced && file.floor == floor) {
             SYNCED_REACH
         } else {
-            self.rules.reserve_span()
+            // The session that wrote the mark may have had other settings.
+            let allowed = self.rules.max_lead + self.rules.max_wait;
+            self.rules.reserve_span().max(QUIET_REACH - allowed)
         }
     }
 }

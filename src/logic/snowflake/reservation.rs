@@ -171,7 +171,9 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
     fn mark_ahead(&self, ended: Tick, present: Tick, mark: &MarkValue) -> Result<()> {
         let (layout, reach) = (&self.rules.layout, self.rules.quiet_ticks());
         let value = layout.last_id_before((present + reach).min(layout.end()));
-        let is_quiet = ended > 0 && (ended..ended + reach).contains(&present);
+        // After a longer pause than this, a whole reservation would not fit below that mark.
+        let longest = reach.saturating_sub(2 * self.rules.reserve_ticks());
+        let is_quiet = ended > 0 && (ended..=ended + longest).contains(&present);
         if is_quiet && value > mark.value && self.database.mark().has_standbys() {
             self.write_mark(value)?;
         }

@@ -29,12 +29,13 @@ static OFFSETS: LazyLock<&offset::Offsets> = LazyLock::new(|| {
 #[unsafe(no_mangle)]
 pub extern "C" fn clock_gettime(clock: clockid_t, time: &mut timespec) -> c_int {
     let outcome = REAL(clock, time);
-    let offset = match clock {
-        CLOCK_REALTIME | CLOCK_REALTIME_COARSE => &OFFSETS.wall,
-        CLOCK_MONOTONIC => &OFFSETS.monotonic,
+    let real = || time.tv_sec * SECOND + time.tv_nsec;
+    let moved = match (clock, OFFSETS.stopped_at.load(Relaxed)) {
+        (CLOCK_REALTIME | CLOCK_REALTIME_COARSE, 0) => real() + OFFSETS.wall.load(Relaxed),
+        (CLOCK_REALTIME | CLOCK_REALTIME_COARSE, at) => at + OFFSETS.wall.load(Relaxed),
+        (CLOCK_MONOTONIC, _) => real() + OFFSETS.monotonic.load(Relaxed),
         _ => return outcome,
     };
-    let moved = time.tv_sec * SECOND + time.tv_nsec + offset.load(Relaxed);
     (time.tv_sec, time.tv_nsec) = (moved / SECOND, moved % SECOND);
     outcome
 }

@@ -13,6 +13,8 @@ pub const VARIABLE: &str = "FAKE_CLOCK_FILE";
 pub struct Offsets {
     pub wall: AtomicI64,
     pub monotonic: AtomicI64,
+    /// Unless it is 0, this stands for the real wall clock.
+    pub stopped_at: AtomicI64,
 }
 
 pub fn map(path: &Path) -> &'static Offsets {
