@@ -7,7 +7,7 @@ use support::postgres;
 
 use crate::ledger::Ledger;
 use crate::report::{FAILED_CALLS, NUMBERS, OUT_OF_ORDER, REPEATS, Report, SNOWFLAKES};
-use crate::task::{Kind, NO_CONNECTION, Space, Task};
+use crate::task::{Kind, Space, Task, sqlstate};
 
 #[derive(Default)]
 pub struct Findings {
@@ -43,27 +43,36 @@ impl Findings {
         }
         if let (repeats, Some(lowest)) = self.ledgers.entry(space).or_default().record(ids) {
             self.report.add(REPEATS, kind, repeats);
-            self.fail(task, "an ID came twice", lowest);
+            self.fail_task(task, "an ID came twice", lowest);
+        }
+        if kind == Kind::InheritedSnowflake {
+            self.fail_task(task, "a copy used its source's worker ID", ids[0]);
         }
         if out_of_order > 0 {
             self.report.add(OUT_OF_ORDER, kind, out_of_order);
-            self.fail(task, "a client's IDs did not ascend", ids[0]);
+            self.fail_task(task, "a client's IDs did not ascend", ids[0]);
         }
     }
 
     pub fn note_error(&mut self, task: &Task, error: &postgres::Error) {
-        let sqlstate = error.code().map_or(NO_CONNECTION, |code| code.code());
+        let sqlstate = sqlstate(error);
         self.report.add(FAILED_CALLS, sqlstate, 1);
         if let Some(error) = error.as_db_error()
             && !task.kind.may_fail_with(sqlstate)
         {
-            self.fail(task, &format!("no fault explains {sqlstate}"), error);
+            self.fail_task(task, &format!("no fault explains {sqlstate}"), error);
         }
     }
 
-    fn fail(&mut self, task: &Task, what: &str, details: impl ToString) {
+    fn fail_task(&mut self, task: &Task, what: &str, details: impl ToString) {
         let what = format!("{:?} at site {}: {what}", task.kind, task.site);
-        self.failures.entry(what).or_insert(details.to_string());
+        self.fail(what, details);
+    }
+
+    pub fn fail(&mut self, what: impl Into<String>, details: impl ToString) {
+        self.failures
+            .entry(what.into())
+            .or_insert(details.to_string());
     }
 }
 

@@ -1,5 +1,7 @@
 //! The sites and their coordinator, and the choice of faults.
 
+use std::iter::Cycle;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -9,8 +11,11 @@ use crate::findings::findings;
 use crate::report::{FAULTS, STEPS};
 use crate::site::Site;
 use crate::task::Task;
+use crate::widening::Widening;
 
 const SITES: usize = 3;
+/// Between the sites' worker IDs and the pool. Each copy takes the next.
+const COPY_IDS: Range<usize> = 10..512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -25,10 +30,12 @@ pub enum Fault {
     StopCoordinator,
     KillCoordinator,
     FreezeCoordinator,
+    Copy,
+    Widen,
 }
 
 impl Fault {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::KillServer,
         Self::KillBackend,
         Self::KillAfterDraw,
@@ -40,6 +47,8 @@ impl Fault {
         Self::StopCoordinator,
         Self::KillCoordinator,
         Self::FreezeCoordinator,
+        Self::Copy,
+        Self::Widen,
     ];
 }
 
@@ -48,6 +57,8 @@ pub struct Fleet {
     coordinator: Server,
     /// When the coordinator comes back. Other faults go on until then.
     outage_ends: Option<Instant>,
+    copy_ids: Cycle<Range<usize>>,
+    widening: Option<Widening>,
 }
 
 impl Fleet {
@@ -68,6 +79,8 @@ impl Fleet {
             sites: (0..SITES).map(site).collect(),
             coordinator,
             outage_ends: None,
+            copy_ids: COPY_IDS.cycle(),
+            widening: None,
         }
     }
 
@@ -105,10 +118,25 @@ impl Fleet {
             Fault::StopCoordinator => self.begin_outage(|it| it.stop(Stop::Fast), random),
             Fault::KillCoordinator => self.begin_outage(Server::crash, random),
             Fault::FreezeCoordinator => self.begin_outage(Server::freeze, random),
+            Fault::Copy => {
+                let worker_id = self.copy_ids.next().expect("a cycle has no end");
+                site.run_copy(worker_id, &self.coordinator, random);
+            }
+            Fault::Widen => {
+                let address = site.address.clone();
+                self.finish_widening();
+                self.widening = Some(Widening::begin(address, random.fork()));
+            }
         }
         findings().report.add(FAULTS, fault, 1);
         if self.sites[number].clock.offset() < clock_before {
             findings().report.add(STEPS, fault, 1);
+        }
+    }
+
+    pub fn finish_widening(&mut self) {
+        if let Some(widening) = self.widening.take() {
+            widening.finish();
         }
     }
 

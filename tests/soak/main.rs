@@ -13,7 +13,8 @@ fn short_soak_finds_no_repeat() {
     let report = soak()
         .args(["--seconds", "10", "--batch", "32768", "--seed", "1"])
         .succeeds();
-    assert_contains(report, &["FailOver", "\nout of order: 0\nrepeats: 0\n"]);
+    assert_contains(&report, &["FailOver", "  Copy ", "  compared "]);
+    assert_contains(report, &["\nout of order: 0\nrepeats: 0\n"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod ledger;
 mod report;
 mod site;
 mod task;
+mod widening;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -20,11 +21,11 @@ use support::{eventually, preloads};
 use client::Client;
 use findings::findings;
 use fleet::{Fault, Fleet};
-use report::{FAULTS, REPEATS, Report, SECONDS};
+use report::{FAULTS, Report, SECONDS};
 
 const USAGE: &str = "\
 Usage: make soak ARGS='[OPTION]...'
-Runs until every target is met and every kind of fault has struck, or until an ID repeats.
+Runs until every target is met and every kind of fault has struck, or until a check fails.
   --seconds N       least duration (default 60)
   --ids N           least number of IDs
   --faults N        least number of faults
@@ -120,11 +121,12 @@ fn soak(options: &Options) {
         .add(SECONDS, part, began.elapsed().as_secs());
 
     fleet.end_outage();
+    fleet.finish_widening();
     await_progress(&clients);
     Client::stop_all(clients);
 }
 
-/// Inflicts faults until the targets are met, or an ID has repeated.
+/// Inflicts faults until the targets are met, or something has gone wrong.
 fn strike(fleet: &mut Fleet, options: &Options, random: &mut Rng) {
     let began = Instant::now();
     // Each round has every kind of fault once, so that a short run misses none.
@@ -134,7 +136,7 @@ fn strike(fleet: &mut Fleet, options: &Options, random: &mut Rng) {
         for fault in round {
             fleet.inflict(fault, random);
             thread::sleep(Duration::from_millis(random.u64(0..LONGEST_PAUSE_MS)));
-            if findings().report.total(REPEATS) > 0 {
+            if !findings().failures.is_empty() {
                 return;
             }
         }

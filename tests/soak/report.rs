@@ -11,16 +11,18 @@ pub const SNOWFLAKES: &str = "snowflakes";
 pub const NUMBERS: &str = "numbers";
 pub const FAULTS: &str = "faults";
 pub const STEPS: &str = "faults with a step back";
+pub const WIDENINGS: &str = "in widenings";
 pub const FAILED_CALLS: &str = "failed calls";
 pub const OUT_OF_ORDER: &str = "out of order";
 pub const REPEATS: &str = "repeats";
 
-const TITLES: [&str; 8] = [
+const TITLES: [&str; 9] = [
     SNOWFLAKES,
     NUMBERS,
     SECONDS,
     FAULTS,
     STEPS,
+    WIDENINGS,
     FAILED_CALLS,
     OUT_OF_ORDER,
     REPEATS,
@@ -75,7 +77,11 @@ impl Display for Report {
         let share = 100.0 * self.total(SNOWFLAKES) as f64 / self.ids() as f64;
         writeln!(out, "IDs: {}, {share:.1}% of them snowflakes", self.ids())?;
         for title in TITLES {
-            writeln!(out, "{title}: {}", self.total(title))?;
+            match title {
+                // Its counts are of different things.
+                WIDENINGS => writeln!(out, "{title}:")?,
+                _ => writeln!(out, "{title}: {}", self.total(title))?,
+            }
             for (name, count) in self.counts(title) {
                 writeln!(out, "  {name:<30}{count:>12}")?;
             }

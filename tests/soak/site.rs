@@ -18,7 +18,7 @@ pub struct Site {
     number: usize,
     pub primary: Server,
     standby: Option<Server>,
-    address: Address,
+    pub address: Address,
     pub clock: Clock,
 }
 
@@ -120,6 +120,33 @@ impl Site {
         self.primary.crash();
         self.clock.step(-began.elapsed().as_secs_f64());
         self.primary.start();
+    }
+
+    /// Starts a base backup beside its source, on the same clock. It must refuse its source's worker
+    /// ID, and repeat nothing under its own. Its local tag is left out, as that is a copy's to alter.
+    pub fn run_copy(&self, worker_id: usize, coordinator: &Server, random: &mut Rng) {
+        // With no coordinator to tell it of its source, the copy has to notice by itself.
+        let builder = self.clock.drive(Server::builder());
+        let builder = builder
+            .unset("distid.coordinator")
+            .unset("synchronous_standby_names");
+        let copy = builder.base_backup_of(&self.primary);
+        copy.start();
+        let mut draw = |kind, database| {
+            let mut session = Session::new(Task {
+                kind,
+                site: self.number,
+                database,
+                address: Arc::new(Mutex::new(copy.config(database, "postgres"))),
+            });
+            session.draw(random.u64(1..100_000), Ending::Commit);
+        };
+        draw(Kind::InheritedSnowflake, "postgres");
+        copy.set("distid.worker_id", worker_id);
+        copy.set("distid.coordinator", coordinator.conninfo("postgres"));
+        draw(Kind::CopySnowflake, "postgres");
+        draw(Kind::LeasedSnowflake, "leased");
+        draw(Kind::GlobalTag, "postgres");
     }
 
     /// The server recovers by itself, half of the time with its clock set back.

@@ -2,10 +2,19 @@
 
 use std::sync::{Arc, Mutex};
 
-use support::postgres::Config;
+use support::postgres::{Config, Error};
 
 /// Stands for the SQLSTATE of an error that has none.
-pub const NO_CONNECTION: &str = "no connection";
+const NO_CONNECTION: &str = "no connection";
+
+pub fn sqlstate(error: &Error) -> &str {
+    error.code().map_or(NO_CONNECTION, |code| code.code())
+}
+
+/// Whether the server was down, or going down or coming up.
+pub fn is_outage(sqlstate: &str) -> bool {
+    matches!(sqlstate, NO_CONNECTION | "57P01" | "57P02" | "57P03")
+}
 
 /// Where a site's primary is at present.
 pub type Address = Arc<Mutex<Config>>;
@@ -23,6 +32,10 @@ pub enum Kind {
     FixedSnowflake,
     SharedSnowflake,
     LeasedSnowflake,
+    /// On a copy that still has its source's worker ID.
+    InheritedSnowflake,
+    /// On a copy that was given another.
+    CopySnowflake,
     LocalTag,
     GlobalTag,
 }
@@ -65,10 +78,10 @@ impl Kind {
     /// Whether one of the faults explains this error.
     pub fn may_fail_with(self, sqlstate: &str) -> bool {
         match sqlstate {
-            NO_CONNECTION | "57P01" | "57P02" | "57P03" => true,
+            "55000" => self == Self::InheritedSnowflake,
             "58000" => self.is_snowflake(),
             "53000" => self.needs_coordinator(),
-            _ => false,
+            _ => is_outage(sqlstate),
         }
     }
 
