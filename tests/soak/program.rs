@@ -83,6 +83,10 @@ fn add_to_totals(path: &Path, part: &Report) -> Result<Report, Box<dyn Error>> {
 }
 
 fn main() -> ExitCode {
+    if pico_args::Arguments::from_env().contains("--help") {
+        println!("{USAGE}");
+        return ExitCode::SUCCESS;
+    }
     let options = match options() {
         Ok(options) => options,
         Err(error) => {
