@@ -2,6 +2,7 @@
 -- Its options say all about it, because every dump carries those:
 --   INCREMENT  2^63 less its old increment. That is above MAXVALUE, so PostgreSQL's nextval fails.
 --   CACHE      1, or 2 more than the shard ID for which a plain nextval draws.
+-- A logged one stays logged, since a crash would restart an unlogged one.
 
 CREATE OR REPLACE FUNCTION distid_state.keeps(increment bigint, minimum bigint, maximum bigint, cycles boolean) RETURNS boolean
 IMMUTABLE PARALLEL SAFE RETURN increment > 9223372036854775807 - 2147483647 AND maximum < increment AND minimum >= 0 AND NOT cycles;

@@ -2,6 +2,7 @@
 --
 -- Numbers are strings, because many tools that carry JSON round a bigint. No key comes from a user,
 -- because jsonb orders keys by their bytes, and the checksum must be the same in every encoding.
+-- That checksum guards against accidents only: whoever may import could make each change by hand.
 
 CREATE OR REPLACE FUNCTION distid_state.with_checksum(state jsonb) RETURNS jsonb
 STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$

@@ -1,5 +1,6 @@
 -- Rows in the default partition that belong in new partitions. Moving one is a DELETE and an INSERT,
 -- which no foreign key, trigger or policy may take for the application's.
+-- One statement moves them all, since several can be pasted outside a transaction and fail halfway.
 
 CREATE OR REPLACE FUNCTION distid_state.partitions_default(tbl regclass) RETURNS regclass
 STABLE RETURN (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl);

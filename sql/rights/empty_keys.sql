@@ -1,5 +1,6 @@
 -- A database with no prefix of public IDs has nothing for a publication FOR ALL TABLES, or its subscribers
 -- would need distid. Publications skip unlogged tables, so the table of keys is one until its first row.
+-- Creating it only then would break restores, which copy rows into it.
 --
 -- That row may come from a restore or a subscription, whose own statement cannot alter the table. So a
 -- check, which no tool disables, leaves that to a deferred trigger. The key and the change commit together.

@@ -1,4 +1,5 @@
 -- Snowflakes. A reader is IMMUTABLE given a layout, and STABLE under the database's.
+-- Citus refuses the latter in RETURNING, but that layout can change, so no index may rest on it.
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_next() RETURNS bigint
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE c AS 'MODULE_PATHNAME', 'snowflake_next';

@@ -79,6 +79,7 @@ $$;
 COMMENT ON FUNCTION distid_state.ranges_to_plan IS 'Internal: the ranges of this database, unless its layout is about to change';
 
 -- A plan that has inlined this is made again when it or configured_layout changes.
+-- A transaction that is already open learns of that with its next new lock.
 CREATE OR REPLACE FUNCTION distid_state.own_ranges() RETURNS distid_state.ranges
 STABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.ranges_to_plan(distid_state.configured_layout())';
 COMMENT ON FUNCTION distid_state.own_ranges IS 'Internal: the ranges for a reader that names no layout';

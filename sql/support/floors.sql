@@ -1,5 +1,6 @@
 -- From PostgreSQL 19 on, a subscription's refresh sets each mark to the publisher's value without comparing. So
 -- a mark that is exposed to this has a floor: a second copy that no publication covers. Each edition has its own kind.
+-- It cannot be a logged sequence, which would be published, nor a row, which a ROLLBACK would undo.
 
 CREATE OR REPLACE FUNCTION distid_state.is_subscribed(mark regclass) RETURNS boolean
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

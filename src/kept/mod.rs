@@ -16,6 +16,7 @@ use crate::pg::types::RegClass;
 use crate::pg::{server, unguarded};
 use crate::snowflake::{cache, settings};
 
+/// Otherwise a plain `nextval` is refused, or it would work on only some of a pool's connections.
 static IS_PRELOADED: Local<Cell<bool>> = Local::new(Cell::new(false));
 /// The sequence that `nextval` last found not to be kept, and when.
 static LAST_ORDINARY: Local<Cell<(Oid, u64)>> = Local::new(Cell::new((Oid::INVALID, 0)));
@@ -58,6 +59,7 @@ sql_function!(planned_nextval(call: Call, sequence: RegClass) -> i64,
 
 fn draw(sequence: Oid, shard: Option<i64>) -> Result<i64> {
     // A restarted sequence gives one number to PostgreSQL's `nextval`, so no key may be that number.
+    // Only revoking the right to `setval` could prevent that, and frameworks need it.
     let number = currval::stored(sequence);
     loop {
         // SAFETY: guarded.

@@ -1,4 +1,6 @@
 //! Time-based UUIDs of RFC 9562, on clocks that all sessions of a server share.
+//!
+//! No clock is durable: across a restart, the random node, clock sequence or tail keeps UUIDs apart.
 
 use std::sync::atomic::Ordering::Relaxed;
 

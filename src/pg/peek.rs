@@ -2,6 +2,7 @@
 //!
 //! No query is planned, so none of an owner's code runs. A lock is only tried, and is released at
 //! once, so a walk over all tables neither waits nor fills the lock table.
+//! `pg_sequence_last_value` would keep its lock until the transaction ends.
 
 use std::ffi::c_int;
 

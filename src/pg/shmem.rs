@@ -7,6 +7,8 @@
 //!   finds the parts by laying the segment out again, in the same order.
 //! - The handle is published last, so a process that fails while making a segment leaves nothing.
 //! - A crash of any process discards all segments.
+//!
+//! `GetNamedDSMSegment` does the same, but only from PostgreSQL 17 on.
 
 use std::cell::{Cell, OnceCell};
 use std::ffi::CStr;

@@ -92,6 +92,8 @@ impl TagSequence {
     /// The right to draw is SELECT on the sequence. USAGE or UPDATE would allow a direct `nextval`
     /// or `setval`, which races a refill. Returns the role that has it, or `None` if all have.
     /// A closed tag has a function of its name, for when a restore has left out the ACL.
+    /// A sequence option would do too, but changing one waits for the transactions that have
+    /// drawn, so a role could put off the loss of its own right.
     pub fn require_right(&self) -> Result<Option<Oid>> {
         let is_closed = || self.sequence.has_namesake_function();
         let mut roles = [None, Some(catalog::current_user())].into_iter();

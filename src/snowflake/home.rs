@@ -1,5 +1,7 @@
 //! The file that tells whether this server is a copy. A session reads it whenever it rechecks its
 //! worker IDs, so there is nothing about it in shared memory.
+//!
+//! The mark file will not do: it is carried through `pg_upgrade`, and has no room for shard IDs.
 
 use std::fs;
 use std::io::{self, ErrorKind::NotFound};

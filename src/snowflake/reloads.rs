@@ -5,6 +5,7 @@
 //! to reload, a session compares its values with the files. If they do not agree, either it has
 //! missed a reload or the server has not had one. Only a new process can tell, since that inherits
 //! the postmaster's values, so the session starts one.
+//! Failing on any broken file would be simpler, but a typo elsewhere would then stop all inserts.
 //!
 //! Processes publish the values that they have, and one that differs must show that its own are the newer.
 

@@ -63,6 +63,7 @@ impl Record {
         let same_timeline = here.timeline == self.home.timeline;
         if !same_timeline && was_promoted() {
             // The file is not replicated, so the primary may have been accepted since.
+            // And a failover must need no person.
             self.accept();
         } else if !same_timeline || !here.has_directory_of(&self.home) {
             self.inherited = self.used.clone();
