@@ -66,8 +66,7 @@ use_postgres() {
     # One spelling for each installation, since a new one makes pgrx generate its bindings again.
     PG_CONFIG=$("$1" --bindir)/pg_config
     [[ -x $PG_CONFIG ]] || PG_CONFIG=$(realpath "$(command -v "$1")")
-    PQ_LIB_DIR=$("$PG_CONFIG" --libdir)
-    export PG_CONFIG PQ_LIB_DIR PGRX_PG_CONFIG_PATH=$PG_CONFIG
+    export PG_CONFIG PGRX_PG_CONFIG_PATH=$PG_CONFIG
 }
 
 # Where make all leaves its bundle for that PostgreSQL. Not in TARGET_DIR, since sudo drops CARGO_TARGET_DIR.

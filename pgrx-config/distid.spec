@@ -12,6 +12,8 @@ Release: 1
 Summary: %{distid_summary}
 License: MIT
 Requires: postgresql%{pg_major}-server
+# Loaded at run time, which rpmbuild cannot see.
+Requires: libpq.so.5()(64bit)
 AutoProv: no
 Prefix: %{pg_home}/lib
 Prefix: %{pg_home}/share/extension

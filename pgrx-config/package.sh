@@ -59,7 +59,8 @@ depends=libc6
 if [[ $PG_CONFIG == /usr/lib/postgresql/* ]]; then
     install -D /dev/null debian/control
     libraries=$(dpkg-shlibdeps -O --warnings=0 "tree$("$PG_CONFIG" --pkglibdir)/distid.so")
-    depends="postgresql-$PG_MAJOR, ${libraries#shlibs:Depends=}"
+    # libpq is loaded at run time, which dpkg-shlibdeps cannot see.
+    depends="postgresql-$PG_MAJOR, libpq5, ${libraries#shlibs:Depends=}"
 fi
 
 cat >tree/DEBIAN/control <<CONTROL

@@ -52,7 +52,6 @@ need_postgres() {
     if [[ $bindir == /usr/lib/postgresql/* ]]; then
         need "postgresql-$major" test -x "$bindir/postgres"
         need "postgresql-server-dev-$major" test -e "/usr/include/postgresql/$major/server/postgres.h"
-        need libpq-dev test -e /usr/include/postgresql/libpq-fe.h
     elif [[ ! -x $bindir/postgres || ! -e $("$PG_CONFIG" --includedir-server)/postgres.h ]]; then
         die "the PostgreSQL in $bindir lacks its server or the server's headers" \
             "Install its server and development packages, or pass another PG_CONFIG."

@@ -56,6 +56,10 @@ impl Lock<CoordinatorState> for Server {
 }
 
 impl Link for Server {
+    fn has_state(&self) -> bool {
+        SHARED.existing().is_some()
+    }
+
     fn wake(&self) {
         match SHARED.get().worker.load(SeqCst) {
             0 => ensure_worker(),

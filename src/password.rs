@@ -1,13 +1,12 @@
 //! Passwords in `distid.coordinator`. Until a session loads the library, any role can read that setting.
 
-use std::ffi::{CStr, CString};
-use std::ptr;
+use std::ffi::CString;
 
 use distid_logic::coordinator::CoordinatorKind;
 use distid_logic::error::{Code, Result};
 use redis::IntoConnectionInfo;
 
-use crate::pg::guc;
+use crate::pg::{guc, libpq};
 
 /// Refuses an address whose password is open to every role.
 pub fn require_hidden(address: &str) -> Result<()> {
@@ -36,20 +35,26 @@ fn is_in(address: &str) -> bool {
 
 /// `None` if libpq cannot read the address.
 fn is_in_conninfo(address: &str) -> Option<bool> {
-    let address = CString::new(address).ok()?;
-    // SAFETY: walks the array up to its null keyword, then frees it.
-    unsafe {
-        let options = pq_sys::PQconninfoParse(address.as_ptr(), ptr::null_mut());
-        if options.is_null() {
-            return None;
-        }
-        let found = (0..)
-            .map(|index| &*options.add(index))
-            .take_while(|option| !option.keyword.is_null())
-            .filter(|option| !option.val.is_null() && *option.val != 0)
-            // So libpq marks password, sslpassword and its other secrets.
-            .any(|option| CStr::from_ptr(option.dispchar) == c"*");
-        pq_sys::PQconninfoFree(options);
-        Some(found)
+    if !could_hold_one(address) {
+        return Some(false);
     }
+    let parameters = libpq::load()
+        .ok()?
+        .parameters(&CString::new(address).ok()?)?;
+    Some(parameters.iter().any(|parameter| parameter.is_secret))
+}
+
+/// Spares the sessions libpq for an ordinary address. A secret follows its key, which `%` can
+/// disguise, or a colon before the `@` of a URI.
+fn could_hold_one(address: &str) -> bool {
+    let has_login = address.rsplit_once('@').is_some_and(|(login, _)| {
+        let schemes = ["postgresql://", "postgres://"];
+        let user = schemes.iter().find_map(|scheme| login.strip_prefix(scheme));
+        user.is_none_or(|user| user.contains(':'))
+    });
+    let address = address.to_lowercase();
+    has_login
+        || ["password", "secret", "%"]
+            .iter()
+            .any(|sign| address.contains(sign))
 }

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use crate::figures::{code, number};
-use crate::keys::{self, CORE_V4, FAMILIES, Key, UUID_V4};
-use crate::measure::{interleave, median, seconds};
+use crate::keys::{self, CORE_V4, FAMILIES, Key, NEXTVAL, UUID_V4};
+use crate::measure::{interleave, mean, seconds};
 use crate::section::{Report, section};
 use crate::setup::Setup;
 
 section!("first-call", "A new connection", run);
 
 fn run(setup: Setup) -> Report {
-    let rounds = setup.count(101);
+    let rounds = setup.count(500);
     let server = setup.server();
     let mut session = keys::prepare(&server);
     let mut queries = vec!["SELECT 1".to_owned()];
@@ -23,13 +23,22 @@ fn run(setup: Setup) -> Report {
         let mut new = server.connect();
         [seconds(&mut new, query), seconds(&mut new, query)]
     });
-    let lines = queries.iter().zip(samples).map(|(query, samples)| {
-        let micros = |call: usize| number(1e6 * median(samples.iter().map(|pair| pair[call])), 0);
-        [code(query), micros(0), micros(1)]
+    let micros =
+        |query: usize, call: usize| 1e6 * mean(samples[query].iter().map(|pair| pair[call]));
+    let baseline = queries.iter().position(|query| *query == NEXTVAL.select());
+    let baseline = micros(baseline.expect("nextval is measured"), 0);
+    let lines = queries.iter().enumerate().map(|(place, query)| {
+        let (first, second) = (micros(place, 0), micros(place, 1));
+        [
+            code(query),
+            number(first, 0),
+            number(first / baseline, 2),
+            number(second, 0),
+        ]
     });
     Report::new(
-        &format!("Round trips in microseconds, median of {rounds} connections."),
-        ["Query", "First", "Second"],
+        &format!("Round trips in microseconds, mean of {rounds} connections."),
+        ["Query", "First", "Against `nextval`", "Second"],
         lines,
     )
 }

@@ -1,13 +1,12 @@
 //! A libpq connection whose every step has a time limit, and whose errors hold no password.
 
 use std::cell::Cell;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr;
 use std::time::Instant;
 
-use pq_sys::{ConnStatusType, ExecStatusType, PGconn, PGresult};
-
 use super::io_thread::{CALL_TIMEOUT, CONNECT_TIMEOUT};
+use crate::pg::libpq::{self, Libpq, PGconn, PGresult, Parameter, string};
 
 #[derive(Debug, Default)]
 pub struct Error {
@@ -28,34 +27,23 @@ impl From<String> for Error {
 }
 
 pub struct Connection {
+    pq: &'static Libpq,
     raw: *mut PGconn,
     /// Set by [`on_notice`].
     warned: Box<Cell<bool>>,
 }
 
 /// # Safety
-/// `text` must be null or a C string.
-unsafe fn string(text: *const c_char) -> String {
-    if text.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(text) }
-        .to_string_lossy()
-        .into_owned()
-}
-
-/// # Safety
 /// `result` must be a live result.
-unsafe fn field(result: *const PGresult, code: u8) -> String {
+unsafe fn field(pq: &Libpq, result: *const PGresult, code: u8) -> String {
     // SAFETY: the caller's promise.
-    unsafe { string(pq_sys::PQresultErrorField(result, code.into())) }
+    unsafe { string((pq.PQresultErrorField)(result, code.into())) }
 }
 
 unsafe extern "C" fn on_notice(warned: *mut c_void, notice: *const PGresult) {
     // SAFETY: `warned` is the connection's own flag, and libpq passes a live notice.
     unsafe {
-        if field(notice, b'V') == "WARNING" {
+        if libpq::load().is_ok_and(|pq| field(pq, notice, b'V') == "WARNING") {
             (*warned.cast::<Cell<bool>>()).set(true);
         }
     }
@@ -63,47 +51,33 @@ unsafe extern "C" fn on_notice(warned: *mut c_void, notice: *const PGresult) {
 
 /// libpq quotes what it cannot parse, and a misplaced `@`, `/` or `=` turns part of a password into
 /// another value, which it quotes too. So such a string never gets that far.
-fn is_well_formed(address: &CStr) -> bool {
-    // SAFETY: walks the array up to its null keyword, then frees it.
-    unsafe {
-        let options = pq_sys::PQconninfoParse(address.as_ptr(), ptr::null_mut());
-        if options.is_null() {
-            return false;
+fn is_well_formed(pq: &Libpq, address: &CStr) -> bool {
+    let is_uri = address.to_bytes().starts_with(b"postgres");
+    let is_sound = |Parameter { key, value, .. }: &Parameter| match &**key {
+        "password" | "sslpassword" => true,
+        _ if ["password=", "pwd="]
+            .iter()
+            .any(|key| value.to_lowercase().contains(key)) =>
+        {
+            false
         }
-        let is_uri = address.to_bytes().starts_with(b"postgres");
-        let all = (0..)
-            .map(|index| &*options.add(index))
-            .take_while(|option| !option.keyword.is_null());
-        let sound = all
-            .map(|option| (string(option.keyword), string(option.val)))
-            .all(|(key, value)| match &*key {
-                "password" | "sslpassword" => true,
-                _ if ["password=", "pwd="]
-                    .iter()
-                    .any(|key| value.to_lowercase().contains(key)) =>
-                {
-                    false
-                }
-                "host" | "user" | "dbname" if value.contains('=') && !value.starts_with('/') => {
-                    false
-                }
-                "host" => value
-                    .split(',')
-                    .all(|host| host.starts_with(['/', '@']) || !host.contains('@')),
-                "port" => value
-                    .chars()
-                    .all(|c| c.is_ascii_digit() || ", ".contains(c)),
-                "dbname" => !(is_uri && value.contains('@')),
-                _ => true,
-            });
-        pq_sys::PQconninfoFree(options);
-        sound
-    }
+        "host" | "user" | "dbname" if value.contains('=') && !value.starts_with('/') => false,
+        "host" => value
+            .split(',')
+            .all(|host| host.starts_with(['/', '@']) || !host.contains('@')),
+        "port" => value
+            .chars()
+            .all(|c| c.is_ascii_digit() || ", ".contains(c)),
+        "dbname" => !(is_uri && value.contains('@')),
+        _ => true,
+    };
+    (pq.parameters(address)).is_some_and(|all| all.iter().all(is_sound))
 }
 
 impl Connection {
     pub fn open(address: &str) -> Result<Self, Error> {
-        let address = CString::new(address).ok().filter(|address| is_well_formed(address)).ok_or_else(|| {
+        let pq = libpq::load()?;
+        let address = CString::new(address).ok().filter(|address| is_well_formed(pq, address)).ok_or_else(|| {
             "distid.coordinator is not a valid connection string or URI; in a URI, percent-encode \
              the password"
                 .to_owned()
@@ -123,14 +97,15 @@ impl Connection {
 
         // SAFETY: both arrays end in null. libpq takes a null connection as a bad one.
         unsafe {
-            let raw = pq_sys::PQconnectdbParams(keys.as_ptr(), values.as_ptr(), 1);
+            let raw = (pq.PQconnectdbParams)(keys.as_ptr(), values.as_ptr(), 1);
             let connection = Self {
+                pq,
                 raw,
                 warned: Box::default(),
             };
-            connection.require(pq_sys::PQstatus(raw) == ConnStatusType::CONNECTION_OK)?;
-            connection.require(pq_sys::PQsetnonblocking(raw, 1) == 0)?;
-            pq_sys::PQsetNoticeReceiver(raw, Some(on_notice), connection.warned.as_ptr().cast());
+            connection.require((pq.PQstatus)(raw) == libpq::CONNECTION_OK)?;
+            connection.require((pq.PQsetnonblocking)(raw, 1) == 0)?;
+            (pq.PQsetNoticeReceiver)(raw, Some(on_notice), connection.warned.as_ptr().cast());
             Ok(connection)
         }
     }
@@ -140,7 +115,7 @@ impl Connection {
             return Ok(());
         }
         // SAFETY: the message is copied at once.
-        let message = unsafe { string(pq_sys::PQerrorMessage(self.raw)) };
+        let message = unsafe { string((self.pq.PQerrorMessage)(self.raw)) };
         Err(message
             .split_whitespace()
             .collect::<Vec<_>>()
@@ -154,7 +129,7 @@ impl Connection {
         statement: &CStr,
         values: &[String],
     ) -> Result<Vec<Vec<String>>, Error> {
-        let deadline = Instant::now() + CALL_TIMEOUT;
+        let (pq, deadline) = (self.pq, Instant::now() + CALL_TIMEOUT);
         let values: Vec<_> = values
             .iter()
             .map(|value| CString::new(&**value).unwrap_or_default())
@@ -165,7 +140,7 @@ impl Connection {
         // SAFETY: the connection is open, the values outlive the call, and each result is cleared.
         unsafe {
             let (count, none) = (pointers.len() as c_int, ptr::null());
-            let sent = pq_sys::PQsendQueryParams(
+            let sent = (pq.PQsendQueryParams)(
                 self.raw,
                 statement.as_ptr(),
                 count,
@@ -178,12 +153,12 @@ impl Connection {
             self.require(sent == 1)?;
             loop {
                 self.await_result(deadline)?;
-                let result = pq_sys::PQgetResult(self.raw);
+                let result = (pq.PQgetResult)(self.raw);
                 if result.is_null() {
                     break;
                 }
-                outcome = outcome.and(read(result));
-                pq_sys::PQclear(result);
+                outcome = outcome.and(read(pq, result));
+                (pq.PQclear)(result);
             }
         }
         // A commit whose wait for a standby was cancelled succeeds, with only a warning to show.
@@ -196,12 +171,13 @@ impl Connection {
     }
 
     fn await_result(&self, deadline: Instant) -> Result<(), Error> {
+        let pq = self.pq;
         // SAFETY: the connection is open, and `poll` gets one descriptor.
         unsafe {
             loop {
-                let unsent = pq_sys::PQflush(self.raw);
+                let unsent = (pq.PQflush)(self.raw);
                 self.require(unsent >= 0)?;
-                if unsent == 0 && pq_sys::PQisBusy(self.raw) == 0 {
+                if unsent == 0 && (pq.PQisBusy)(self.raw) == 0 {
                     return Ok(());
                 }
                 let left = deadline.saturating_duration_since(Instant::now());
@@ -214,12 +190,12 @@ impl Connection {
                     libc::POLLIN | libc::POLLOUT
                 };
                 let mut socket = libc::pollfd {
-                    fd: pq_sys::PQsocket(self.raw),
+                    fd: (pq.PQsocket)(self.raw),
                     events,
                     revents: 0,
                 };
                 libc::poll(&mut socket, 1, left.as_millis() as c_int + 1);
-                self.require(pq_sys::PQconsumeInput(self.raw) == 1)?;
+                self.require((pq.PQconsumeInput)(self.raw) == 1)?;
             }
         }
     }
@@ -227,13 +203,13 @@ impl Connection {
 
 /// # Safety
 /// `result` must be a live result.
-unsafe fn read(result: *const PGresult) -> Result<Vec<Vec<String>>, Error> {
+unsafe fn read(pq: &Libpq, result: *const PGresult) -> Result<Vec<Vec<String>>, Error> {
     // SAFETY: the caller's promise; rows and columns stay within the result's counts.
     unsafe {
-        if pq_sys::PQresultStatus(result) != ExecStatusType::PGRES_TUPLES_OK {
-            let [sqlstate, message, detail, hint] = b"CMDH".map(|code| field(result, code));
+        if (pq.PQresultStatus)(result) != libpq::PGRES_TUPLES_OK {
+            let [sqlstate, message, detail, hint] = b"CMDH".map(|code| field(pq, result, code));
             let message = if message.is_empty() {
-                string(pq_sys::PQresultErrorMessage(result))
+                string((pq.PQresultErrorMessage)(result))
             } else {
                 message
             };
@@ -245,17 +221,17 @@ unsafe fn read(result: *const PGresult) -> Result<Vec<Vec<String>>, Error> {
             });
         }
         let row = |row| {
-            (0..pq_sys::PQnfields(result))
-                .map(|column| string(pq_sys::PQgetvalue(result, row, column)))
+            (0..(pq.PQnfields)(result))
+                .map(|column| string((pq.PQgetvalue)(result, row, column)))
                 .collect()
         };
-        Ok((0..pq_sys::PQntuples(result)).map(row).collect())
+        Ok((0..(pq.PQntuples)(result)).map(row).collect())
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
         // SAFETY: the connection is not used again.
-        unsafe { pq_sys::PQfinish(self.raw) };
+        unsafe { (self.pq.PQfinish)(self.raw) };
     }
 }

@@ -40,17 +40,52 @@ pub const GUC_ALLOW_IN_PARALLEL: i32 = if cfg!(feature = "pg15") {
     0x8000
 };
 
-/// PostgreSQL's record of a setting that has been defined.
-pub fn setting_record(name: &CStr) -> *const pg_sys::config_generic {
+/// Defines a setting through `register`, and gives PostgreSQL's record of it.
+#[cfg(not(feature = "pg15"))]
+pub fn define_setting(
+    name: &'static CStr,
+    register: impl FnOnce(&'static CStr),
+) -> *mut pg_sys::config_generic {
+    register(name);
     // SAFETY: looks through this process's settings.
+    unsafe { pg_sys::find_option(name.as_ptr(), false, false, pg_sys::PGERROR as _) }
+}
+
+/// PostgreSQL 15 appends each new setting to an array, and sorts all of that again unless it is in
+/// order. Those sorts would be half of a session's first call. So the setting is registered under a
+/// name that comes last, and is then given its own name and place.
+#[cfg(feature = "pg15")]
+pub fn define_setting(
+    name: &'static CStr,
+    register: impl FnOnce(&'static CStr),
+) -> *mut pg_sys::config_generic {
+    const LAST: &CStr = c"~";
+    /// In the order of `guc_name_compare`.
+    fn letters(name: &CStr) -> impl Iterator<Item = c_char> {
+        (name.to_bytes().iter()).map(|byte| byte.to_ascii_lowercase() as c_char)
+    }
+    // SAFETY: the array holds this process's settings, sorted by name, and is not kept while
+    // PostgreSQL changes it. It never frees the name of a defined setting.
     unsafe {
-        cfg_select! {
-            feature = "pg15" => std::slice::from_raw_parts(pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions() as usize)
-                .iter()
-                .find(|&&record| pg_sys::pg_strcasecmp((*record).name, name.as_ptr()) == 0)
-                .map_or(std::ptr::null(), |&record| record),
-            _ => pg_sys::find_option(name.as_ptr(), false, false, pg_sys::PGERROR as _),
+        let all = || {
+            let count = pg_sys::GetNumConfigOptions() as usize;
+            std::slice::from_raw_parts_mut(pg_sys::get_guc_variables(), count)
+        };
+        let find = |name| {
+            all().binary_search_by(|&it| letters(CStr::from_ptr((*it).name)).cmp(letters(name)))
+        };
+        let (Ok(place) | Err(place)) = find(name);
+        if find(name).is_ok() {
+            // It takes the place and the value of a placeholder, with no sort.
+            register(name);
+        } else {
+            register(LAST);
+            let last = find(LAST).expect("the setting was just defined");
+            let moved = &mut all()[place..=last];
+            moved.rotate_right(1);
+            (*moved[0]).name = name.as_ptr();
         }
+        all()[place]
     }
 }
 

@@ -4,16 +4,18 @@
 //! each call that needs it: refusing it there would leave the default in force, and IDs issued
 //! under a layout or worker ID that nobody chose cannot be taken back.
 
-use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use distid_logic::error::{Code, Result};
 use distid_logic::time::{MILLISECOND, Micros};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting, GucValue};
 use pgrx::pg_sys::{self, GucSource};
 
-use super::local::Local;
+use super::local::LockedCell;
 use super::report::Report;
 use super::{compat, config_files, invalidation, process, role_settings, text};
 
@@ -22,18 +24,15 @@ pub type TextSetting = Setting<Option<CString>>;
 pub struct Setting<T: GucValue> {
     pub name: &'static CStr,
     value: GucSetting<T>,
-    default: OnceCell<String>,
-    record: Cell<*const pg_sys::config_generic>,
+    default: OnceLock<String>,
+    record: AtomicPtr<pg_sys::config_generic>,
     /// The last value that was read from the files, and this process's reload time then.
-    last_read: RefCell<Option<(String, i64)>>,
+    last_read: LockedCell<Option<(String, i64)>>,
     /// Whether a placeholder displaced the server's value, and the files could not restore it.
-    is_lost: Cell<bool>,
+    is_lost: LockedCell<bool>,
 }
 
-// SAFETY: as for `Local`.
-unsafe impl<T: GucValue> Sync for Setting<T> {}
-
-static PRELOADED: Local<Cell<bool>> = Local::new(Cell::new(false));
+static PRELOADED: LockedCell<bool> = LockedCell::new(false);
 
 pub fn is_preloaded() -> bool {
     PRELOADED.get()
@@ -58,10 +57,10 @@ impl<T: GucValue + 'static> Setting<T> {
         Self {
             name,
             value,
-            default: OnceCell::new(),
-            record: Cell::new(std::ptr::null()),
-            last_read: RefCell::new(None),
-            is_lost: Cell::new(false),
+            default: OnceLock::new(),
+            record: AtomicPtr::new(std::ptr::null_mut()),
+            last_read: LockedCell::new(None),
+            is_lost: LockedCell::new(false),
         }
     }
 
@@ -76,7 +75,7 @@ impl<T: GucValue + 'static> Setting<T> {
 
     pub fn source(&self) -> GucSource::Type {
         // SAFETY: PostgreSQL never frees or moves the record of a defined setting.
-        unsafe { self.record.get().as_ref() }
+        unsafe { self.record.load(Relaxed).as_ref() }
             .map_or(GucSource::PGC_S_DEFAULT, |record| record.source)
     }
 
@@ -87,14 +86,14 @@ impl<T: GucValue + 'static> Setting<T> {
             None => self.default.get().cloned().unwrap_or_default(),
         };
         self.last_read
-            .replace(Some((value.clone(), process::reload_time())));
+            .set(Some((value.clone(), process::reload_time())));
         Some(value)
     }
 
     /// As [`Self::in_files`], or else the server's latest value that this process knows.
     pub fn configured(&self) -> String {
         self.in_files()
-            .unwrap_or_else(|| match self.last_read.borrow().clone() {
+            .unwrap_or_else(|| match self.last_read.get() {
                 Some((value, at)) if at == process::reload_time() => value,
                 _ if self.source() <= GucSource::PGC_S_ARGV => self.text(),
                 // A value from a database, a role or a session is no stand-in for the server's.
@@ -149,22 +148,28 @@ impl<T: GucValue + 'static> Setting<T> {
         }
     }
 
-    fn define(&self, context: GucContext, default: String, register: impl FnOnce(GucContext)) {
+    fn define(
+        &self,
+        context: GucContext,
+        default: String,
+        register: impl FnOnce(&'static CStr, GucContext),
+    ) {
         let per_session = matches!(context, GucContext::Suset | GucContext::Userset);
         // SAFETY: plain globals and lookups of this process; the texts are copied.
         unsafe {
             PRELOADED.set(pg_sys::process_shared_preload_libraries_in_progress);
             let had_placeholder =
                 !pg_sys::GetConfigOption(self.name.as_ptr(), true, false).is_null();
-            register(match context {
+            let context = match context {
                 GucContext::Postmaster if !is_preloaded() => GucContext::Sighup,
                 _ => context,
-            });
+            };
+            let record = compat::define_setting(self.name, |name| register(name, context));
             self.default.get_or_init(|| default);
-            self.record.set(compat::setting_record(self.name));
+            self.record.store(record, Relaxed);
             // Until now any role could set a placeholder. PostgreSQL has just refused that value,
             // but if it came with the connection, it had already displaced the server's.
-            if !had_placeholder || (*self.record.get()).reset_source != GucSource::PGC_S_DEFAULT {
+            if !had_placeholder || (*record).reset_source != GucSource::PGC_S_DEFAULT {
                 return;
             }
             if let Some((value, source)) = self.displaced_value(per_session) {
@@ -218,9 +223,9 @@ impl TextSetting {
             .to_string_lossy()
             .into_owned();
         // SAFETY: `check_hook!` guards the check.
-        self.define(context, default, |context| unsafe {
+        self.define(context, default, |name, context| unsafe {
             GucRegistry::define_string_guc_with_hooks(
-                self.name,
+                name,
                 about,
                 c"",
                 &self.value,
@@ -248,9 +253,9 @@ impl Setting<i32> {
     ) {
         let (least, most) = range.into_inner();
         // SAFETY: `changed` cannot fail.
-        self.define(context, self.get().to_string(), |context| unsafe {
+        self.define(context, self.get().to_string(), |name, context| unsafe {
             GucRegistry::define_int_guc_with_hooks(
-                self.name,
+                name,
                 about,
                 c"",
                 &self.value,
@@ -287,9 +292,9 @@ impl Setting<bool> {
 
     pub fn define_switch(&'static self, about: &'static CStr, context: GucContext) {
         // SAFETY: `changed` cannot fail.
-        self.define(context, self.get().to_string(), |context| unsafe {
+        self.define(context, self.get().to_string(), |name, context| unsafe {
             GucRegistry::define_bool_guc_with_hooks(
-                self.name,
+                name,
                 about,
                 c"",
                 &self.value,

@@ -10,6 +10,7 @@ pub mod currval;
 mod floor;
 pub mod guc;
 pub mod invalidation;
+pub mod libpq;
 pub mod local;
 pub mod lock;
 pub mod memo;

@@ -10,7 +10,7 @@
 //!
 //! `GetNamedDSMSegment` does the same, but only from PostgreSQL 17 on.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
@@ -19,13 +19,13 @@ use distid_logic::host::Lock;
 use pgrx::pg_sys::{self, LWLock, LWLockMode};
 
 use super::compat;
-use super::local::Local;
+use super::local::{Local, LockedCell};
 
 /// For a segment's own header, and for aligning its parts.
 const SPARE_BYTES: usize = 1024;
 
 /// Each segment's handle; 0 until it is made.
-static HANDLES: Local<Cell<&[AtomicU32]>> = Local::new(Cell::new(&[]));
+static HANDLES: LockedCell<&[AtomicU32]> = LockedCell::new(&[]);
 
 /// The last of the handles is none: it says which version of the library lays the segments out.
 const VERSION_PLACE: usize = 7;
@@ -40,7 +40,7 @@ fn version() -> u32 {
 /// Takes room for the handles at once, because a lock table that overflows later uses up all the
 /// spare shared memory until the next restart.
 pub(super) fn init() {
-    static EARLIER: Local<Cell<pg_sys::shmem_startup_hook_type>> = Local::new(Cell::new(None));
+    static EARLIER: LockedCell<pg_sys::shmem_startup_hook_type> = LockedCell::new(None);
 
     #[pgrx::pg_guard]
     extern "C-unwind" fn on_startup() {
@@ -219,7 +219,7 @@ impl Block {
         );
         if self.is_new {
             // SAFETY: there is aligned room for `length` values, which nothing refers to yet.
-            (0..length).for_each(|index| unsafe { start.cast::<T>().add(index).write(make()) });
+            unsafe { fill(start.cast(), length, make) };
         }
         std::ptr::slice_from_raw_parts_mut(start.cast(), length)
     }
@@ -250,6 +250,17 @@ impl Block {
         }
         lock
     }
+}
+
+/// Never inlined: values are made on the stack, and each process that attaches would then touch
+/// every page of a frame that is as large as the segment.
+///
+/// # Safety
+/// There must be room for `length` values.
+#[inline(never)]
+unsafe fn fill<T>(start: *mut T, length: usize, make: impl Fn() -> T) {
+    // SAFETY: the caller's promise.
+    (0..length).for_each(|index| unsafe { start.add(index).write(make()) });
 }
 
 /// A value behind an LWLock.

@@ -1,7 +1,7 @@
 //! A backend's snowflakes, and the ranges that it caches for them.
 
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use distid_logic::error::Result;
 use distid_logic::layout::Layout;
@@ -24,7 +24,7 @@ const COARSE_LAG: Micros = 20 * MILLISECOND;
 
 struct Cache {
     stamp: CacheStamp,
-    resolved: Rc<Resolved>,
+    resolved: Arc<Resolved>,
     slot: &'static Slot,
     rules: Rules,
     /// The last precise time. With no lead allowed, the coarse clock alone would refuse ticks that

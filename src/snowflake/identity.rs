@@ -4,8 +4,7 @@
 //! server. So a session does not trust the settings that it started with: every [`RECHECK`] it
 //! works out what a new session would get. Only its own `SET` overrides that.
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use distid_logic::coordinator::{RECHECK, Usage};
 use distid_logic::error::Result;
@@ -21,7 +20,7 @@ use super::settings::{self, AUTO_POOL, SHARD_IDS, WORKER_ID};
 use super::{home, reloads};
 use crate::pg::guc::TextSetting;
 use crate::pg::invalidation::catalog_version;
-use crate::pg::local::Local;
+use crate::pg::local::LockedCell;
 use crate::pg::server::{self, Server};
 use crate::pg::{clock, process, role_settings};
 use crate::{citus, link};
@@ -142,16 +141,17 @@ impl Resolved {
 }
 
 pub fn leased_worker() -> Option<u32> {
-    Some(link::SHARED.get().state.read(|state| state.lease)?.worker)
+    let state = &link::SHARED.existing()?.state;
+    Some(state.read(|state| state.lease)?.worker)
 }
 
 /// The worker to issue under, and the identity that allows it.
-pub fn resolve(shard: Option<i64>, layout: &Layout) -> Result<(Worker, Rc<Resolved>)> {
-    static LAST: Local<RefCell<Option<Rc<Resolved>>>> = Local::new(RefCell::new(None));
-    let is_fresh = |last: &Rc<Resolved>| {
+pub fn resolve(shard: Option<i64>, layout: &Layout) -> Result<(Worker, Arc<Resolved>)> {
+    static LAST: LockedCell<Option<Arc<Resolved>>> = LockedCell::new(None);
+    let is_fresh = |last: &Arc<Resolved>| {
         last.catalog_version == catalog_version() && clock::steady() - last.at < RECHECK / 4
     };
-    if let Some(last) = LAST.borrow().clone().filter(is_fresh)
+    if let Some(last) = LAST.get().filter(is_fresh)
         && let Ok(worker) = last.worker(shard, layout)
     {
         return Ok((worker, last));
@@ -165,12 +165,12 @@ pub fn resolve(shard: Option<i64>, layout: &Layout) -> Result<(Worker, Rc<Resolv
         resolved = Resolved::now(layout)?;
     }
     resolved.inherited = home::claim(&resolved.copyable())?;
-    let (worker, resolved) = (resolved.worker(shard, layout)?, Rc::new(resolved));
+    let (worker, resolved) = (resolved.worker(shard, layout)?, Arc::new(resolved));
     if resolved.identity.coordinator.is_some() {
         resolved.report_use();
     }
     // Before the layout is fixed, the next call may have another.
-    LAST.replace(settings::fixed_layout().map(|_| resolved.clone()));
+    LAST.set(settings::fixed_layout().map(|_| resolved.clone()));
     Ok((worker, resolved))
 }
 

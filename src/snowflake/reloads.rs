@@ -9,7 +9,6 @@
 //!
 //! Processes publish the values that they have, and one that differs must show that its own are the newer.
 
-use std::cell::Cell;
 use std::hash::BuildHasher;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -24,7 +23,7 @@ use rustc_hash::FxBuildHasher;
 use super::settings::{SHARD_IDS, WORKER_ID};
 use super::shared::SHARED;
 use crate::pg::guc::TextSetting;
-use crate::pg::local::Local;
+use crate::pg::local::LockedCell;
 use crate::pg::server::{self, Server};
 use crate::pg::{clock, process, reload_signal};
 
@@ -77,7 +76,7 @@ fn missed(setting: &TextSetting, verb: &str) -> Box<Error> {
 /// Has the postmaster's values published, if this session may lack them.
 fn settle_doubt(setting: &TextSetting, index: usize, own: &str) -> Result<()> {
     /// For each setting, the count of signals up to which there is no doubt.
-    static SETTLED: Local<[Cell<Option<u64>>; 2]> = Local::new([const { Cell::new(None) }; 2]);
+    static SETTLED: [LockedCell<Option<u64>>; 2] = [const { LockedCell::new(None) }; 2];
 
     // A process this young has had the postmaster's values for all of its life.
     if (0..RECHECK).contains(&(clock::now() - process::started_at())) {

@@ -1,6 +1,5 @@
 //! The settings of snowflakes.
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 
 use distid_logic::error::Result;
@@ -15,7 +14,7 @@ use pgrx::pg_sys;
 use super::shared::SHARED;
 use crate::citus;
 use crate::pg::guc::{self, Setting, TextSetting, check_hook};
-use crate::pg::local::Local;
+use crate::pg::local::LockedCell;
 use crate::pg::{config_files, server};
 
 pub static WORKER_ID: TextSetting = Setting::string(c"distid.worker_id", c"");
@@ -35,7 +34,7 @@ pub fn parse_worker(text: &str, layout: &Layout) -> Result<Option<Worker>> {
 
 /// The layout of this run of the server, once it has been used to issue.
 pub(super) fn fixed_layout() -> Option<Layout> {
-    static FIXED: Local<Cell<Option<Layout>>> = Local::new(Cell::new(None));
+    static FIXED: LockedCell<Option<Layout>> = LockedCell::new(None);
     if FIXED.get().is_none() {
         FIXED.set(SHARED.existing()?.state.read(|state| state.layout));
     }

@@ -3,14 +3,13 @@
 //! Only a slot's backend writes to it. Its counters never restart, so the server's totals are
 //! their sums, whichever backends have come and gone.
 
-use std::cell::Cell;
 use std::ffi::c_char;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32};
 
 use pgrx::pg_sys::{self, DiscardMode, Oid};
 
-use crate::pg::local::Local;
+use crate::pg::local::LockedCell;
 use crate::pg::{process, server};
 
 #[derive(Default)]
@@ -67,10 +66,10 @@ impl Slot {
     }
 }
 
-static TAKEN: Local<Cell<Option<&'static Slot>>> = Local::new(Cell::new(None));
+static TAKEN: LockedCell<Option<&'static Slot>> = LockedCell::new(None);
 
 /// The slot's count of IDs at the last `DISCARD`.
-static DISCARDED: Local<Cell<i64>> = Local::new(Cell::new(0));
+static DISCARDED: LockedCell<i64> = LockedCell::new(0);
 
 /// The last ID of this session.
 pub fn last_id() -> Option<i64> {
@@ -100,7 +99,7 @@ pub fn own(all: &'static [Slot]) -> &'static Slot {
     })
 }
 
-static ON_DISCARD: Local<Cell<fn()>> = Local::new(Cell::new(|| ()));
+static ON_DISCARD: LockedCell<fn()> = LockedCell::new(|| ());
 
 /// Has `forget` called whenever a session discards its sequences. It must raise no error.
 pub fn on_discard(forget: fn()) {
@@ -109,7 +108,7 @@ pub fn on_discard(forget: fn()) {
 
 /// A pool runs `DISCARD ALL` between clients. Like `currval`, the last ID must not outlive that.
 pub fn watch_discard() {
-    static EARLIER: Local<Cell<pg_sys::ProcessUtility_hook_type>> = Local::new(Cell::new(None));
+    static EARLIER: LockedCell<pg_sys::ProcessUtility_hook_type> = LockedCell::new(None);
 
     // Every utility statement comes through here, and its errors must pass without pgrx's guard.
     unsafe extern "C-unwind" {

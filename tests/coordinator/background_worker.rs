@@ -1,6 +1,8 @@
 //! When the background worker runs, and what happens if it cannot.
 
-use support::{Pending, Server, Signal, Sql, assert_contains, eventually, signal};
+use std::fs;
+
+use support::{Pending, Server, Signal, Sql, assert_contains, eventually, scratch_dir, signal};
 
 use crate::fleet::*;
 
@@ -97,4 +99,38 @@ fn worker_starts_once_a_slot_is_free() {
     query.fails("57014");
     assert_eq!(draw.id().unwrap(), 1);
     assert_eq!(worker(&server), 512);
+}
+
+#[test]
+fn only_the_worker_loads_libpq() {
+    let coordinator = coordinator();
+    let server = with_order(member(&coordinator).worker_id("auto"));
+    let mut session = server.connect();
+    session.run(&format!("{SNOWFLAKE}; {ORDER}"));
+    let worker = server.background_worker().unwrap();
+    let own = session.one("SELECT pg_backend_pid()");
+    let mut has_mapped = |pid: i32, library: &str| {
+        let maps = session.text(&format!("SELECT pg_read_file('/proc/{pid}/maps')"));
+        maps.contains(library)
+    };
+    assert!(has_mapped(worker, "/libpq.so"));
+    assert!(has_mapped(own, "/distid.so") && !has_mapped(own, "/libpq.so"));
+}
+
+#[test]
+fn server_whose_libpq_is_broken_says_so_until_it_is_mended() {
+    let (coordinator, libraries) = (coordinator(), scratch_dir());
+    let path = libraries.path().to_str().unwrap();
+    let builder = member(&coordinator).unset("distid.coordinator");
+    let server = builder.env("LD_LIBRARY_PATH", path).start();
+    let broken = libraries.path().join("libpq.so.5");
+    fs::write(&broken, "").unwrap();
+    server.set("distid.coordinator", address(&coordinator));
+    let mut session = server.connect();
+    session.run("SELECT snowflake_next(), segment_create('order', global => true)");
+    let error = unavailable(&server, ORDER, "could not load libpq");
+    assert_contains(error, &["client library", "libpq.so.5"]);
+
+    fs::remove_file(broken).unwrap();
+    session.run(ORDER);
 }

@@ -251,3 +251,21 @@ fn library_loaded_in_a_parallel_plan_keeps_the_sessions_settings() {
         "33"
     );
 }
+
+#[test]
+fn every_setting_and_placeholder_is_still_found_once_ours_have_joined_them() {
+    let server = Server::builder().no_preload().start();
+    let mut session = server.connect();
+    let names = "unnest('{Distia.x, distid_a.x, distidé.x, DISTIE.x, é.x, zz.x}'::text[]) name";
+    session.run(&format!(
+        "SELECT set_config(name, name, false) FROM {names}"
+    ));
+    session.run("SET distid.max_wait = 77; LOAD 'distid'");
+    let lost = format!(
+        "SELECT name FROM {names} WHERE current_setting(name, true) IS DISTINCT FROM name
+         UNION SELECT name FROM pg_settings WHERE current_setting(name, true) IS NULL"
+    );
+    assert_eq!(session.text(&lost), "");
+    let ours = "SELECT current_setting('distid.max_wait'), current_setting('DISTID.MAX_LEAD')";
+    assert_eq!(session.text(ours), "77ms|1s");
+}

@@ -108,7 +108,7 @@ fn assert_needs_only_libraries_that_postgres_images_have(mount: &Mount) {
         .collect();
     let of_every_system = ["libc.", "libm.", "libgcc_s.", "ld-linux"];
     needed.retain(|name| !of_every_system.iter().any(|start| name.starts_with(start)));
-    assert_eq!(needed, ["libpq.so.5"]);
+    assert!(needed.is_empty(), "{needed:?}");
 }
 
 fn assert_failover_and_clone_draw_under_their_own_worker_ids(mount: &Mount) {

@@ -59,7 +59,7 @@ impl Session {
         let connection = match &mut self.connection {
             Some(connection) => connection,
             None => {
-                let mut config = task.address.lock().expect("the address").clone();
+                let mut config = task.address.lock().clone();
                 config.dbname(task.database).application_name(APPLICATION);
                 self.connection.insert(config.connect(NoTls)?)
             }

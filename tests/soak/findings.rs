@@ -1,8 +1,9 @@
 //! What all clients have received, checked as it arrives.
 
 use std::collections::BTreeMap;
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::LazyLock;
 
+use parking_lot::{Mutex, MutexGuard};
 use support::postgres;
 
 use crate::ledger::Ledger;
@@ -21,7 +22,7 @@ pub struct Findings {
 
 pub fn findings() -> MutexGuard<'static, Findings> {
     static FINDINGS: LazyLock<Mutex<Findings>> = LazyLock::new(Mutex::default);
-    FINDINGS.lock().expect("the findings")
+    FINDINGS.lock()
 }
 
 impl Findings {

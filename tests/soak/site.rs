@@ -1,10 +1,11 @@
 //! A primary server, its synchronous standby if it has one, and the faults that they can suffer.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use parking_lot::Mutex;
 use support::{Builder, Clock, Server, Sql, Stop, eventually_some};
 
 use crate::client::{APPLICATION, Ending, Session};
@@ -189,7 +190,7 @@ impl Site {
         self.clock.step(-left.elapsed().as_secs_f64());
         self.primary.start();
         self.primary.promote();
-        *self.address.lock().expect("the address") = self.primary.config("postgres", "postgres");
+        *self.address.lock() = self.primary.config("postgres", "postgres");
         self.build_standby();
     }
 }

@@ -1,7 +1,8 @@
 //! What a client draws, where, and what it may expect.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use support::postgres::{Config, Error};
 
 /// Stands for the SQLSTATE of an error that has none.

@@ -97,7 +97,7 @@ fn in_both(sql: &str) -> String {
 }
 
 fn connect(address: &Address, application: &str) -> Result<Client, Error> {
-    let mut config = address.lock().expect("the address").clone();
+    let mut config = address.lock().clone();
     config.application_name(application).connect(NoTls)
 }
 

@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Mutex;
+
+use parking_lot::Mutex;
 
 use crate::install::{new_cluster, old_pg_bin, pg_bin};
 use crate::os::{Port, Run, scratch_dir};

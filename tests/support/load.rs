@@ -1,10 +1,11 @@
 //! Sessions that stay connected and keep drawing IDs while a test does something to their server.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use postgres::Client;
 
 use crate::eventually;
@@ -26,7 +27,7 @@ struct Progress {
 
 impl Progress {
     fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+        self.tally.lock()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Short ways to run SQL and to expect its errors.
 
 use std::fmt::Debug;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use postgres::error::DbError;
 use postgres::types::FromSqlOwned;
 use postgres::{Client, SimpleQueryMessage};
@@ -157,11 +158,11 @@ pub struct Notices(Arc<Mutex<Vec<DbError>>>);
 
 impl Notices {
     pub(crate) fn push(&self, notice: DbError) {
-        self.0.lock().expect("the notices").push(notice);
+        self.0.lock().push(notice);
     }
 
     /// Those that came since the last call.
     pub fn take(&self) -> Vec<DbError> {
-        std::mem::take(&mut self.0.lock().expect("the notices"))
+        std::mem::take(&mut self.0.lock())
     }
 }

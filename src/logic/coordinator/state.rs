@@ -18,6 +18,18 @@ const NEEDS_LEASE: &str = "the lease of a worker ID needs the coordinator";
 pub trait Link: Lock<CoordinatorState> {
     /// Wakes the client, and starts it if need be.
     fn wake(&self);
+
+    /// Whether the state has been made yet. A server with no coordinator does without it.
+    fn has_state(&self) -> bool {
+        true
+    }
+
+    fn span_of(&self, worker: Worker) -> Result<Option<Span>> {
+        match self.has_state() {
+            true => self.read(|state| state.span_of(worker)),
+            false => Ok(worker.fixed().map(Span::whole)),
+        }
+    }
 }
 
 /// A worker ID, and the ticks from `from` up to, and without, `until` in which it is ours.
@@ -26,6 +38,16 @@ pub struct Span {
     pub worker: u32,
     pub from: Tick,
     pub until: Tick,
+}
+
+impl Span {
+    fn whole(worker: u32) -> Self {
+        Self {
+            worker,
+            from: 0,
+            until: Tick::MAX,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -77,16 +99,12 @@ impl CoordinatorState {
     }
 
     /// When `worker` may be used; `None` while there is no lease.
-    pub(crate) fn span_of(&self, worker: Worker) -> Result<Option<Span>> {
+    fn span_of(&self, worker: Worker) -> Result<Option<Span>> {
         let Worker::Fixed(worker) = worker else {
             return Ok(self.lease.filter(|_| !self.lease_unknown));
         };
         match self.conflicts.iter().find(|(run, _)| run.contains(worker)) {
-            None => Ok(Some(Span {
-                worker,
-                from: 0,
-                until: Tick::MAX,
-            })),
+            None => Ok(Some(Span::whole(worker))),
             Some((_, holder)) => Err(Code::Conflict.error(
                 format!("worker ID {worker} is in use on another server"),
                 format!("The coordinator has it down for {holder}."),

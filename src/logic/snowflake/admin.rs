@@ -6,6 +6,7 @@ use super::clock::QUIET_REACH;
 use super::file;
 use super::reservation::{Database, Generator};
 use super::state::{FileState, Host};
+use crate::coordinator::Link;
 use crate::error::{Code, Result};
 use crate::host::Lock;
 use crate::layout::Tick;
@@ -204,7 +205,7 @@ impl<H: Host, D: Database> Generator<'_, H, D> {
             .mark()
             .read()
             .map_or(0, |mark| self.floor(&mark, file));
-        let span = host.link().read(|state| state.span_of(worker))?;
+        let span = host.link().span_of(worker)?;
         let last = span.map_or(0, |span| host.atomics().last_tick(span.worker, layout));
         let now = host.now();
         let tick = layout.tick_at(now).max(floor).max(last);

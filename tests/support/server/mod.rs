@@ -8,8 +8,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use postgres::{Client, Config, NoTls};
 use tempfile::TempDir;
 

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Child;
-use std::sync::{MutexGuard, PoisonError};
 
 use nix::sys::signal::Signal;
+use parking_lot::MutexGuard;
 
 use super::Server;
 use super::complaints::first_complaint;
@@ -165,9 +165,7 @@ impl Server {
     }
 
     fn child(&self) -> MutexGuard<'_, Option<Child>> {
-        self.postmaster
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.postmaster.lock()
     }
 
     /// The postmaster is stopped first, so that it forks no child that the list would miss.
