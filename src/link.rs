@@ -3,7 +3,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI32, AtomicI64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64};
 use std::time::Duration;
 
 use distid_logic::coordinator::{CoordinatorKind, CoordinatorState, Link};
@@ -29,6 +29,8 @@ pub struct Shared {
     worker: &'static AtomicI32,
     /// The steady time before which no other worker is started.
     next_start: &'static AtomicI64,
+    /// Whether a process is reviewing the worker IDs of databases and roles.
+    pub is_reviewing: &'static AtomicBool,
 }
 
 // SAFETY: the parts are fixed, and hold no pointers.
@@ -41,6 +43,7 @@ pub static SHARED: Segment<Shared> = unsafe {
             state: block.locked(|| CoordinatorState::new(u128::from_ne_bytes(process::random()))),
             worker: block.value(AtomicI32::default),
             next_start: block.value(AtomicI64::default),
+            is_reviewing: block.value(AtomicBool::default),
         },
     )
 };

@@ -6,6 +6,7 @@ mod io_thread;
 mod libpq;
 mod postgres;
 mod redis;
+mod review;
 mod worker;
 
 pub use worker::define_settings as init;

@@ -18,12 +18,13 @@ use pgrx::guc::GucContext;
 use pgrx::prelude::*;
 
 use super::io_thread::IoThread;
+use super::review::{self, Reviews};
 use super::{postgres, redis};
 use crate::link::{self, COORDINATOR};
 use crate::password;
 use crate::pg::guc::Setting;
 use crate::pg::server::Server;
-use crate::pg::{clock, process, role_settings};
+use crate::pg::{clock, process};
 use crate::snowflake::settings::{self, AUTO_POOL, SHARD_IDS, WORKER_ID};
 use crate::snowflake::shared::SHARED;
 
@@ -79,7 +80,7 @@ fn serve(kind: CoordinatorKind, address: &str) {
         (None, CoordinatorKind::Postgres) => postgres::connect(&target, token),
         (None, CoordinatorKind::Redis) => redis::connect(&target),
     });
-    let mut client = Client::default();
+    let (mut client, mut reviews) = (Client::default(), Reviews::default());
     while !process::shutdown_is_pending() {
         if process::reload_is_pending() {
             process::reload();
@@ -88,6 +89,7 @@ fn serve(kind: CoordinatorKind, address: &str) {
             }
             client = Client::default();
         }
+        reviews.run_if_due();
         let rest: Micros = match config() {
             Ok(config) => client.round(&Server, &mut thread, &config),
             Err(error) => {
@@ -126,30 +128,7 @@ fn config() -> Result<Config> {
 }
 
 fn usage(layout: &Layout) -> Usage {
-    // A bad value is for the sessions to report; global tags do not depend on it.
-    let named = |worker: &str, shards: &str| {
-        let worker = settings::parse_worker(worker, layout).unwrap_or_default();
-        Usage::of(
-            worker,
-            &WorkerSet::shards(shards, layout).unwrap_or_default(),
-        )
-    };
-    let read_catalog = || role_settings::of_all_sessions([WORKER_ID.name, SHARD_IDS.name]);
-    let rows = std::cell::LazyCell::new(|| BackgroundWorker::transaction(read_catalog));
-    let stored = |database| {
-        let mut applicable = rows
-            .as_ref()?
-            .iter()
-            .filter(|row| [0, database].contains(&row.0));
-        applicable.try_fold(Usage::default(), |all, (_, values)| {
-            let [worker, shards] = values.clone()?.map(Option::unwrap_or_default);
-            Some(all.with(&named(&worker, &shards)))
-        })
-    };
-    let uses = link::SHARED.get().state.read(|state| state.uses.clone());
-    uses.added_to(
-        named(&WORKER_ID.text(), &SHARD_IDS.text()),
-        clock::steady(),
-        stored,
-    )
+    let server = review::named_by(&WORKER_ID.text(), &SHARD_IDS.text(), layout);
+    let state = &link::SHARED.get().state;
+    state.read(|state| state.uses.added_to(server, clock::steady()))
 }

@@ -10,7 +10,7 @@ use super::lock::ACCESS_SHARE;
 /// Gives `visit` the committed rows whose `keys` columns hold these OIDs, until it returns false.
 ///
 /// # Safety
-/// `index` must be one of `catalog`'s that begins with those columns.
+/// `index` must be one of `catalog`'s that begins with those columns, or 0 for none.
 pub(super) unsafe fn scan<const N: usize>(
     catalog: Oid,
     index: u32,
@@ -37,7 +37,7 @@ pub(super) unsafe fn scan<const N: usize>(
         let scan = pg_sys::systable_beginscan(
             table,
             index.into(),
-            true,
+            index != 0,
             std::ptr::null_mut(),
             N as c_int,
             keys.as_mut_ptr(),
@@ -111,6 +111,25 @@ pub fn extension_belongs_to_superuser() -> bool {
         });
     }
     found
+}
+
+/// A database that takes connections; a template if possible, since nobody drops those. A process
+/// that is in no database may ask too.
+pub fn any_database() -> Option<Oid> {
+    /// The connection limit of one that was partly dropped.
+    const INVALID: i32 = -2;
+    let mut open = Vec::new();
+    // SAFETY: the rows are of that catalog, and only columns of fixed width are read.
+    unsafe {
+        scan(pg_sys::DatabaseRelationId, 0, [], |row| {
+            let row = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_database>(row);
+            if (*row).datallowconn && (*row).datconnlimit != INVALID {
+                open.push((!(*row).datistemplate, (*row).oid.to_u32()));
+            }
+            true
+        });
+    }
+    open.into_iter().min().map(|(_, oid)| oid.into())
 }
 
 pub fn database_belongs_to_superuser() -> bool {

@@ -94,20 +94,6 @@ pub type FileLocator = pg_sys::RelFileNode;
 #[cfg(not(feature = "pg15"))]
 pub type FileLocator = pg_sys::RelFileLocator;
 
-/// The file of a catalog that all databases share. The caller has locked it.
-pub fn shared_catalog_file(catalog: pg_sys::Oid) -> FileLocator {
-    unsafe extern "C-unwind" {
-        #[cfg_attr(feature = "pg15", link_name = "RelationMapOidToFilenode")]
-        safe fn RelationMapOidToFilenumber(relation: pg_sys::Oid, shared: bool) -> pg_sys::Oid;
-    }
-    let (tablespace, database) = (pg_sys::GLOBALTABLESPACE_OID, pg_sys::Oid::INVALID);
-    let number = RelationMapOidToFilenumber(catalog, true);
-    cfg_select! {
-        feature = "pg15" => FileLocator { spcNode: tablespace, dbNode: database, relNode: number },
-        _ => FileLocator { spcOid: tablespace, dbOid: database, relNumber: number },
-    }
-}
-
 /// A relation's storage.
 #[derive(Clone, Copy)]
 pub struct Storage {

@@ -34,6 +34,13 @@ pub fn catch_up() {
     unsafe { pg_sys::AcceptInvalidationMessages() };
 }
 
+/// Rises with each change to any catalog of any database, once this process has taken that in. A
+/// transaction does so as it starts.
+pub fn count_in_server() -> u64 {
+    // SAFETY: a plain global of this process.
+    unsafe { pg_sys::SharedInvalidMessageCounter }
+}
+
 pub(super) fn watch() {
     extern "C-unwind" fn on_transaction(_: pg_sys::XactEvent::Type, _: *mut c_void) {
         XACT_VERSION.set(xact_version() + 1);

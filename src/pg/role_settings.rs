@@ -6,11 +6,10 @@
 use std::ffi::CStr;
 use std::ptr;
 
-use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM, HeapTuple, Oid};
+use pgrx::pg_sys::{self, HeapTuple, Oid};
 use pgrx::varlena;
 
-use super::lock::ACCESS_SHARE;
-use super::{catalog, compat};
+use super::catalog;
 
 const PG_DB_ROLE_SETTING: Oid = Oid::from_u32(2964);
 const BY_DATABASE_AND_ROLE: u32 = 2965;
@@ -50,67 +49,20 @@ pub fn of_this_session<const N: usize>(names: [&CStr; N]) -> Values<N> {
     values
 }
 
-/// Each row's database (0 for all) and values; `None` for values that are stored out of line, and
-/// for the whole if the catalog is locked.
-///
-/// This serves a process that is in a transaction but in no database. It cannot open the catalog,
-/// and so reads the pages, as `CREATE DATABASE` does with another database's `pg_class`.
-pub fn of_all_sessions<const N: usize>(names: [&CStr; N]) -> Option<Vec<(u32, Option<Values<N>>)>> {
+/// Each row's database (0 for all) and values.
+pub fn of_all_sessions<const N: usize>(names: [&CStr; N]) -> Vec<(u32, Values<N>)> {
     let mut rows = Vec::new();
-    // SAFETY: the relation's lock keeps its file, and each page is locked while it is read.
+    // SAFETY: each row is read during the scan, and begins with its database.
     unsafe {
-        if !pg_sys::ConditionalLockRelationOid(PG_DB_ROLE_SETTING, ACCESS_SHARE) {
-            return None;
-        }
-        let (file, snapshot) = (
-            compat::shared_catalog_file(PG_DB_ROLE_SETTING),
-            pg_sys::GetLatestSnapshot(),
-        );
-        let snapshot = pg_sys::RegisterSnapshot(snapshot);
-        for block in 0..pg_sys::smgrnblocks(pg_sys::smgropen(file, -1), MAIN_FORKNUM) {
-            let mode = pg_sys::ReadBufferMode::RBM_NORMAL;
-            let buffer = pg_sys::ReadBufferWithoutRelcache(
-                file,
-                MAIN_FORKNUM,
-                block,
-                mode,
-                ptr::null_mut(),
-                true,
-            );
-            pg_sys::LockBuffer(buffer, compat::BUFFER_SHARE);
-            let page = pg_sys::BufferGetPage(buffer);
-            for offset in 1..=pg_sys::PageGetMaxOffsetNumber(page) {
-                let item = pg_sys::PageGetItemId(page, offset);
-                if (*item).lp_flags() != pg_sys::LP_NORMAL {
-                    continue;
-                }
-                let mut row = pg_sys::HeapTupleData {
-                    t_len: (*item).lp_len(),
-                    t_tableOid: PG_DB_ROLE_SETTING,
-                    t_data: pg_sys::PageGetItem(page, item).cast(),
-                    ..Default::default()
-                };
-                pgrx::itemptr::item_pointer_set_all(&mut row.t_self, block, offset);
-                if pg_sys::HeapTupleSatisfiesVisibility(&mut row, snapshot, buffer) {
-                    let is_inline =
-                        u32::from((*row.t_data).t_infomask) & pg_sys::HEAP_HASEXTERNAL == 0;
-                    let mut values = is_inline.then_some([const { None }; N]);
-                    values
-                        .iter_mut()
-                        .for_each(|values| read(&mut row, names, values));
-                    rows.push((
-                        (*pg_sys::heap_tuple_get_struct::<Row>(&mut row))
-                            .database
-                            .to_u32(),
-                        values,
-                    ));
-                }
-            }
-            pg_sys::UnlockReleaseBuffer(buffer);
-        }
-        pg_sys::UnregisterSnapshot(snapshot);
+        catalog::scan(PG_DB_ROLE_SETTING, 0, [], |row| {
+            let mut values = [const { None }; N];
+            read(row, names, &mut values);
+            let database = (*pg_sys::heap_tuple_get_struct::<Row>(row)).database;
+            rows.push((database.to_u32(), values));
+            true
+        });
     }
-    Some(rows)
+    rows
 }
 
 /// # Safety

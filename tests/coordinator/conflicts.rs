@@ -245,6 +245,39 @@ fn per_database_id_is_refused_until_the_first_database_gives_it_up() {
 }
 
 #[test]
+fn per_database_id_is_given_up_beside_a_setting_that_is_stored_out_of_line() {
+    per_database_id_moves_after(
+        "DO $$ BEGIN EXECUTE format('ALTER DATABASE shop SET app.note = %L',
+             (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 1000) n)); END $$;
+         ALTER DATABASE shop RESET distid.worker_id",
+    );
+}
+
+#[test]
+fn review_that_waits_for_a_lock_holds_up_no_call_and_starts_no_other() {
+    let coordinator = coordinator();
+    let server = named(&coordinator, "east", 1);
+    shop(&server).run(SNOWFLAKE);
+    await_announcement(&coordinator, 50);
+    let (mut admin, mut locker) = (server.connect(), server.connect());
+    admin.run("SELECT last_contact FROM coordinator_status");
+    locker.run("BEGIN; LOCK pg_db_role_setting");
+    admin.run("CREATE TABLE unrelated ()");
+    let waiters = "SELECT count(*) = 1 FROM pg_locks
+                   WHERE relation = 'pg_db_role_setting'::regclass AND NOT granted";
+    admin.wait_until(waiters);
+    let later = admin.text("SELECT now() + interval '1.5 s'");
+    admin.wait_until(&format!(
+        "SELECT last_contact > '{later}' FROM coordinator_status"
+    ));
+    assert!(admin.one::<bool>(waiters));
+
+    locker.run("ALTER DATABASE shop RESET distid.worker_id; COMMIT");
+    let gone = "SELECT NOT EXISTS (SELECT FROM worker_leases WHERE worker_id = 50)";
+    coordinator.connect().wait_until(gone);
+}
+
+#[test]
 fn per_database_id_is_refused_until_the_first_database_has_another() {
     per_database_id_moves_after("ALTER DATABASE shop SET distid.worker_id = 51");
 }

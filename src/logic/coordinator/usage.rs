@@ -27,19 +27,6 @@ impl Usage {
             leased: worker == Some(Worker::Leased),
         }
     }
-
-    pub fn with(&self, other: &Self) -> Self {
-        Self {
-            fixed: self
-                .fixed
-                .runs()
-                .iter()
-                .chain(other.fixed.runs())
-                .copied()
-                .collect(),
-            leased: self.leased || other.leased,
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -49,9 +36,18 @@ struct Use {
     /// `None` for the leased worker ID.
     workers: Option<Run>,
     at: Micros,
+    /// When its setting was last read, by a session or for a review.
+    seen: Micros,
 }
 
-#[derive(Clone, Default)]
+impl Use {
+    /// Whether it comes from a stored setting, which any session would by now have read again.
+    fn is_idle(&self, now: Micros) -> bool {
+        self.database.is_some() && (2 * RECHECK..REMEMBER).contains(&(now - self.at))
+    }
+}
+
+#[derive(Default)]
 pub struct Uses(ArrayVec<Use, { if cfg!(test) { 4 } else { 1024 } }>);
 
 impl Uses {
@@ -63,37 +59,89 @@ impl Uses {
         {
             self.0
                 .retain(|old| (old.database, old.workers) != (database, workers));
-            if self.0.is_full() {
-                self.0.remove(0);
-            }
-            self.0.push(Use {
+            self.push(Use {
                 database,
                 workers,
                 at,
+                seen: at,
             });
         }
     }
 
-    /// `server`, and what sessions have used lately. `stored` gives all that the stored settings of
-    /// a database name now, if that can be read. Anything else is out of use after [`RECHECK`].
-    pub fn added_to(
-        &self,
-        server: Usage,
-        now: Micros,
-        mut stored: impl FnMut(u32) -> Option<Usage>,
-    ) -> Usage {
-        let (mut runs, mut leased) = (server.fixed.runs().to_vec(), server.leased);
-        for used in self.0.iter().filter(|used| now - used.at < REMEMBER) {
-            let database = used.database.filter(|_| now - used.at > 2 * RECHECK);
-            match (used.workers, database.and_then(&mut stored)) {
-                (None, named) => leased |= named.is_none_or(|named| named.leased),
-                (Some(run), None) => runs.push(run),
-                (Some(run), Some(named)) => runs.extend(named.fixed.within(run)),
+    fn push(&mut self, used: Use) {
+        if self.0.is_full() {
+            self.0.remove(0);
+        }
+        self.0.push(used);
+    }
+
+    /// When the setting of every idle use had last been read; `None` if there is no such use.
+    pub fn last_seen(&self, now: Micros) -> Option<Micros> {
+        let idle = self.0.iter().filter(|used| used.is_idle(now));
+        idle.map(|used| used.seen).min()
+    }
+
+    /// Keeps of the idle uses what is still `stored`, which was read after `now`. That has the
+    /// database of each setting, or 0 for all.
+    pub fn review(&mut self, now: Micros, stored: &[(u32, Usage)]) {
+        for used in self.0.take() {
+            if !used.is_idle(now) {
+                self.push(used);
+                continue;
+            }
+            let mut named = stored.iter().filter_map(|(database, usage)| {
+                (*database == 0 || Some(*database) == used.database).then_some(usage)
+            });
+            let used = Use { seen: now, ..used };
+            match used.workers {
+                Some(run) => {
+                    let kept: WorkerSet = named.flat_map(|usage| usage.fixed.within(run)).collect();
+                    for workers in kept.runs().iter().copied().map(Some) {
+                        self.push(Use { workers, ..used });
+                    }
+                }
+                None if named.any(|usage| usage.leased) => self.push(used),
+                None => {}
             }
         }
+    }
+
+    /// `server`, and what sessions have used lately.
+    pub fn added_to(&self, server: Usage, now: Micros) -> Usage {
+        let lately = self.0.iter().filter(|used| now - used.at < REMEMBER);
+        let runs = lately.clone().filter_map(|used| used.workers);
         Usage {
-            fixed: runs.into_iter().collect(),
-            leased,
+            fixed: runs.chain(server.fixed.runs().iter().copied()).collect(),
+            leased: server.leased || lately.clone().any(|used| used.workers.is_none()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fixed(workers: impl IntoIterator<Item = u32>) -> Usage {
+        Usage {
+            fixed: workers.into_iter().map(Run::of).collect(),
+            leased: false,
+        }
+    }
+
+    #[test]
+    fn review_keeps_what_is_stored_recent_or_set_by_a_session() {
+        let (mut uses, now) = (Uses::default(), MINUTE);
+        uses.note(Some(1), &fixed(10..=14), 0);
+        uses.note(None, &fixed([20]), 0);
+        uses.note(Some(1), &fixed([30]), now - RECHECK);
+        assert_eq!(uses.last_seen(now), Some(0));
+
+        let stored = [(0, fixed([10])), (2, fixed([12])), (1, fixed([14, 15]))];
+        uses.review(now, &stored);
+        let left = uses.added_to(Usage::default(), now);
+        assert_eq!(left.fixed, fixed([10, 14, 20, 30]).fixed);
+        assert_eq!(uses.last_seen(now), Some(now));
+        // The recent one has not been reviewed, and is in doubt once it is idle.
+        assert_eq!(uses.last_seen(now + SECOND), Some(now - RECHECK));
     }
 }
