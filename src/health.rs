@@ -3,7 +3,7 @@
 use distid_logic::host::Lock;
 use pgrx::prelude::*;
 
-use crate::pg::{server, text};
+use crate::pg::{server, standby, text};
 use crate::{link, segment, snowflake, uuid};
 
 /// Bytes, since they are in the database's encoding.
@@ -52,6 +52,15 @@ fn server_problems() -> TableIterator<
         if let Err(error) = outcome {
             add("error", subject, &error.sentences(), &error.hint);
         }
+    }
+
+    if !server::is_standby() && standby::is_away() {
+        add(
+            "error",
+            "synchronous standbys",
+            "Too few are connected, so snowflakes and tags wait once their confirmed IDs are used up.",
+            "Bring them back, or change synchronous_standby_names and reload.",
+        );
     }
 
     if let (evicted @ 1.., room) = distid_logic::segment::evictions(&server::Server) {

@@ -35,7 +35,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.tbl }}.{{ $labels.col }} in {{ $labels.datname }} is {{ $value | humanizePercentage }} used"
-          description: key_headroom() says what limits the key, and key_widening_plan() widens it.
+          description: key_headroom() says what limits the key. As the table's owner, run the statements that key_widening_plan(table, column) lists. See docs/changing-keys.md.
 
       - alert: DistidKeyRunsOutSoon
         expr: predict_linear(distid_key_numbers_left[1d], 30 * 86400) < 0
@@ -43,7 +43,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.tbl }}.{{ $labels.col }} in {{ $labels.datname }} runs out within 30 days, at the last day's pace"
-          description: key_headroom() says what limits the key, and key_widening_plan() widens it.
+          description: key_headroom() says what limits the key. As the table's owner, run the statements that key_widening_plan(table, column) lists. See docs/changing-keys.md.
 
       # In these phases nothing is replayed, while each write adds to the log of changes.
       - alert: DistidWideningStalls

@@ -22,7 +22,7 @@ CREATE OR REPLACE FUNCTION distid_state.unfinished_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'warning', rel::regclass::text, 'An online widening of one of its columns is not finished.',
-           'Unless it is running now, run the rest of key_widening_plan, or call key_widening_cancel.'
+           'Unless it is running now, ask again for the key_widening_plan or key_widening_plan_all that began it, which lists the steps that are left. Or call key_widening_cancel.'
     FROM (
         SELECT coalesce(pg_partition_root(tgrelid), tgrelid) FROM pg_trigger WHERE tgname = 'distid_widening' AND tgconstraint = 0
         UNION
@@ -33,7 +33,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     ) unfinished (rel)
     UNION ALL
     SELECT 'warning', subject::text, 'This is a part of an online widening whose table is swapped or dropped.',
-           format('Run the rest of key_widening_plan. If there is none, remove the parts. Run: %s;', removal)
+           format('Ask again for the plan that began it, and run what is left. Only if nothing is, remove the parts. Run: %s;', removal)
     FROM distid_state.widening_orphans()
     UNION ALL
     SELECT DISTINCT 'error', oid::regclass::text, format('Role %s has a right on this part of an online widening.', role),

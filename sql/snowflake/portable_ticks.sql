@@ -81,7 +81,7 @@ BEGIN
         RAISE system_error USING
             MESSAGE = 'system clock is behind the last snowflake ID',
             DETAIL = format('The clock reads %s, %s s before the last reserved ID.', clock, round(wait_ms / 1000 + 1, 1)),
-            HINT = 'Correct the clock. If the clock ran ahead earlier and is right now, see snowflake_reset_clock().';
+            HINT = 'Correct the clock. If the clock ran ahead earlier and is right now, give the database new worker IDs, and then call snowflake_reset_clock().';
     END IF;
     tick := wanted;
 END

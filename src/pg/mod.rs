@@ -23,7 +23,7 @@ pub mod role_settings;
 pub mod sequence;
 pub mod server;
 pub mod shmem;
-mod standby;
+pub mod standby;
 pub mod text;
 pub mod types;
 pub mod unguarded;

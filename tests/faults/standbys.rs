@@ -78,6 +78,21 @@ fn cancel_with_the_standby_away_gives_an_error_and_never_an_id(kind: Kind) {
     assert!(call.id().is_err());
 }
 
+#[test]
+fn check_reports_a_synchronous_standby_that_is_away() {
+    const CHECK: &str = "SELECT severity, subject FROM distid_check()";
+    let (primary, standby) = synchronous_pair(Kind::Snowflake);
+    standby.set("synchronous_standby_names", "primary");
+    standby.connect().run("CHECKPOINT");
+    for server in [&primary, &standby] {
+        assert_eq!(server.connect().text(CHECK), "");
+    }
+    standby.stop(Stop::Fast);
+    let mut session = primary.connect();
+    session.wait_until("SELECT count(*) = 0 FROM pg_stat_replication");
+    assert_eq!(session.text(CHECK), "error|synchronous standbys");
+}
+
 fn waiting_call_returns_once_the_standby_is_back(kind: Kind) {
     let (primary, standby) = synchronous_pair(kind);
     standby.stop(Stop::Fast);

@@ -131,7 +131,8 @@ impl Rules {
             "system clock is behind the last snowflake ID",
             detail,
             "Correct the clock, or raise distid.max_lead to keep issuing ahead of it. If the \
-             clock ran ahead earlier and is right now, see snowflake_reset_clock().",
+             clock ran ahead earlier and is right now, give the server new worker IDs, and then call \
+             snowflake_reset_clock().",
         )
     }
 }
