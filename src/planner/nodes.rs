@@ -37,7 +37,7 @@ pub unsafe fn find_function(schema: Oid, name: &CStr, arguments: &[Oid]) -> Opti
     // SAFETY: the keys are those of this cache, and outlive the lookup.
     let oid = unsafe {
         pg_sys::GetSysCacheOid(
-            pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as i32,
+            pg_sys::SysCacheIdentifier::PROCNAMEARGSNSP as std::ffi::c_int,
             pg_sys::Anum_pg_proc_oid as i16,
             name.as_ptr().into(),
             pg_sys::buildoidvector(arguments.as_ptr(), arguments.len() as i32).into(),
