@@ -26,7 +26,9 @@ if [[ ! -e $built/distid.control ]]; then
     # replace the present one there without cargo noticing.
     sed -i 's/^\[lib\]$/&\nname = "distid_release"/' Cargo.toml
     provide_xlocale
-    CARGO_TARGET_DIR=$TARGET_DIR cargo build --locked --release --package distid \
+    # These releases link libpq.
+    PQ_LIB_DIR=$("$PG_CONFIG" --libdir) CARGO_TARGET_DIR=$TARGET_DIR cargo build \
+        --locked --release --package distid \
         --no-default-features --features "pg$PG_MAJOR" \
         --config profile.release.package.distid.opt-level=0 \
         --config profile.release.package.distid-logic.opt-level=0
