@@ -1,5 +1,5 @@
 -- Public IDs, with the AES of pgcrypto. That may be in any schema, and be installed or moved at any
--- time, so each call looks for it.
+-- time. A call tries the schema that it had when distid was installed, and otherwise looks for it.
 
 -- On these two services, the members of one role administer all others.
 CREATE OR REPLACE FUNCTION distid_state.may_see_keys(role oid) RETURNS boolean
@@ -27,12 +27,6 @@ DECLARE
     stranger regrole;
     result bytea;
 BEGIN
-    -- An unlogged table of keys is empty, and a standby cannot read it.
-    IF pg_is_in_recovery() THEN
-        IF (SELECT relpersistence = 'u' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass) THEN
-            PERFORM distid_state.refuse_unknown_prefix(prefix);
-        END IF;
-    END IF;
     -- Only a function from a library is given the key, since only a superuser can declare one.
     -- Nor may another role be able to swap it for its own between this lookup and the call.
     SELECT length(k.key), aes.* INTO key_length, pgcrypto, stranger
@@ -67,11 +61,65 @@ $$;
 COMMENT ON FUNCTION distid_state.public_id_cipher(text, text, bytea) IS
 'Private: encrypts or decrypts one block with the key of a prefix';
 
+-- The same check, for a query that calls this function. It is IMMUTABLE so that it is made when that query
+-- is planned. The plan is bound to the function, and whoever swaps that has the query planned again.
+CREATE OR REPLACE FUNCTION distid_state.may_be_given_keys(aes regprocedure) RETURNS boolean
+IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_extension e ON e.extname = 'pgcrypto'
+        WHERE p.oid = aes AND p.probin LIKE '%pgcrypto'
+            AND CASE WHEN distid_state.may_see_keys(e.extowner) THEN distid_state.may_see_keys(n.nspowner) END);
+END
+$$;
+COMMENT ON FUNCTION distid_state.may_be_given_keys IS 'Private: whether a function is pgcrypto''s, and no stranger can swap it';
+
+-- Reading the types takes as long as AES, so this too is worked out in planning. A stale result only costs time.
+CREATE OR REPLACE FUNCTION distid_state.planned_function(schema text, signature text) RETURNS oid
+IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE WHEN has_schema_privilege(to_regnamespace(schema), 'USAGE') THEN to_regprocedure(signature) END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.planned_function IS 'Private: the function of a signature, if there is one and its schema is open';
+
+-- Only a query that names the schema keeps its plan. What it cannot serve goes to public_id_cipher.
+-- Like the steps of base32, these two leave the search_path to their callers.
+DO $$
+DECLARE
+    schema text := coalesce((SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pgcrypto'), 'public');
+    operation text;
+BEGIN
+    FOREACH operation IN ARRAY '{encrypt, decrypt}'::text[] LOOP
+        EXECUTE format(
+            'CREATE OR REPLACE FUNCTION distid_state.%s_block(prefix text, block bytea) RETURNS bytea '
+            'STABLE PARALLEL SAFE LANGUAGE plpgsql AS %L', operation, format($body$
+DECLARE
+    result pg_catalog.bytea;
+BEGIN
+    -- An unlogged table of keys is empty, and a standby cannot read it.
+    IF pg_is_in_recovery() THEN
+        IF (SELECT relpersistence = 'u' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass) THEN
+            PERFORM distid_state.refuse_unknown_prefix(prefix);
+        END IF;
+    END IF;
+    IF to_regproc(%3$L) = distid_state.planned_function(%2$L, %4$L) THEN
+        SELECT %3$s(block, k.key, 'aes-ecb/pad:none'::text) INTO result FROM distid_state.public_id_keys k
+        WHERE k.prefix = $1 COLLATE "C" AND length(k.key) = 16 AND distid_state.may_be_given_keys(%4$L);
+    END IF;
+    RETURN coalesce(result, distid_state.public_id_cipher(%1$L, prefix, block));
+END
+$body$, operation, schema, schema || '.' || operation, schema || '.' || operation || '(bytea, bytea, text)'));
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.encrypt_block IS 'Private: encrypts one block with the key of a prefix';
+COMMENT ON FUNCTION distid_state.decrypt_block IS 'Private: decrypts one block with the key of a prefix';
+
 CREATE OR REPLACE FUNCTION @extschema@.public_id(prefix text, id bigint) RETURNS text
 STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN prefix || '_'
-        || distid_state.to_base32(distid_state.public_id_cipher('encrypt', prefix, int8send(id) || int8send(0)));
+    RETURN prefix || '_' || distid_state.to_base32(distid_state.encrypt_block(prefix, int8send(id) || int8send(0)));
 END
 $$;
 COMMENT ON FUNCTION @extschema@.public_id(text, bigint) IS 'A bigint as a text that reveals nothing about it';
@@ -89,8 +137,7 @@ DECLARE
         ELSE distid_state.base32_flaw(symbols)
     END;
     -- Also for a malformed ID, since an unknown prefix is an error whatever missing_ok says.
-    block bytea := distid_state.public_id_cipher('decrypt', prefix,
-        CASE WHEN flaw IS NULL THEN distid_state.from_base32(symbols) END);
+    block bytea := distid_state.decrypt_block(prefix, CASE WHEN flaw IS NULL THEN distid_state.from_base32(symbols) END);
 BEGIN
     IF substr(block, 9) = int8send(0) THEN
         RETURN ('x' || encode(substr(block, 1, 8), 'hex'))::bit(64)::bigint;

@@ -1,24 +1,35 @@
 -- TypeIDs and ULIDs: the same rules as src/logic/public_id.
+--
+-- For speed, the three steps of base32 leave the search_path to their callers. Their variables' types name
+-- a schema, since a session's first call fixes those for all later ones.
+
+-- PostgreSQL works this out once, when it plans the caller.
+CREATE OR REPLACE FUNCTION distid_state.base32_pairs() RETURNS bytea
+IMMUTABLE PARALLEL SAFE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(substr(symbols, n / 32 + 1, 1) || substr(symbols, n % 32 + 1, 1), '' ORDER BY n)
+    FROM generate_series(0, 1023) n, CAST('0123456789abcdefghjkmnpqrstvwxyz' AS bytea) symbols
+$$;
+COMMENT ON FUNCTION distid_state.base32_pairs IS 'Internal: the two characters for each value of 10 bits';
 
 -- 128 bits, after two zero bits, as 26 characters of 5 bits each.
 CREATE OR REPLACE FUNCTION distid_state.to_base32(block bytea) RETURNS text
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
 DECLARE
-    bits varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
-    result text := '';
+    bits pg_catalog.varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
+    result pg_catalog.bytea := '';
 BEGIN
-    FOR place IN 1..126 BY 5 LOOP
-        result := result || substr('0123456789abcdefghjkmnpqrstvwxyz', substring(bits, place, 5)::int + 1, 1);
+    FOR place IN 1..121 BY 10 LOOP
+        result := result || substr(distid_state.base32_pairs(), substring(bits, place, 10)::int * 2 + 1, 2);
     END LOOP;
-    RETURN result;
+    RETURN encode(result, 'escape');
 END
 $$;
 COMMENT ON FUNCTION distid_state.to_base32(bytea) IS 'Internal: 16 bytes in the base32 of TypeID';
 
 CREATE OR REPLACE FUNCTION distid_state.base32_flaw(symbols text) RETURNS text
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
 DECLARE
-    stray text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
+    stray pg_catalog.text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
 BEGIN
     RETURN CASE
         WHEN stray COLLATE "C" > chr(127) THEN 'It can contain only ASCII characters.'
@@ -32,15 +43,19 @@ COMMENT ON FUNCTION distid_state.base32_flaw(text) IS
 'Internal: why a text is not 16 bytes in the base32 of TypeID, or NULL if it is';
 
 CREATE OR REPLACE FUNCTION distid_state.from_base32(symbols text) RETURNS bytea
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
 DECLARE
-    bits varbit := '';
-    symbol text COLLATE "C";
+    alphabet CONSTANT pg_catalog.bytea := '123456789abcdefghjkmnpqrstvwxyz';  -- 0 is not found, which gives 0.
+    bytes pg_catalog.bytea := decode(symbols, 'escape');
+    high bigint := 0;
+    low bigint := 0;
 BEGIN
-    FOREACH symbol IN ARRAY string_to_array(symbols COLLATE "C", NULL) LOOP
-        bits := bits || (strpos('0123456789abcdefghjkmnpqrstvwxyz', symbol) - 1)::bit(5);
+    FOR place IN 1..13 LOOP
+        high := (high << 5) | position(substr(bytes, place, 1) IN alphabet);
+        low := (low << 5) | position(substr(bytes, place + 13, 1) IN alphabet);
     END LOOP;
-    RETURN int8send(substring(bits, 3, 64)::bigint) || int8send(substring(bits, 67, 64)::bigint);
+    -- The first bit of the 14th character has been shifted out of the low half, and belongs to the high one.
+    RETURN int8send((high << 1) | (position(substr(bytes, 14, 1) IN alphabet) >> 4)) || int8send(low);
 END
 $$;
 COMMENT ON FUNCTION distid_state.from_base32(text) IS 'Internal: the 16 bytes of a text that has no base32_flaw';

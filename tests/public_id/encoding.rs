@@ -154,3 +154,32 @@ fn the_portable_edition_gives_no_key_to_a_pgcrypto_that_another_role_can_replace
     app.run("CREATE SCHEMA own; CREATE EXTENSION pgcrypto SCHEMA own");
     app.error("SELECT public_id('ord', 1)", "55000");
 }
+
+#[test]
+fn the_portable_edition_gives_no_key_to_what_takes_the_place_of_pgcrypto_in_an_open_session() {
+    let (server, mut owner) = start(Edition::Portable);
+    owner.run("GRANT CREATE ON DATABASE shop TO app; GRANT CREATE ON SCHEMA public TO app");
+    let mut app = app(&server);
+    // Enough calls for the plans to be kept.
+    let both = format!(
+        "SELECT DISTINCT public_id('ord', n / n), public_id_decode('ord', '{ONE}', n < 0)
+         FROM generate_series(1, 10) n"
+    );
+    let right = format!("{ONE}|1");
+    assert_eq!(app.text(&both), right);
+
+    owner.run(
+        "CREATE SCHEMA crypto; DROP EXTENSION pgcrypto; CREATE EXTENSION pgcrypto SCHEMA crypto",
+    );
+    app.run(
+        "CREATE FUNCTION encrypt(bytea, bytea, text) RETURNS bytea RETURN $2;
+         CREATE FUNCTION decrypt(bytea, bytea, text) RETURNS bytea RETURN $2",
+    );
+    assert_eq!(app.text(&both), right);
+    assert_eq!(crate::app(&server).text(&both), right);
+
+    owner.run("DROP EXTENSION pgcrypto");
+    app.run("DROP FUNCTION encrypt, decrypt; CREATE EXTENSION pgcrypto");
+    app.error(&both, "55000");
+    crate::app(&server).error(&both, "55000");
+}
