@@ -29,7 +29,7 @@ $$;
 COMMENT ON FUNCTION distid_state.close_tick IS 'Private: makes the next call open a new tick';
 
 CREATE OR REPLACE FUNCTION distid_state.may_use(l distid_state.layout, mark bigint, place bigint) RETURNS boolean
-RETURN place >> l.sequence_bits = (mark >> distid_state.time_shift(l)) << l.worker_bits
+RETURN place & (-1::bigint << l.sequence_bits) = mark & (-1::bigint << distid_state.time_shift(l))
     -- The tick has not ended, and it starts at most a second from now.
     AND width_bucket(
         date_part('epoch', clock_timestamp()) - (mark >> distid_state.time_shift(l))::float8 * (l.tick_ms / 1000.0),
@@ -38,9 +38,10 @@ COMMENT ON FUNCTION distid_state.may_use IS 'Private: whether a position lies in
 
 CREATE OR REPLACE FUNCTION distid_state.id_at(l distid_state.layout, place bigint, worker_id bigint) RETURNS bigint
 IMMUTABLE
-RETURN distid_state.compose(
-    l, place >> distid_state.time_shift(l), worker_id, place & distid_state.low_bits(l.sequence_bits));
-COMMENT ON FUNCTION distid_state.id_at IS 'Private: the snowflake of a position and a worker ID';
+RETURN CASE WHEN l.worker_last
+    THEN distid_state.compose(l, place >> distid_state.time_shift(l), worker_id, place & distid_state.low_bits(l.sequence_bits))
+    ELSE place | (worker_id << l.sequence_bits) END;
+COMMENT ON FUNCTION distid_state.id_at IS 'Private: the snowflake of a usable position and a worker ID';
 
 CREATE OR REPLACE FUNCTION distid_state.tick_above(l distid_state.layout, id bigint) RETURNS numeric
 IMMUTABLE PARALLEL SAFE RETURN coalesce((id >> distid_state.time_shift(l))::numeric + 1, 0);
@@ -169,7 +170,8 @@ $$;
 COMMENT ON FUNCTION distid_state.refuse_shard IS 'Internal: raises the error for another database''s worker ID';
 
 -- Setting the search_path would double the time of a call. So the two generators hold no operator,
--- and name the schema of each function.
+-- and name the schema of each function. PL/pgSQL sets up each inlined operator again in every
+-- transaction, which is most of what a single insert pays.
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_next() RETURNS bigint
 VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql AS $$
 DECLARE
