@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use support::{Edition, Server, Sql};
 
-use crate::figures::{code, count, number};
+use crate::figures::{code, number};
 use crate::measure::{interleave, median, nanoseconds_a_row, seconds};
 use crate::pgbench;
 use crate::section::{Report, section};
@@ -148,34 +148,30 @@ fn readers(setup: Setup) -> Report {
 }
 
 fn inserts(setup: Setup) -> Report {
-    let keys = ["bigserial", "snowflake_next()", "segment_next('order')"];
+    const CLIENTS: usize = 16;
+    let keys = ["in_one()", "snowflake_next()", "segment_next('order')"];
     let (server, turns) = (start(setup), setup.count(18));
-    for (table, key) in keys.iter().enumerate() {
-        let column = if table == 0 { "" } else { "bigint DEFAULT" };
-        let create = format!("CREATE TABLE t{table} (id {column} {key} PRIMARY KEY, n int)");
+    let inserts = [0, 1, 2].map(|table| {
+        let key = keys[table];
+        let create = format!("CREATE TABLE t{table} (id bigint DEFAULT {key} PRIMARY KEY, n int)");
         server.connect().run(&create);
-    }
-    let mut lines = Vec::new();
-    for clients in [1, 16] {
-        let inserts = [0, 1, 2].map(|table| format!("INSERT INTO t{table} (n) VALUES (1)"));
-        let outcomes = pgbench::compare(&server, &inserts, clients, turns);
-        lines.extend(keys.iter().zip(&outcomes).map(|(key, own)| {
-            [
-                count(clients),
-                code(key),
-                number(own.per_second(), 0),
-                number(own.per_second() / outcomes[0].per_second(), 2),
-                number(own.cpu(), 1),
-            ]
-        }));
-    }
-    Report::new(
-        &format!("{turns} turns for each key."),
+        format!("INSERT INTO t{table} (n) VALUES (1)")
+    });
+    let outcomes = pgbench::compare(&server, &inserts, CLIENTS, turns);
+    let lines = keys.iter().zip(&outcomes).map(|(key, own)| {
         [
-            "Clients",
+            code(key),
+            number(own.per_second(), 0),
+            number(outcomes[0].per_second() / own.per_second(), 2),
+            number(own.cpu(), 1),
+        ]
+    });
+    Report::new(
+        &format!("{CLIENTS} clients, {turns} turns for each key."),
+        [
             "Key",
             "Inserts a second",
-            "Ratio",
+            "Ratio of mean times",
             "CPU time each, µs",
         ],
         lines,

@@ -1,6 +1,6 @@
--- Drawing from tags in the portable edition. Each draw moves the tag's mark by one number, under its
--- lock. nextval would not do: CACHE holds the tag's step, so each session would keep a range of its
--- own, and would go on with it after segment_advance().
+-- Drawing from tags in the portable edition. Each draw moves the tag's mark by one number, under a
+-- claim. nextval would not do: it changes lastval(), and CACHE holds the tag's step, so each session
+-- would keep a range of its own, and would go on with it after segment_advance().
 
 CREATE OR REPLACE FUNCTION distid_state.check_tag(tag text) RETURNS void
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -77,6 +77,10 @@ $$;
 COMMENT ON FUNCTION distid_state.lock_tag(text, boolean) IS
 'Private: locks the sequence of a tag for ALTER or for DROP';
 
+CREATE OR REPLACE FUNCTION distid_state.was_altered(sequence regclass) RETURNS boolean
+STABLE RETURN current_setting('distid_portable.file_' || sequence::oid::text, true) NOT IN ('', pg_relation_filenode(sequence)::text);
+COMMENT ON FUNCTION distid_state.was_altered IS 'Private: true if a ROLLBACK would bring back an older file of a tag';
+
 CREATE OR REPLACE FUNCTION distid_state.number_after(start bigint, stride bigint, mark bigint) RETURNS numeric
 IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN mark >= start THEN (mark - (mark - start) % stride)::numeric + stride ELSE start END;
@@ -97,7 +101,7 @@ BEGIN
     IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_overwritten('distid_state') THEN
         PERFORM distid_state.make_good();
     END IF;
-    mark := distid_state.lock_mark(sequence);
+    mark := distid_state.claim_mark(sequence);
     IF mark IS NULL THEN
         EXECUTE format('SELECT last_value - 1 FROM %s', sequence) INTO mark;
     END IF;
@@ -118,8 +122,7 @@ BEGIN
             MESSAGE = format('the sequence of tag %s does not count up from 0 or above', distid_state.quoted(tag)),
             DETAIL = format('It has START %s and INCREMENT %s.', series.start_value, stride),
             HINT = 'Set start and stride with segment_alter().';
-    ELSIF current_setting('distid_portable.file_' || sequence::oid::text, true)
-        NOT IN ('', pg_relation_filenode(sequence)::text) THEN
+    ELSIF distid_state.was_altered(sequence) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('cannot use %s in the transaction that altered it', distid_state.quoted(tag)),
             DETAIL = 'A ROLLBACK would bring back the older mark, and the same numbers with it.',
@@ -212,12 +215,18 @@ CREATE OR REPLACE AGGREGATE distid_state.draw(tag text) (
 );
 COMMENT ON AGGREGATE distid_state.draw(text) IS 'Internal: the next number of a tag';
 
-CREATE OR REPLACE FUNCTION @extschema@.segment_next(tag text) RETURNS bigint
-VOLATILE STRICT PARALLEL UNSAFE LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION distid_state.draw_slowly(tag text) RETURNS bigint
+STRICT LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT distid_state.draw(tag));
 END
 $$;
+COMMENT ON FUNCTION distid_state.draw_slowly IS 'Internal: the next number of any tag';
+
+-- PostgreSQL inlines this, which it would not if it were declared STRICT.
+CREATE OR REPLACE FUNCTION @extschema@.segment_next(tag text) RETURNS bigint
+VOLATILE PARALLEL UNSAFE LANGUAGE sql
+AS 'SELECT coalesce(distid_state.draw_quickly(distid_state.quick_name(tag)), distid_state.draw_slowly(tag))';
 COMMENT ON FUNCTION @extschema@.segment_next(text) IS 'The next number of a tag';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_advance(tag text, past_id bigint) RETURNS void

@@ -188,7 +188,7 @@ BEGIN
     written := (pg_get_sequence_data('distid_state.witness')).page_lsn;
     FOR tag IN SELECT oid, relname FROM pg_class WHERE (relnamespace, relkind) = ('distid_tags'::regnamespace, 'S') LOOP
         BEGIN
-            mark := distid_state.lock_mark(tag.oid);
+            mark := distid_state.claim_mark(tag.oid);
             IF distid_state.floor_is_lost('distid_state', tag.relname, tag.oid) THEN
                 RAISE object_not_in_prerequisite_state;
             END IF;

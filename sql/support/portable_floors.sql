@@ -61,7 +61,7 @@ BEGIN
         CONTINUE WHEN distid_state.floor_of(tag.relname) IS NOT NULL AND distid_state.is_foreign('distid_state', tag.oid);
         PERFORM distid_state.make_floor(tag.relname);
         BEGIN
-            mark := distid_state.lock_mark(tag.oid);
+            mark := distid_state.claim_mark(tag.oid);
             PERFORM setval(floor, greatest(pg_sequence_last_value(floor), mark, -1)) FROM distid_state.floor_of(tag.relname) floor
             WHERE NOT distid_state.was_reset(floor);
             RAISE SQLSTATE 'DI000';

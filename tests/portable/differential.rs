@@ -292,10 +292,11 @@ fn names_are_hashed_in_utf8_under_any_encoding() {
 
 #[test]
 fn public_functions_and_views_have_the_same_signatures_and_rights() {
-    // The portable readers give NULL for NULL without being STRICT, which would keep them from being inlined.
+    // Some portable functions give NULL for NULL without being STRICT, which would keep them from being inlined.
     let catalog = "
         SELECT concat_ws(' ', proname, pg_get_function_arguments(oid), pg_get_function_result(oid),
-                   prokind, provolatile, proisstrict OR provolatile = 's' AND proname ~ '^snowflake_', has_function_privilege('app', oid, 'EXECUTE'),
+                   prokind, provolatile, proisstrict OR provolatile = 's' AND proname ~ '^snowflake_' OR proname = 'segment_next',
+                   has_function_privilege('app', oid, 'EXECUTE'),
                    has_function_privilege('pg_monitor', oid, 'EXECUTE'))
         FROM pg_proc WHERE pronamespace = 'public'::regnamespace
         UNION ALL

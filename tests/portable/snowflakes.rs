@@ -312,7 +312,9 @@ fn open_transaction_blocks_no_other_caller() {
     let both = "SELECT snowflake_next(), segment_next('order'), pg_sleep(0.003)";
     owner.run(&format!("BEGIN; {both}; {both}"));
     app(&server).run(&format!("SET lock_timeout = '1ms'; {both}; {both}"));
-    let held = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
+    // A tag's claims may stay, since they are of values that its mark has left.
+    let held = "SELECT count(*) FROM pg_locks
+                WHERE (locktype, objsubid, mode) = ('advisory', 2, 'ExclusiveLock')";
     assert_eq!(owner.text(held), "0");
 }
 
@@ -331,7 +333,7 @@ fn application_role_can_draw_but_move_no_state() {
         WHERE prosecdef AND has_function_privilege(oid, 'EXECUTE') AND proname !~ 'public_id'";
     assert_eq!(
         app.text(with_owners_rights),
-        "highest_mark raise_old_keys snowflake_last snowflake_next snowflake_nextval"
+        "draw_quickly highest_mark raise_old_keys snowflake_last snowflake_next snowflake_nextval"
     );
 
     // The generators keep the caller's search_path.
@@ -343,7 +345,9 @@ fn application_role_can_draw_but_move_no_state() {
          SET search_path = public, pg_catalog",
     );
     assert_ascending(&[next(&mut app), app.one("SELECT snowflake_next(7)")]);
-    assert_eq!(app.text("SELECT segment_next('order')"), "1");
+    let numbers = "SELECT segment_next('order') FROM generate_series(1, 2)";
+    assert_eq!(app.column::<i64>(numbers), [1, 2]);
+    assert_eq!(app.column::<i64>(numbers), [3, 4]);
     // An error, and not a number that is no key.
     app.pg_error("SELECT lastval()", "42501");
 }

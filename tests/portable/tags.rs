@@ -116,6 +116,7 @@ fn closed_tag_follows_the_current_role(edition: Edition) {
 fn bad_arguments_have_the_same_sqlstates(edition: Edition) {
     let (_server, mut owner) = edition.start();
     owner.run("SELECT segment_create('order', max_id => 100), segment_create(repeat('x', 63))");
+    owner.run("SELECT segment_next(repeat('x', 63))");
     for (call, sqlstate) in [
         ("segment_next('Order')", "42704"),
         ("segment_next('\"order\"')", "42704"),
@@ -134,6 +135,7 @@ fn bad_arguments_have_the_same_sqlstates(edition: Edition) {
         owner.error(&format!("SELECT {call}"), sqlstate);
     }
     assert_eq!(owner.text(DRAW), "1");
+    assert_eq!(owner.one::<Option<i64>>("SELECT segment_next(NULL)"), None);
 }
 
 #[test]
@@ -174,6 +176,12 @@ fn role_cannot_skip_the_check_of_its_right() {
 fn global_tag_is_not_supported() {
     let (_server, mut owner) = Edition::Portable.start();
     owner.run("SELECT segment_create('order', global => true)");
+    owner.error(DRAW, "0A000");
+    // A restore can bring both kinds under one name.
+    owner.run(
+        "CREATE SEQUENCE distid_tags.order; GRANT SELECT ON distid_tags.order TO PUBLIC;
+         SELECT nextval('distid_tags.order')",
+    );
     owner.error(DRAW, "0A000");
     owner.run("SELECT segment_drop('order')");
 }
@@ -221,4 +229,57 @@ fn a_bare_max_wait_means_milliseconds() {
     drawer.run("BEGIN; SELECT segment_next('order')");
     let error = owner.error("SELECT segment_drop('order')", "55P03");
     support::assert_contains(error, &["0.05 s"]);
+}
+
+#[test]
+fn open_transaction_keeps_few_locks_and_holds_up_no_draw() {
+    let (server, mut owner) = Edition::Portable.start();
+    owner.run(&format!("SELECT segment_create('order'); {DRAW}"));
+    let mut app = app(&server);
+    app.run("BEGIN");
+    for round in 1..=3 {
+        app.run(&format!("{DRAW} FROM generate_series(1, 99)"));
+        assert_eq!(owner.one::<i64>(DRAW), 1 + round * 100);
+    }
+    let held: i64 = app.one("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'");
+    assert!(held <= 10, "{held}");
+}
+
+#[test]
+fn draws_and_reservations_wait_for_another_writer_and_go_on_above_it() {
+    let (server, mut owner) = Edition::Portable.start();
+    owner.run(&format!("SELECT segment_create('order'); {DRAW}"));
+    let tag = "'distid_tags.order'::regclass";
+    for writer in [
+        format!("distid_state.claim_mark({tag})"),
+        // As a draw of 0.2.0 that is under way during an update.
+        format!("distid_state.lock_mark({tag})"),
+    ] {
+        for call in [DRAW, "SELECT last_id FROM segment_reserve('order', 1)"] {
+            let mark: i64 = owner.one(&format!("SELECT pg_sequence_last_value({tag})"));
+            owner.run(&format!("BEGIN; SELECT {writer}"));
+            let other = server.connect_as(DATABASE, support::OWNER);
+            let waiting = Pending::waiting(&server, other, call, "Timeout");
+            owner.run(&format!("SELECT setval({tag}, {mark} + 1); COMMIT"));
+            assert_eq!(waiting.id().unwrap(), mark + 2);
+        }
+    }
+}
+
+#[test]
+fn claim_of_a_value_that_the_mark_has_left_does_not_count() {
+    let (_server, mut owner) = Edition::Portable.start();
+    owner.run(&format!("SELECT segment_create('order'); {DRAW}; {DRAW}"));
+    let claims = "SELECT distid_state.claims('distid_tags.order', n) FROM generate_series(1, 2) n";
+    assert_eq!(owner.column::<bool>(claims), [false, true]);
+}
+
+#[test]
+fn mark_below_a_raised_start_holds_up_no_draw() {
+    let (server, mut owner) = Edition::Portable.start();
+    owner.run(&format!("SELECT segment_create('order'); {DRAW}"));
+    owner.run("SELECT segment_alter('order', start => 50, stride => 100)");
+    owner.run("BEGIN");
+    assert_eq!(owner.text(DRAW), "50");
+    assert_eq!(app(&server).text(DRAW), "150");
 }
