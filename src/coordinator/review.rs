@@ -9,17 +9,18 @@ use std::sync::atomic::Ordering::SeqCst;
 use distid_logic::coordinator::{RECHECK, Usage};
 use distid_logic::host::Lock;
 use distid_logic::layout::Layout;
-use distid_logic::time::{MILLISECOND, Micros};
+use distid_logic::time::{MILLISECOND, Micros, SECOND};
 use distid_logic::workers::WorkerSet;
 use pgrx::bgworkers::{BackgroundWorker, BackgroundWorkerBuilder, SignalWakeFlags};
 use pgrx::prelude::*;
 
 use crate::link::SHARED;
-use crate::pg::{catalog, clock, invalidation, process, role_settings};
+use crate::pg::{catalog, clock, invalidation, process, report, role_settings};
 use crate::snowflake::settings::{self, SHARD_IDS, WORKER_ID};
 
 /// How long the next announcement waits for a review, so that it names nothing that is gone.
 const PATIENCE: Micros = 200 * MILLISECOND;
+const LONGEST_PAUSE: Micros = 30 * SECOND;
 
 /// A bad value is for the sessions to report; global tags do not depend on it.
 pub fn named_by(worker: &str, shards: &str, layout: &Layout) -> Usage {
@@ -34,14 +35,18 @@ pub fn named_by(worker: &str, shards: &str, layout: &Layout) -> Usage {
 pub struct Reviews {
     /// The count of changes to the catalogs, and when it was first seen.
     changes: Option<(u64, Micros)>,
-    next: Micros,
+    /// When the last review was asked for, and how long the next one is put off.
+    tried: Micros,
+    pause: Micros,
 }
 
 impl Reviews {
     pub fn run_if_due(&mut self) {
         let shared = SHARED.get();
         let last_seen = || (shared.state).read(|state| state.uses.last_seen(clock::steady()));
-        if clock::steady() < self.next || shared.is_reviewing.load(SeqCst) || last_seen().is_none()
+        if clock::steady() < self.tried + self.pause
+            || shared.is_reviewing.load(SeqCst)
+            || last_seen().is_none()
         {
             return;
         }
@@ -50,8 +55,14 @@ impl Reviews {
         let (_, changed_at) = *self.changes.get_or_insert((count, clock::steady()));
         let is_in_doubt = || last_seen().is_some_and(|seen| seen < changed_at);
         let began = clock::steady();
-        self.next = began + RECHECK;
-        if is_in_doubt() && BackgroundWorker::transaction(start) {
+        if !is_in_doubt() {
+            return;
+        }
+        // Reviews that keep failing must not fill the log.
+        let has_failed = last_seen().is_some_and(|seen| seen < self.tried);
+        let pause = if has_failed { 2 * self.pause } else { 0 };
+        (self.tried, self.pause) = (began, pause.clamp(RECHECK, LONGEST_PAUSE));
+        if BackgroundWorker::transaction(start) {
             while is_in_doubt() && clock::steady() < began + PATIENCE {
                 process::rest(2 * MILLISECOND, pg_sys::PG_WAIT_EXTENSION);
             }
@@ -60,15 +71,24 @@ impl Reviews {
 }
 
 fn start() -> bool {
-    catalog::any_database().is_some_and(|database| {
-        BackgroundWorkerBuilder::new("distid settings check")
-            .set_library("distid")
-            .set_function("distid_review_uses")
-            .set_argument(Some(database.into()))
-            .enable_spi_access()
-            .load_dynamic()
-            .is_ok()
-    })
+    let latest = (SHARED.get().state).read(|state| state.uses.latest_database());
+    let Some(database) = catalog::open_database(latest) else {
+        return false;
+    };
+    let started = BackgroundWorkerBuilder::new("distid worker ID review")
+        .set_library("distid")
+        .set_function("distid_review_uses")
+        .set_argument(Some(database.into()))
+        .enable_spi_access()
+        .load_dynamic();
+    if started.is_err() {
+        report::warning(
+            "distid could not find out which worker IDs were given up",
+            "No slot is free for a background worker, so they stay announced for up to 10 minutes.",
+            "Raise max_worker_processes, and restart.",
+        );
+    }
+    started.is_ok()
 }
 
 #[pg_guard]
@@ -81,6 +101,7 @@ pub extern "C-unwind" fn distid_review_uses(database: pg_sys::Datum) {
     process::at_exit(|| SHARED.get().is_reviewing.store(false, SeqCst));
     BackgroundWorker::attach_signal_handlers(SignalWakeFlags::empty());
     BackgroundWorker::connect_worker_to_spi_by_oid(Some((database.value() as u32).into()), None);
+    process::override_setting(c"default_transaction_isolation", c"read committed");
     let Ok(layout) = settings::layout() else {
         return;
     };

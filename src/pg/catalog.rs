@@ -113,23 +113,28 @@ pub fn extension_belongs_to_superuser() -> bool {
     found
 }
 
-/// A database that takes connections; a template if possible, since nobody drops those. A process
+/// A database that takes connections: `preferred` if it can be, and a template only if it must be,
+/// since a connection holds up those who copy it. `None` also where asking would wait. A process
 /// that is in no database may ask too.
-pub fn any_database() -> Option<Oid> {
+pub fn open_database(preferred: Option<u32>) -> Option<Oid> {
     /// The connection limit of one that was partly dropped.
     const INVALID: i32 = -2;
     let mut open = Vec::new();
     // SAFETY: the rows are of that catalog, and only columns of fixed width are read.
     unsafe {
+        if !pg_sys::ConditionalLockRelationOid(pg_sys::DatabaseRelationId, ACCESS_SHARE) {
+            return None;
+        }
         scan(pg_sys::DatabaseRelationId, 0, [], |row| {
             let row = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_database>(row);
             if (*row).datallowconn && (*row).datconnlimit != INVALID {
-                open.push((!(*row).datistemplate, (*row).oid.to_u32()));
+                let oid = (*row).oid.to_u32();
+                open.push(((*row).datistemplate, Some(oid) != preferred, oid));
             }
             true
         });
     }
-    open.into_iter().min().map(|(_, oid)| oid.into())
+    open.into_iter().min().map(|(.., oid)| oid.into())
 }
 
 pub fn database_belongs_to_superuser() -> bool {

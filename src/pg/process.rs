@@ -74,6 +74,16 @@ pub fn setting(name: &CStr) -> String {
     }
 }
 
+/// For a background worker, which takes the settings of the database that it connects to.
+pub fn override_setting(name: &CStr, value: &CStr) {
+    let (context, source) = (
+        pg_sys::GucContext::PGC_SUSET,
+        pg_sys::GucSource::PGC_S_OVERRIDE,
+    );
+    // SAFETY: both texts are copied.
+    unsafe { pg_sys::SetConfigOption(name.as_ptr(), value.as_ptr(), context, source) };
+}
+
 /// When this process last applied the configuration files.
 pub fn reload_time() -> i64 {
     // SAFETY: a plain global of this process.

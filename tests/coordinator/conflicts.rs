@@ -278,6 +278,33 @@ fn review_that_waits_for_a_lock_holds_up_no_call_and_starts_no_other() {
 }
 
 #[test]
+fn review_waits_neither_for_the_list_of_databases_nor_for_a_safe_snapshot() {
+    let coordinator = coordinator();
+    let server = named(&coordinator, "east", 1);
+    shop(&server).run(SNOWFLAKE);
+    await_announcement(&coordinator, 50);
+    let (mut admin, mut locker) = (server.connect(), server.connect());
+    let mut serializable = server.connect_to("shop");
+    serializable.run("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1");
+    admin.run(
+        "ALTER DATABASE shop SET default_transaction_isolation = serializable;
+         ALTER DATABASE shop SET default_transaction_read_only = on;
+         ALTER DATABASE shop SET default_transaction_deferrable = on;
+         SELECT last_contact FROM coordinator_status",
+    );
+    locker.run("BEGIN; LOCK pg_database");
+    admin.run("CREATE TABLE unrelated ()");
+    let later = admin.text("SELECT now() + interval '2.5 s'");
+    admin.wait_until(&format!(
+        "SELECT last_contact > '{later}' FROM coordinator_status"
+    ));
+
+    locker.run("ALTER DATABASE shop RESET distid.worker_id; COMMIT");
+    let gone = "SELECT NOT EXISTS (SELECT FROM worker_leases WHERE worker_id = 50)";
+    coordinator.connect().wait_until(gone);
+}
+
+#[test]
 fn per_database_id_is_refused_until_the_first_database_has_another() {
     per_database_id_moves_after("ALTER DATABASE shop SET distid.worker_id = 51");
 }

@@ -81,6 +81,11 @@ impl Uses {
         idle.map(|used| used.seen).min()
     }
 
+    /// The database that last drew under a stored setting.
+    pub fn latest_database(&self) -> Option<u32> {
+        self.0.iter().rev().find_map(|used| used.database)
+    }
+
     /// Keeps of the idle uses what is still `stored`, which was read after `now`. That has the
     /// database of each setting, or 0 for all.
     pub fn review(&mut self, now: Micros, stored: &[(u32, Usage)]) {
