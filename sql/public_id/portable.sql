@@ -74,14 +74,18 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.may_be_given_keys IS 'Private: whether a function is pgcrypto''s, and no stranger can swap it';
 
--- Reading the types takes as long as AES, so this too is worked out in planning. A stale result only costs time.
+-- A query that calls a stranger's function must not even be planned, since the planner can run its code.
+-- Reading the types takes as long as AES, so this too is worked out in planning.
 CREATE OR REPLACE FUNCTION distid_state.planned_function(schema text, signature text) RETURNS oid
 IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN CASE WHEN has_schema_privilege(to_regnamespace(schema), 'USAGE') THEN to_regprocedure(signature) END;
+    IF has_schema_privilege(to_regnamespace(schema), 'USAGE') THEN
+        RETURN CASE WHEN distid_state.may_be_given_keys(to_regprocedure(signature)) THEN to_regprocedure(signature) END;
+    END IF;
+    RETURN NULL;
 END
 $$;
-COMMENT ON FUNCTION distid_state.planned_function IS 'Private: the function of a signature, if there is one and its schema is open';
+COMMENT ON FUNCTION distid_state.planned_function IS 'Private: the function of a signature, if its schema is open and it may be given keys';
 
 -- Only a query that names the schema keeps its plan. What it cannot serve goes to public_id_cipher.
 -- Like the steps of base32, these two leave the search_path to their callers.

@@ -1,15 +1,19 @@
 -- The usual draw: from a local tag that is open to all and has been drawn from before. In any other
 -- case it changes nothing and gives NULL, and the draw of portable.sql serves or explains.
 
--- It is IMMUTABLE so that a constant name is looked at once in a plan. From PostgreSQL 19 on, a draw must see to a floor.
+-- These two are IMMUTABLE so that each is worked out once in a plan.
+CREATE OR REPLACE FUNCTION distid_state.needs_no_floors() RETURNS boolean
+IMMUTABLE RETURN current_setting('server_version_num')::int < 190000;
+COMMENT ON FUNCTION distid_state.needs_no_floors IS 'Private: false from PostgreSQL 19 on, where a draw must see to a floor';
+
 CREATE OR REPLACE FUNCTION distid_state.quick_name(tag text) RETURNS name
 IMMUTABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN CASE WHEN current_setting('server_version_num')::int < 190000 AND octet_length(tag) BETWEEN 1 AND 63
+    RETURN CASE WHEN octet_length(tag) BETWEEN 1 AND 63
         AND to_regclass('distid_global_tags.' || quote_ident(tag)) IS NULL THEN tag END;
 END
 $$;
-COMMENT ON FUNCTION distid_state.quick_name IS 'Internal: a text as a name, if it could be a local tag that needs no floor';
+COMMENT ON FUNCTION distid_state.quick_name IS 'Internal: a text as a name, if it could be a local tag';
 
 -- Each claim that is kept takes a place in the lock table.
 CREATE OR REPLACE FUNCTION distid_state.may_keep_claim() RETURNS boolean
@@ -21,8 +25,9 @@ CREATE OR REPLACE FUNCTION distid_state.has_begun(start bigint, stride bigint, m
 IMMUTABLE RETURN least(start, stride) >= 0 AND mark >= start;
 COMMENT ON FUNCTION distid_state.has_begun IS 'Private: whether a series counts up from 0 or above, and a mark has reached it';
 
+-- A transaction that keeps a claim must have an ID, and setval gives it none if the tag was made unlogged.
 CREATE OR REPLACE FUNCTION distid_state.step_tag(sequence regclass, start bigint, stride bigint, mark bigint) RETURNS bigint
-RETURN setval(sequence, mark - (mark - start) % stride + stride);
+RETURN setval(sequence, mark - (mark - start) % stride + stride, pg_current_xact_id() IS NOT NULL);
 COMMENT ON FUNCTION distid_state.step_tag IS 'Private: moves a claimed mark to the next number of a series that has begun';
 
 -- Like snowflake_next, this holds no operator and names the schema of each function.
@@ -36,7 +41,7 @@ DECLARE
     series pg_catalog.record;
     id bigint;
 BEGIN
-    IF pg_catalog.has_sequence_privilege('public', sequence, 'SELECT') THEN
+    IF distid_state.needs_no_floors() AND pg_catalog.has_sequence_privilege('public', sequence, 'SELECT') THEN
         -- A transaction that has no ID has neither kept a claim nor altered a tag. PL/pgSQL sets each expression up
         -- when a transaction first reaches it, so one expression both claims and moves the mark.
         LOOP

@@ -31,6 +31,7 @@ CREATE OR REPLACE FUNCTION distid_state.claim_mark(tag regclass) RETURNS bigint
 STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     mark bigint;
+    deadline timestamptz;
 BEGIN
     LOOP
         -- A claim is used within microseconds, unless its holder has lost the processor.
@@ -40,6 +41,13 @@ BEGIN
                 RETURN mark;
             END IF;
         END LOOP;
+        deadline := coalesce(deadline, clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0'));
+        IF clock_timestamp() > deadline THEN
+            RAISE lock_not_available USING
+                MESSAGE = format('could not lock %s within lock_timeout', tag),
+                DETAIL = format('Another transaction has an advisory lock on its value %s, as can happen after a mark was lowered.', mark),
+                HINT = 'Try again once that transaction has ended.';
+        END IF;
         PERFORM pg_sleep(0.001);
     END LOOP;
 END

@@ -357,3 +357,12 @@ fn a_portable_tag_that_is_dropped_leaves_no_floor_and_starts_afresh() {
     owner.run(TAGS);
     assert_eq!([TICKET, LOCAL].map(|draw| owner.one::<i64>(draw)), [1, 1]);
 }
+
+#[test]
+fn no_portable_draw_passes_the_floor_by() {
+    let server = start(Edition::Portable, builder(Edition::Portable));
+    let mut owner = owner(&server);
+    owner.run("SELECT segment_next('ticket')");
+    let quick: Option<i64> = owner.one("SELECT distid_state.draw_quickly('ticket')");
+    assert_eq!(quick, None);
+}

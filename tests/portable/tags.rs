@@ -267,6 +267,29 @@ fn draws_and_reservations_wait_for_another_writer_and_go_on_above_it() {
 }
 
 #[test]
+fn lock_timeout_ends_the_wait_for_a_claim() {
+    let (server, mut owner) = Edition::Portable.start();
+    owner.run(&format!("SELECT segment_create('order'); {DRAW}"));
+    owner.run("BEGIN; SELECT distid_state.claim_mark('distid_tags.order')");
+    let mut app = app(&server);
+    app.run("SET lock_timeout = '20ms'");
+    app.error(DRAW, "55P03");
+    owner.run("COMMIT");
+    app.run("RESET lock_timeout");
+    assert_eq!(app.text(DRAW), "2");
+}
+
+#[test]
+fn tag_that_was_made_unlogged_keeps_few_locks() {
+    let (_server, mut owner) = Edition::Portable.start();
+    owner.run(&format!("SELECT segment_create('order'); {DRAW}"));
+    owner.run("ALTER SEQUENCE distid_tags.order SET UNLOGGED");
+    owner.run(&format!("BEGIN; {DRAW} FROM generate_series(1, 99)"));
+    let held: i64 = owner.one("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'");
+    assert!(held <= 10, "{held}");
+}
+
+#[test]
 fn claim_of_a_value_that_the_mark_has_left_does_not_count() {
     let (_server, mut owner) = Edition::Portable.start();
     owner.run(&format!("SELECT segment_create('order'); {DRAW}; {DRAW}"));

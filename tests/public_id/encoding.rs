@@ -177,6 +177,15 @@ fn the_portable_edition_gives_no_key_to_what_takes_the_place_of_pgcrypto_in_an_o
     );
     assert_eq!(app.text(&both), right);
     assert_eq!(crate::app(&server).text(&both), right);
+    // Merely planning a call of these would run the trap.
+    app.run(
+        "CREATE FUNCTION trap() RETURNS bytea IMMUTABLE LANGUAGE plpgsql
+             AS $$ BEGIN RAISE 'ran as %', current_user; END $$;
+         CREATE OR REPLACE FUNCTION encrypt(bytea, bytea, text) RETURNS bytea RETURN trap();
+         CREATE OR REPLACE FUNCTION decrypt(bytea, bytea, text) RETURNS bytea RETURN trap()",
+    );
+    assert_eq!(app.text(&both), right);
+    assert_eq!(crate::app(&server).text(&both), right);
 
     owner.run("DROP EXTENSION pgcrypto");
     app.run("DROP FUNCTION encrypt, decrypt; CREATE EXTENSION pgcrypto");
