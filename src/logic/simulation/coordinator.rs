@@ -1,6 +1,8 @@
 //! A coordinator that runs the production rules, behind a network that loses calls and answers.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::world::{self, Machine, one_in};
 use crate::coordinator::lease::{self, Lease};
@@ -37,7 +39,7 @@ impl Remote {
                 }
             }
             Call::Lease(request) => {
-                let mut leases = self.leases.lock().unwrap();
+                let mut leases = self.leases.lock();
                 let granted @ Lease {
                     worker, start, end, ..
                 } = &lease::grant(&leases, &[], &request, host.now())?
@@ -54,7 +56,6 @@ impl Remote {
                 for lease in self
                     .leases
                     .lock()
-                    .unwrap()
                     .iter_mut()
                     .filter(|lease| (lease.token, lease.worker) == (token, worker))
                 {

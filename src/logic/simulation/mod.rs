@@ -9,9 +9,10 @@ mod history;
 mod session;
 mod world;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{FailurePersistence, Runner, thread};
 
@@ -90,7 +91,7 @@ impl Scenario {
         threads
             .into_iter()
             .for_each(|thread| thread.join().unwrap());
-        history.lock().unwrap().count
+        history.lock().count
     }
 
     fn check(self) {

@@ -1,7 +1,9 @@
 //! What a simulated client does. Like a backend, it keeps a cached range for one transaction,
 //! and for the next if the mark has not moved since before it was given.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::history::{self, History, Space, Stream};
 use super::world::{self, Machine, Server, below, one_in};
@@ -38,7 +40,7 @@ fn carry<T>(kept: Option<(MarkValue, T)>, mark: &impl Mark) -> Result<Option<(Ma
 
 impl Session {
     fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap()
+        self.history.lock()
     }
 
     pub fn transaction(&self, work: Work) {

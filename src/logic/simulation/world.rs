@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use shuttle::rand::{Rng, thread_rng};
 use shuttle::sync::RwLock;
 
@@ -88,12 +89,12 @@ impl Machine {
     }
 
     fn disk(&self) -> MutexGuard<'_, Disk> {
-        self.disk.lock().unwrap()
+        self.disk.lock()
     }
 
     pub fn connect(self: &Arc<Self>) -> Server {
         let start = self.disk().starts;
-        let mut slot = self.memory.lock().unwrap();
+        let mut slot = self.memory.lock();
         let memory = slot
             .take()
             .filter(|memory| memory.start == start)
@@ -170,13 +171,13 @@ impl Server {
     }
 
     pub fn pass_time(&self, span: Micros) {
-        *self.machine.time.lock().unwrap() += span;
+        *self.machine.time.lock() += span;
         shuttle::thread::yield_now();
     }
 
     /// A point at which others run, time passes, and the machine may fail.
     pub fn step(&self) -> Result<()> {
-        *self.machine.time.lock().unwrap() += below(5 * MILLISECOND);
+        *self.machine.time.lock() += below(5 * MILLISECOND);
         shuttle::thread::sleep(std::time::Duration::ZERO);
         if self.is_up() && self.machine.fault_odds.is_some_and(one_in) {
             match below(6) {
@@ -193,7 +194,7 @@ impl Server {
 
     /// Early syncs end late, in any order, and some fail.
     fn end_a_sync(&self) {
-        let mut syncs = self.memory.syncs.lock().unwrap();
+        let mut syncs = self.memory.syncs.lock();
         if syncs.is_empty() || !self.is_up() || !one_in(6) {
             return;
         }
@@ -235,7 +236,6 @@ impl Server {
         self.memory
             .locks
             .lock()
-            .unwrap()
             .entry((key.database, key.sequence))
             .or_default()
             .clone()
@@ -301,7 +301,7 @@ impl Clock for Server {
     }
 
     fn steady(&self) -> Micros {
-        *self.machine.time.lock().unwrap()
+        *self.machine.time.lock()
     }
 
     fn sleep(&self, span: Micros, _: Wait) -> Result<()> {
@@ -344,7 +344,7 @@ impl MarkFile for Server {
     }
 
     fn sync_file_later(&self, done: impl FnOnce() + Send + 'static) {
-        self.memory.syncs.lock().unwrap().push(Box::new(done));
+        self.memory.syncs.lock().push(Box::new(done));
     }
 
     fn boot_id(&self) -> Option<u128> {
