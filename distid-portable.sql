@@ -95,94 +95,94 @@ BEGIN
     SELECT string_agg(name, ', ') INTO taken
     FROM (
         SELECT name, 'pg_proc'::regclass::oid, to_regprocedure(name)::oid FROM unnest(ARRAY[
-        '@extschema@.snowflake_advance(bigint)',
-        '@extschema@.snowflake_accept_layout()',
-        '@extschema@.snowflake_reset_clock()',
-        '@extschema@.snowflake_accept_copy()',
-        '@extschema@.snowflake_make(timestamptz, bigint, bigint, text)',
-        '@extschema@.snowflake_nextval(regclass)',
-        '@extschema@.snowflake_nextval(regclass, bigint)',
-        '@extschema@.snowflake_decode(bigint, text)',
-        '@extschema@.snowflake_time(bigint, text)',
-        '@extschema@.snowflake_worker(bigint, text)',
-        '@extschema@.snowflake_at(timestamptz, text)',
-        '@extschema@.snowflake_layout()',
-        '@extschema@.snowflake_layout(text)',
-        '@extschema@.snowflake_decode(bigint)',
-        '@extschema@.snowflake_time(bigint)',
-        '@extschema@.snowflake_worker(bigint)',
-        '@extschema@.snowflake_at(timestamptz)',
-        '@extschema@.snowflake_make(timestamptz, bigint, bigint)',
-        '@extschema@.distid_configure(anycompatible, text, text, boolean)',
-        '@extschema@.snowflake_to_text(bigint)',
-        '@extschema@.snowflake_from_text(text)',
-        '@extschema@.snowflake_next()',
-        '@extschema@.snowflake_next(bigint)',
-        '@extschema@.snowflake_last()',
-        '@extschema@.snowflake_set_old_keys(bigint)',
-        '@extschema@.uuid_v1()',
-        '@extschema@.uuid_v6()',
-        '@extschema@.uuid_v7()',
-        '@extschema@.uuid_v4()',
-        '@extschema@.uuid_v3(uuid, text)',
-        '@extschema@.uuid_v5(uuid, text)',
-        '@extschema@.uuid_namespace(text)',
-        '@extschema@.uuid_decode(uuid)',
-        '@extschema@.uuid_v7_at(timestamptz)',
-        '@extschema@.uuid_time(uuid)',
-        '@extschema@.uuid_v7(timestamptz)',
-        '@extschema@.segment_create(text, bigint, bigint, bigint, bigint, boolean, text, boolean)',
-        '@extschema@.segment_alter(text, bigint, bigint, bigint, bigint, text)',
-        '@extschema@.segment_drop(text, boolean)',
-        '@extschema@.segment_grant(text, name)',
-        '@extschema@.segment_revoke(text, name)',
-        '@extschema@.segment_next(text)',
-        '@extschema@.segment_advance(text, bigint)',
-        '@extschema@.segment_reserve(text, bigint)',
-        '@extschema@.public_id_create(text, bytea, boolean)',
-        '@extschema@.public_id_drop(text)',
-        '@extschema@.id_identify(text)',
-        '@extschema@.public_id(text, bigint)',
-        '@extschema@.public_id_decode(text, text, boolean)',
-        '@extschema@.uuid_to_typeid(text, uuid)',
-        '@extschema@.uuid_from_typeid(text)',
-        '@extschema@.uuid_from_typeid(text, text)',
-        '@extschema@.uuid_to_ulid(uuid)',
-        '@extschema@.uuid_from_ulid(text)',
-        '@extschema@.ulid_time(text)',
-        '@extschema@.segment_distribute()',
         '@extschema@.counter_create(text, text, text, text, bigint, boolean)',
-        '@extschema@.counter_next(regclass, text, timestamptz)',
-        '@extschema@.counter_next_text(regclass, text, timestamptz)',
-        '@extschema@.counter_next(regclass, text, date)',
         '@extschema@.counter_next(regclass, date)',
-        '@extschema@.counter_next(regclass, text, timestamp)',
-        '@extschema@.counter_next(regclass, timestamp)',
-        '@extschema@.counter_next(regclass, text, text)',
         '@extschema@.counter_next(regclass, information_schema.character_data)',
-        '@extschema@.counter_next_text(regclass, text, date)',
+        '@extschema@.counter_next(regclass, text, date)',
+        '@extschema@.counter_next(regclass, text, text)',
+        '@extschema@.counter_next(regclass, text, timestamp)',
+        '@extschema@.counter_next(regclass, text, timestamptz)',
+        '@extschema@.counter_next(regclass, timestamp)',
         '@extschema@.counter_next_text(regclass, date)',
-        '@extschema@.counter_next_text(regclass, text, timestamp)',
-        '@extschema@.counter_next_text(regclass, timestamp)',
-        '@extschema@.counter_next_text(regclass, text, text)',
         '@extschema@.counter_next_text(regclass, information_schema.character_data)',
-        '@extschema@.snowflake_partitions(regclass, interval, int, interval, text)',
-        '@extschema@.snowflake_migration_plan(regclass, name, bigint, boolean)',
-        '@extschema@.snowflake_migrate(regclass, name, bigint, boolean)',
-        '@extschema@.snowflake_migration_plan_all(text [])',
-        '@extschema@.snowflake_revert(regclass, name)',
-        '@extschema@.key_widening_cancel(regclass, name)',
-        '@extschema@.key_widening_plan(regclass, name, interval, int, int, interval)',
-        '@extschema@.key_widening_plan_all(text [], text [], interval, int, int, interval)',
-        '@extschema@.key_widening_progress()',
+        '@extschema@.counter_next_text(regclass, text, date)',
+        '@extschema@.counter_next_text(regclass, text, text)',
+        '@extschema@.counter_next_text(regclass, text, timestamp)',
+        '@extschema@.counter_next_text(regclass, text, timestamptz)',
+        '@extschema@.counter_next_text(regclass, timestamp)',
+        '@extschema@.distid_check()',
+        '@extschema@.distid_configure(anycompatible, text, text, boolean)',
         '@extschema@.distid_export(boolean)',
         '@extschema@.distid_import(jsonb)',
-        '@extschema@.distid_check()',
-        '@extschema@.key_headroom()']) name
+        '@extschema@.id_identify(text)',
+        '@extschema@.key_headroom()',
+        '@extschema@.key_widening_cancel(regclass, name)',
+        '@extschema@.key_widening_plan(regclass, name, interval, int, int, interval)',
+        '@extschema@.key_widening_plan_all(text[], text[], interval, int, int, interval)',
+        '@extschema@.key_widening_progress()',
+        '@extschema@.public_id(text, bigint)',
+        '@extschema@.public_id_create(text, bytea, boolean)',
+        '@extschema@.public_id_decode(text, text, boolean)',
+        '@extschema@.public_id_drop(text)',
+        '@extschema@.segment_advance(text, bigint)',
+        '@extschema@.segment_alter(text, bigint, bigint, bigint, bigint, text)',
+        '@extschema@.segment_create(text, bigint, bigint, bigint, bigint, boolean, text, boolean)',
+        '@extschema@.segment_distribute()',
+        '@extschema@.segment_drop(text, boolean)',
+        '@extschema@.segment_grant(text, name)',
+        '@extschema@.segment_next(text)',
+        '@extschema@.segment_reserve(text, bigint)',
+        '@extschema@.segment_revoke(text, name)',
+        '@extschema@.snowflake_accept_copy()',
+        '@extschema@.snowflake_accept_layout()',
+        '@extschema@.snowflake_advance(bigint)',
+        '@extschema@.snowflake_at(timestamptz)',
+        '@extschema@.snowflake_at(timestamptz, text)',
+        '@extschema@.snowflake_decode(bigint)',
+        '@extschema@.snowflake_decode(bigint, text)',
+        '@extschema@.snowflake_from_text(text)',
+        '@extschema@.snowflake_last()',
+        '@extschema@.snowflake_layout()',
+        '@extschema@.snowflake_layout(text)',
+        '@extschema@.snowflake_make(timestamptz, bigint, bigint)',
+        '@extschema@.snowflake_make(timestamptz, bigint, bigint, text)',
+        '@extschema@.snowflake_migrate(regclass, name, bigint, boolean)',
+        '@extschema@.snowflake_migration_plan(regclass, name, bigint, boolean)',
+        '@extschema@.snowflake_migration_plan_all(text[])',
+        '@extschema@.snowflake_next()',
+        '@extschema@.snowflake_next(bigint)',
+        '@extschema@.snowflake_nextval(regclass)',
+        '@extschema@.snowflake_nextval(regclass, bigint)',
+        '@extschema@.snowflake_partitions(regclass, interval, int, interval, text)',
+        '@extschema@.snowflake_reset_clock()',
+        '@extschema@.snowflake_revert(regclass, name)',
+        '@extschema@.snowflake_set_old_keys(bigint)',
+        '@extschema@.snowflake_time(bigint)',
+        '@extschema@.snowflake_time(bigint, text)',
+        '@extschema@.snowflake_to_text(bigint)',
+        '@extschema@.snowflake_worker(bigint)',
+        '@extschema@.snowflake_worker(bigint, text)',
+        '@extschema@.ulid_time(text)',
+        '@extschema@.uuid_decode(uuid)',
+        '@extschema@.uuid_from_typeid(text)',
+        '@extschema@.uuid_from_typeid(text, text)',
+        '@extschema@.uuid_from_ulid(text)',
+        '@extschema@.uuid_namespace(text)',
+        '@extschema@.uuid_time(uuid)',
+        '@extschema@.uuid_to_typeid(text, uuid)',
+        '@extschema@.uuid_to_ulid(uuid)',
+        '@extschema@.uuid_v1()',
+        '@extschema@.uuid_v3(uuid, text)',
+        '@extschema@.uuid_v4()',
+        '@extschema@.uuid_v5(uuid, text)',
+        '@extschema@.uuid_v6()',
+        '@extschema@.uuid_v7()',
+        '@extschema@.uuid_v7(timestamptz)',
+        '@extschema@.uuid_v7_at(timestamptz)']) name
         UNION ALL
         SELECT name, 'pg_class'::regclass::oid, to_regclass(name)::oid FROM unnest(ARRAY[
-        '@extschema@.snowflake_status',
-        '@extschema@.segment_status']) name
+        '@extschema@.segment_status',
+        '@extschema@.snowflake_status']) name
     ) wanted (name, catalog, oid)
     WHERE oid IS NOT NULL AND (catalog, oid)::text <> ALL (ours);
     IF taken IS NOT NULL THEN
@@ -223,8 +223,11 @@ BEGIN
                 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
                 WHERE CASE c.relkind
                     WHEN 'v' THEN c.oid IN (SELECT to_regclass(name) FROM unnest(ARRAY[
-        '@extschema@.snowflake_status',
-        '@extschema@.segment_status']) name)
+        '@extschema@.segment_status',
+        '@extschema@.snowflake_status']) name)
+                        OR (c.tableoid, c.oid) IN (
+                            SELECT classid, objid FROM pg_depend JOIN pg_extension e ON (e.tableoid, e.oid) = (refclassid, refobjid)
+                            WHERE (extname, deptype) = ('distid', 'e'))
                         OR (c.tableoid, c.oid)::text = ANY (nullif(current_setting('distid_script.ours', true), '')::text[])
                     WHEN 'r' THEN (n.nspname, c.relname) = ('distid_state', 'public_id_keys')
                     WHEN 'S' THEN everything AND n.nspname IN ('distid_state', 'distid_tags', 'distid_global_tags') END
@@ -608,6 +611,7 @@ $$;
 
 -- From PostgreSQL 19 on, a subscription's refresh sets each mark to the publisher's value without comparing. So
 -- a mark that is exposed to this has a floor: a second copy that no publication covers. Each edition has its own kind.
+-- It cannot be a logged sequence, which would be published, nor a row, which a ROLLBACK would undo.
 
 CREATE OR REPLACE FUNCTION distid_state.is_subscribed(mark regclass) RETURNS boolean
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -798,7 +802,7 @@ BEGIN
         CONTINUE WHEN distid_state.floor_of(tag.relname) IS NOT NULL AND distid_state.is_foreign('distid_state', tag.oid);
         PERFORM distid_state.make_floor(tag.relname);
         BEGIN
-            mark := distid_state.lock_mark(tag.oid);
+            mark := distid_state.claim_mark(tag.oid);
             PERFORM setval(floor, greatest(pg_sequence_last_value(floor), mark, -1)) FROM distid_state.floor_of(tag.relname) floor
             WHERE NOT distid_state.was_reset(floor);
             RAISE SQLSTATE 'DI000';
@@ -821,9 +825,9 @@ SECURITY DEFINER LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.tags_without_floor IS 'Monitoring: the tags that refuse to draw, since their floors are lost';
 
--- The portable edition's lock for the writer of a mark, be it the snowflakes' or a tag's.
+-- The portable edition's locks for the writer of a mark.
 --
--- Take it inside a block that ends with RAISE SQLSTATE 'DI000' and catches that. Aborting the block
+-- Take them inside a block that ends with RAISE SQLSTATE 'DI000' and catches that. Aborting the block
 -- frees the lock at once and keeps each setval, so an open transaction holds up no other caller. Any
 -- other error, or a cancel, frees it too.
 
@@ -839,8 +843,46 @@ END
 $$;
 COMMENT ON FUNCTION distid_state.lock_mark IS 'Private: locks a mark and reads it; NULL if it was never written';
 
+-- A tag's writer does not lock its mark, but claims the value that the mark has: only the holder of
+-- that claim may move it from there. Once the mark has moved, the claim is in nobody's way. So a
+-- draw can keep it until the commit, and be spared the abort. For the same reason nobody may queue for one.
+--
+-- The shared lock keeps out a draw of version 0.2.0 that is still under way after an update.
+CREATE OR REPLACE FUNCTION distid_state.claims(tag regclass, mark bigint) RETURNS boolean
+RETURN pg_try_advisory_xact_lock_shared('pg_class'::regclass::int, tag::int)
+    AND pg_try_advisory_xact_lock(int8xor(hashoidextended(tag, 0), coalesce(mark, -2)))
+    AND pg_sequence_last_value(tag) IS NOT DISTINCT FROM mark;
+COMMENT ON FUNCTION distid_state.claims IS 'Private: tries to claim a value of a tag''s mark; true if the mark still has it';
+
+CREATE OR REPLACE FUNCTION distid_state.claim_mark(tag regclass) RETURNS bigint
+STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    mark bigint;
+    deadline timestamptz;
+BEGIN
+    LOOP
+        -- A claim is used within microseconds, unless its holder has lost the processor.
+        FOR attempt IN 1..10 LOOP
+            mark := pg_sequence_last_value(tag);
+            IF distid_state.claims(tag, mark) THEN
+                RETURN mark;
+            END IF;
+        END LOOP;
+        deadline := coalesce(deadline, clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0'));
+        IF clock_timestamp() > deadline THEN
+            RAISE lock_not_available USING
+                MESSAGE = format('could not lock %s within lock_timeout', tag),
+                DETAIL = format('Another transaction has an advisory lock on its value %s, as can happen after a mark was lowered.', mark),
+                HINT = 'Try again once that transaction has ended.';
+        END IF;
+        PERFORM pg_sleep(0.001);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.claim_mark IS 'Private: claims the mark of a tag and reads it; NULL if it was never written';
+
 -- What belongs to the portable edition: its own schemas, all that they hold but tags, and the functions
--- and views that it puts in the target schema. pgrx-config/assemble.sh fills in the two lists.
+-- and views that it puts in the target schema. The two lists come from sql/public.txt.
 
 CREATE OR REPLACE FUNCTION distid_state.members() RETURNS TABLE (classid oid, objid oid)
 STABLE ROWS 200 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -849,96 +891,96 @@ STABLE ROWS 200 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     UNION ALL
     SELECT tableoid, oid FROM pg_proc
     WHERE oid = ANY (ARRAY(SELECT to_regprocedure(name)::oid FROM unnest(ARRAY[
-        '@extschema@.snowflake_advance(bigint)',
-        '@extschema@.snowflake_accept_layout()',
-        '@extschema@.snowflake_reset_clock()',
-        '@extschema@.snowflake_accept_copy()',
-        '@extschema@.snowflake_make(timestamptz, bigint, bigint, text)',
-        '@extschema@.snowflake_nextval(regclass)',
-        '@extschema@.snowflake_nextval(regclass, bigint)',
-        '@extschema@.snowflake_decode(bigint, text)',
-        '@extschema@.snowflake_time(bigint, text)',
-        '@extschema@.snowflake_worker(bigint, text)',
-        '@extschema@.snowflake_at(timestamptz, text)',
-        '@extschema@.snowflake_layout()',
-        '@extschema@.snowflake_layout(text)',
-        '@extschema@.snowflake_decode(bigint)',
-        '@extschema@.snowflake_time(bigint)',
-        '@extschema@.snowflake_worker(bigint)',
-        '@extschema@.snowflake_at(timestamptz)',
-        '@extschema@.snowflake_make(timestamptz, bigint, bigint)',
-        '@extschema@.distid_configure(anycompatible, text, text, boolean)',
-        '@extschema@.snowflake_to_text(bigint)',
-        '@extschema@.snowflake_from_text(text)',
-        '@extschema@.snowflake_next()',
-        '@extschema@.snowflake_next(bigint)',
-        '@extschema@.snowflake_last()',
-        '@extschema@.snowflake_set_old_keys(bigint)',
-        '@extschema@.uuid_v1()',
-        '@extschema@.uuid_v6()',
-        '@extschema@.uuid_v7()',
-        '@extschema@.uuid_v4()',
-        '@extschema@.uuid_v3(uuid, text)',
-        '@extschema@.uuid_v5(uuid, text)',
-        '@extschema@.uuid_namespace(text)',
-        '@extschema@.uuid_decode(uuid)',
-        '@extschema@.uuid_v7_at(timestamptz)',
-        '@extschema@.uuid_time(uuid)',
-        '@extschema@.uuid_v7(timestamptz)',
-        '@extschema@.segment_create(text, bigint, bigint, bigint, bigint, boolean, text, boolean)',
-        '@extschema@.segment_alter(text, bigint, bigint, bigint, bigint, text)',
-        '@extschema@.segment_drop(text, boolean)',
-        '@extschema@.segment_grant(text, name)',
-        '@extschema@.segment_revoke(text, name)',
-        '@extschema@.segment_next(text)',
-        '@extschema@.segment_advance(text, bigint)',
-        '@extschema@.segment_reserve(text, bigint)',
-        '@extschema@.public_id_create(text, bytea, boolean)',
-        '@extschema@.public_id_drop(text)',
-        '@extschema@.id_identify(text)',
-        '@extschema@.public_id(text, bigint)',
-        '@extschema@.public_id_decode(text, text, boolean)',
-        '@extschema@.uuid_to_typeid(text, uuid)',
-        '@extschema@.uuid_from_typeid(text)',
-        '@extschema@.uuid_from_typeid(text, text)',
-        '@extschema@.uuid_to_ulid(uuid)',
-        '@extschema@.uuid_from_ulid(text)',
-        '@extschema@.ulid_time(text)',
-        '@extschema@.segment_distribute()',
         '@extschema@.counter_create(text, text, text, text, bigint, boolean)',
-        '@extschema@.counter_next(regclass, text, timestamptz)',
-        '@extschema@.counter_next_text(regclass, text, timestamptz)',
-        '@extschema@.counter_next(regclass, text, date)',
         '@extschema@.counter_next(regclass, date)',
-        '@extschema@.counter_next(regclass, text, timestamp)',
-        '@extschema@.counter_next(regclass, timestamp)',
-        '@extschema@.counter_next(regclass, text, text)',
         '@extschema@.counter_next(regclass, information_schema.character_data)',
-        '@extschema@.counter_next_text(regclass, text, date)',
+        '@extschema@.counter_next(regclass, text, date)',
+        '@extschema@.counter_next(regclass, text, text)',
+        '@extschema@.counter_next(regclass, text, timestamp)',
+        '@extschema@.counter_next(regclass, text, timestamptz)',
+        '@extschema@.counter_next(regclass, timestamp)',
         '@extschema@.counter_next_text(regclass, date)',
-        '@extschema@.counter_next_text(regclass, text, timestamp)',
-        '@extschema@.counter_next_text(regclass, timestamp)',
-        '@extschema@.counter_next_text(regclass, text, text)',
         '@extschema@.counter_next_text(regclass, information_schema.character_data)',
-        '@extschema@.snowflake_partitions(regclass, interval, int, interval, text)',
-        '@extschema@.snowflake_migration_plan(regclass, name, bigint, boolean)',
-        '@extschema@.snowflake_migrate(regclass, name, bigint, boolean)',
-        '@extschema@.snowflake_migration_plan_all(text [])',
-        '@extschema@.snowflake_revert(regclass, name)',
-        '@extschema@.key_widening_cancel(regclass, name)',
-        '@extschema@.key_widening_plan(regclass, name, interval, int, int, interval)',
-        '@extschema@.key_widening_plan_all(text [], text [], interval, int, int, interval)',
-        '@extschema@.key_widening_progress()',
+        '@extschema@.counter_next_text(regclass, text, date)',
+        '@extschema@.counter_next_text(regclass, text, text)',
+        '@extschema@.counter_next_text(regclass, text, timestamp)',
+        '@extschema@.counter_next_text(regclass, text, timestamptz)',
+        '@extschema@.counter_next_text(regclass, timestamp)',
+        '@extschema@.distid_check()',
+        '@extschema@.distid_configure(anycompatible, text, text, boolean)',
         '@extschema@.distid_export(boolean)',
         '@extschema@.distid_import(jsonb)',
-        '@extschema@.distid_check()',
-        '@extschema@.key_headroom()']) name))
+        '@extschema@.id_identify(text)',
+        '@extschema@.key_headroom()',
+        '@extschema@.key_widening_cancel(regclass, name)',
+        '@extschema@.key_widening_plan(regclass, name, interval, int, int, interval)',
+        '@extschema@.key_widening_plan_all(text[], text[], interval, int, int, interval)',
+        '@extschema@.key_widening_progress()',
+        '@extschema@.public_id(text, bigint)',
+        '@extschema@.public_id_create(text, bytea, boolean)',
+        '@extschema@.public_id_decode(text, text, boolean)',
+        '@extschema@.public_id_drop(text)',
+        '@extschema@.segment_advance(text, bigint)',
+        '@extschema@.segment_alter(text, bigint, bigint, bigint, bigint, text)',
+        '@extschema@.segment_create(text, bigint, bigint, bigint, bigint, boolean, text, boolean)',
+        '@extschema@.segment_distribute()',
+        '@extschema@.segment_drop(text, boolean)',
+        '@extschema@.segment_grant(text, name)',
+        '@extschema@.segment_next(text)',
+        '@extschema@.segment_reserve(text, bigint)',
+        '@extschema@.segment_revoke(text, name)',
+        '@extschema@.snowflake_accept_copy()',
+        '@extschema@.snowflake_accept_layout()',
+        '@extschema@.snowflake_advance(bigint)',
+        '@extschema@.snowflake_at(timestamptz)',
+        '@extschema@.snowflake_at(timestamptz, text)',
+        '@extschema@.snowflake_decode(bigint)',
+        '@extschema@.snowflake_decode(bigint, text)',
+        '@extschema@.snowflake_from_text(text)',
+        '@extschema@.snowflake_last()',
+        '@extschema@.snowflake_layout()',
+        '@extschema@.snowflake_layout(text)',
+        '@extschema@.snowflake_make(timestamptz, bigint, bigint)',
+        '@extschema@.snowflake_make(timestamptz, bigint, bigint, text)',
+        '@extschema@.snowflake_migrate(regclass, name, bigint, boolean)',
+        '@extschema@.snowflake_migration_plan(regclass, name, bigint, boolean)',
+        '@extschema@.snowflake_migration_plan_all(text[])',
+        '@extschema@.snowflake_next()',
+        '@extschema@.snowflake_next(bigint)',
+        '@extschema@.snowflake_nextval(regclass)',
+        '@extschema@.snowflake_nextval(regclass, bigint)',
+        '@extschema@.snowflake_partitions(regclass, interval, int, interval, text)',
+        '@extschema@.snowflake_reset_clock()',
+        '@extschema@.snowflake_revert(regclass, name)',
+        '@extschema@.snowflake_set_old_keys(bigint)',
+        '@extschema@.snowflake_time(bigint)',
+        '@extschema@.snowflake_time(bigint, text)',
+        '@extschema@.snowflake_to_text(bigint)',
+        '@extschema@.snowflake_worker(bigint)',
+        '@extschema@.snowflake_worker(bigint, text)',
+        '@extschema@.ulid_time(text)',
+        '@extschema@.uuid_decode(uuid)',
+        '@extschema@.uuid_from_typeid(text)',
+        '@extschema@.uuid_from_typeid(text, text)',
+        '@extschema@.uuid_from_ulid(text)',
+        '@extschema@.uuid_namespace(text)',
+        '@extschema@.uuid_time(uuid)',
+        '@extschema@.uuid_to_typeid(text, uuid)',
+        '@extschema@.uuid_to_ulid(uuid)',
+        '@extschema@.uuid_v1()',
+        '@extschema@.uuid_v3(uuid, text)',
+        '@extschema@.uuid_v4()',
+        '@extschema@.uuid_v5(uuid, text)',
+        '@extschema@.uuid_v6()',
+        '@extschema@.uuid_v7()',
+        '@extschema@.uuid_v7(timestamptz)',
+        '@extschema@.uuid_v7_at(timestamptz)']) name))
         OR pronamespace = 'distid_state'::regnamespace
     UNION ALL
     SELECT tableoid, oid FROM pg_class
     WHERE oid = ANY (ARRAY(SELECT to_regclass(name)::oid FROM unnest(ARRAY[
-        '@extschema@.snowflake_status',
-        '@extschema@.segment_status']) name))
+        '@extschema@.segment_status',
+        '@extschema@.snowflake_status']) name))
         OR (relnamespace = 'distid_state'::regnamespace AND relkind IN ('r', 'v', 'S'))
 $$;
 COMMENT ON FUNCTION distid_state.members() IS 'Internal: the objects that distid has installed';
@@ -1022,7 +1064,7 @@ LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
         RETURN QUERY SELECT logicalrelid, attname FROM pg_dist_partition LEFT JOIN pg_attribute
-            ON (attrelid, attnum) = (logicalrelid, substring(partkey FROM ':varattno ([0-9]+)')::int);
+            ON (attrelid, attnum) = (logicalrelid, (distid_state.columns_in(partkey))[1]);
     END IF;
 END
 $$;
@@ -1114,35 +1156,9 @@ $$;
 COMMENT ON FUNCTION distid_state.assignments IS
     'Internal: the statements of a trigger function that set a column of the new row';
 
-CREATE OR REPLACE FUNCTION distid_state.expressions_with(node text) RETURNS
-    TABLE (catalog oid, object oid, home oid, source text)
-LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT def.tableoid, def.oid, relnamespace, pg_get_expr(adbin, adrelid)
-    FROM pg_attrdef def JOIN pg_class class ON class.oid = adrelid WHERE strpos(adbin::text, node) > 0
-    UNION ALL
-    SELECT tableoid, oid, typnamespace, pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE strpos(typdefaultbin::text, node) > 0
-    UNION ALL
-    SELECT tableoid, oid, connamespace, pg_get_constraintdef(oid) FROM pg_constraint WHERE strpos(conbin::text, node) > 0
-    UNION ALL
-    SELECT tableoid, oid, 0, pg_get_triggerdef(oid) FROM pg_trigger WHERE strpos(tgqual::text, node) > 0
-    UNION ALL
-    SELECT tableoid, oid, 0, concat(pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
-    FROM pg_policy WHERE strpos(concat(polqual, polwithcheck), node) > 0
-    UNION ALL
-    SELECT tableoid, oid, pronamespace, pg_get_functiondef(oid)
-    FROM pg_proc WHERE oid >= 16384 AND prokind IN ('f', 'p') AND strpos(concat(prosqlbody, proargdefaults), node) > 0
-    UNION ALL
-    SELECT rule.tableoid, rule.oid, relnamespace, pg_get_ruledef(rule.oid)
-    FROM pg_rewrite rule JOIN pg_class class ON class.oid = ev_class
-    WHERE rule.oid >= 16384 AND strpos(concat(ev_qual, ev_action), node) > 0
-$$;
-COMMENT ON FUNCTION distid_state.expressions_with IS
-    'Internal: the objects whose parsed form holds a text, for uses that pg_depend does not record';
-
 CREATE OR REPLACE FUNCTION distid_state.late_bound_code() RETURNS TABLE (catalog oid, object oid, home oid, source text)
 LANGUAGE sql STABLE ROWS 100 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    -- A name that is looked up at run time goes through the cast from text to regclass.
-    SELECT * FROM distid_state.expressions_with(format(':funcid %s ', 'regclass(text)'::regprocedure::oid))
+    SELECT * FROM distid_state.untracked_names(in_arrays => false)
     UNION ALL
     SELECT pg_proc.tableoid, oid, pronamespace, concat_ws(' ', pg_get_function_arguments(func), distid_state.function_source(func))
     FROM distid_state.user_functions() JOIN pg_proc ON oid = func
@@ -1341,53 +1357,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.publishing IS 'Internal: the statement that publishes a table as another is published';
 
-CREATE OR REPLACE FUNCTION distid_state.parsed(catalog oid, object oid) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    CASE catalog
-    WHEN 'pg_class'::regclass THEN RETURN concat(
-        (SELECT ev_action FROM pg_rewrite WHERE (ev_class, rulename) = (object, '_RETURN')),
-        (SELECT concat(indexprs, indpred) FROM pg_index WHERE indexrelid = object));
-    WHEN 'pg_rewrite'::regclass THEN RETURN (SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE oid = object);
-    WHEN 'pg_policy'::regclass THEN RETURN (SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE oid = object);
-    WHEN 'pg_trigger'::regclass THEN RETURN (SELECT tgqual FROM pg_trigger WHERE oid = object);
-    WHEN 'pg_constraint'::regclass THEN RETURN (SELECT conbin FROM pg_constraint WHERE oid = object);
-    WHEN 'pg_proc'::regclass THEN RETURN (SELECT prosqlbody FROM pg_proc WHERE oid = object);
-    WHEN 'pg_attrdef'::regclass THEN RETURN (SELECT adbin FROM pg_attrdef WHERE oid = object);
-    ELSE RETURN NULL;
-    END CASE;
-END
-$$;
-COMMENT ON FUNCTION distid_state.parsed IS 'Internal: an object''s expressions, as PostgreSQL stores them';
-
-CREATE OR REPLACE FUNCTION distid_state.result_types(catalog oid, object oid) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    -- sum() of an int is a bigint, but of a bigint it is numeric, which divides otherwise.
-    RETURN concat(
-        regexp_count(distid_state.parsed(catalog, object), ':(agg|win|opresult|funcresult)type (1700|700|701) '),
-        (SELECT string_agg(' ' || typname, '' ORDER BY attnum) FROM pg_attribute JOIN pg_type ON oid = atttypid
-         WHERE (catalog, attrelid) = ('pg_class'::regclass, object) AND attnum > 0
-           AND atttypid <> ALL ('{int2, int4, int8, int2[], int4[], int8[]}'::regtype[])));
-END
-$$;
-COMMENT ON FUNCTION distid_state.result_types IS
-    'Internal: how many of an object''s operations give fractions, and the types of its columns that are no integers';
-
-CREATE OR REPLACE FUNCTION distid_state.hides_operator(catalog oid, object oid, creation text) RETURNS boolean
-LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-BEGIN
-    -- JOIN USING, IS DISTINCT FROM and the like have no place for an operator's schema. Read back,
-    -- they would compare citext as text. Every other use of such an operator prints as OPERATOR(...).
-    RETURN count(*) > regexp_count(creation, 'OPERATOR[(]')
-    FROM regexp_matches(distid_state.parsed(catalog, object), ':opnos? (?:[(]o )?([0-9 ]*[0-9])', 'g') uses (ids)
-    JOIN pg_operator operator ON operator.oid = ANY (string_to_array(ids[1], ' ')::oid[])
-    WHERE oprnamespace <> 'pg_catalog'::regnamespace;
-END
-$$;
-COMMENT ON FUNCTION distid_state.hides_operator IS
-    'Internal: whether an object uses an operator that its printed definition does not name';
-
 -- What depends on some columns or whole relations, however indirectly. These are given as pairs of a
 -- relation and a column's number, or 0 for all of it.
 
@@ -1408,7 +1377,7 @@ LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET jit = off 
         UNION
         -- PostgreSQL records no dependency for the tables in a constant of type regclass[].
         SELECT CASE WHEN ev_class IS NULL THEN catalog ELSE 'pg_class'::regclass END, coalesce(ev_class, object), 0, 1, true, rel
-        FROM distid_state.expressions_with(format(':consttype %s ', 'regclass[]'::regtype::oid))
+        FROM distid_state.untracked_names(in_arrays => true)
         LEFT JOIN pg_rewrite rule ON (rule.tableoid, rule.oid, rulename) = (catalog, object, '_RETURN')
         JOIN (given JOIN pg_class class ON class.oid = rel) ON num = 0 AND distid_state.mentions(source, relname)
         WHERE 0 = ANY (nums)
@@ -1974,6 +1943,7 @@ COMMENT ON FUNCTION distid_state.fed_columns IS
 -- Its options say all about it, because every dump carries those:
 --   INCREMENT  2^63 less its old increment. That is above MAXVALUE, so PostgreSQL's nextval fails.
 --   CACHE      1, or 2 more than the shard ID for which a plain nextval draws.
+-- A logged one stays logged, since a crash would restart an unlogged one.
 
 CREATE OR REPLACE FUNCTION distid_state.keeps(increment bigint, minimum bigint, maximum bigint, cycles boolean) RETURNS boolean
 IMMUTABLE PARALLEL SAFE RETURN increment > 9223372036854775807 - 2147483647 AND maximum < increment AND minimum >= 0 AND NOT cycles;
@@ -2019,6 +1989,101 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.generator_call IS
     'Internal: the function and the shard ID of a default that only calls nextval or draws a snowflake';
+
+-- The one place that searches expressions as PostgreSQL stores them. That text is no stable interface, so ask pg_depend
+-- where it can answer. It cannot for built-in functions, types and casts, which have no rows there. Nor does it count
+-- uses, or tell a plain column of an index, statistics or a partition key from one in their expressions.
+
+CREATE OR REPLACE FUNCTION distid_state.parsed(catalog oid, object oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    CASE catalog
+    WHEN 'pg_class'::regclass THEN RETURN concat(
+        (SELECT ev_action FROM pg_rewrite WHERE (ev_class, rulename) = (object, '_RETURN')),
+        (SELECT concat(indexprs, indpred) FROM pg_index WHERE indexrelid = object));
+    WHEN 'pg_rewrite'::regclass THEN RETURN (SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE oid = object);
+    WHEN 'pg_policy'::regclass THEN RETURN (SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE oid = object);
+    WHEN 'pg_trigger'::regclass THEN RETURN (SELECT tgqual FROM pg_trigger WHERE oid = object);
+    WHEN 'pg_constraint'::regclass THEN RETURN (SELECT conbin FROM pg_constraint WHERE oid = object);
+    WHEN 'pg_proc'::regclass THEN RETURN (SELECT prosqlbody FROM pg_proc WHERE oid = object);
+    WHEN 'pg_attrdef'::regclass THEN RETURN (SELECT adbin FROM pg_attrdef WHERE oid = object);
+    ELSE RETURN NULL;
+    END CASE;
+END
+$$;
+COMMENT ON FUNCTION distid_state.parsed IS 'Internal: an object''s expressions, as PostgreSQL stores them';
+
+CREATE OR REPLACE FUNCTION distid_state.columns_in(tree text) RETURNS smallint []
+IMMUTABLE PARALLEL SAFE RETURN ARRAY(SELECT num[1]::smallint FROM regexp_matches(tree, ':varattno ([0-9]+)', 'g') num);
+COMMENT ON FUNCTION distid_state.columns_in IS 'Internal: the numbers of the columns that an expression reads';
+
+CREATE OR REPLACE FUNCTION distid_state.calls_function(tree text, func regproc DEFAULT NULL) RETURNS boolean
+IMMUTABLE PARALLEL SAFE RETURN strpos(tree, coalesce(':funcid ' || func::oid::text || ' ', 'FUNC')) > 0;
+COMMENT ON FUNCTION distid_state.calls_function IS 'Internal: whether an expression calls a function, or any if none is given';
+
+CREATE OR REPLACE FUNCTION distid_state.casts_by_text(tree text) RETURNS boolean
+IMMUTABLE PARALLEL SAFE RETURN strpos(tree, 'COERCEVIAIO') > 0;
+COMMENT ON FUNCTION distid_state.casts_by_text IS 'Internal: whether an expression has a cast that reads or writes a text';
+
+CREATE OR REPLACE FUNCTION distid_state.aggregates_to_bigint(tree text, num smallint) RETURNS boolean
+IMMUTABLE PARALLEL SAFE RETURN tree ~ (':aggtype 20 [^{]*{TARGETENTRY :expr {VAR :varno [0-9]+ :varattno ' || num::text || ' ');
+COMMENT ON FUNCTION distid_state.aggregates_to_bigint IS 'Internal: whether a query has an aggregate of a bare column that gives a bigint';
+
+CREATE OR REPLACE FUNCTION distid_state.untracked_names(in_arrays boolean) RETURNS
+    TABLE (catalog oid, object oid, home oid, source text)
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- A name that is looked up at run time goes through the cast from text to regclass.
+    WITH node AS (SELECT CASE WHEN in_arrays THEN format(':consttype %s ', 'regclass[]'::regtype::oid)
+                              ELSE format(':funcid %s ', 'regclass(text)'::regprocedure::oid) END)
+    SELECT def.tableoid, def.oid, relnamespace, pg_get_expr(adbin, adrelid)
+    FROM pg_attrdef def JOIN pg_class class ON class.oid = adrelid WHERE strpos(adbin::text, (TABLE node)) > 0
+    UNION ALL
+    SELECT tableoid, oid, typnamespace, pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE strpos(typdefaultbin::text, (TABLE node)) > 0
+    UNION ALL
+    SELECT tableoid, oid, connamespace, pg_get_constraintdef(oid) FROM pg_constraint WHERE strpos(conbin::text, (TABLE node)) > 0
+    UNION ALL
+    SELECT tableoid, oid, 0, pg_get_triggerdef(oid) FROM pg_trigger WHERE strpos(tgqual::text, (TABLE node)) > 0
+    UNION ALL
+    SELECT tableoid, oid, 0, concat(pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
+    FROM pg_policy WHERE strpos(concat(polqual, polwithcheck), (TABLE node)) > 0
+    UNION ALL
+    SELECT tableoid, oid, pronamespace, pg_get_functiondef(oid)
+    FROM pg_proc WHERE oid >= 16384 AND prokind IN ('f', 'p') AND strpos(concat(prosqlbody, proargdefaults), (TABLE node)) > 0
+    UNION ALL
+    SELECT rule.tableoid, rule.oid, relnamespace, pg_get_ruledef(rule.oid)
+    FROM pg_rewrite rule JOIN pg_class class ON class.oid = ev_class
+    WHERE rule.oid >= 16384 AND strpos(concat(ev_qual, ev_action), (TABLE node)) > 0
+$$;
+COMMENT ON FUNCTION distid_state.untracked_names IS
+    'Internal: the objects that name relations with no dependency, either in constants of type regclass[] or in texts';
+
+CREATE OR REPLACE FUNCTION distid_state.result_types(catalog oid, object oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- sum() of an int is a bigint, but of a bigint it is numeric, which divides otherwise.
+    RETURN concat(
+        regexp_count(distid_state.parsed(catalog, object), ':(agg|win|opresult|funcresult)type (1700|700|701) '),
+        (SELECT string_agg(' ' || typname, '' ORDER BY attnum) FROM pg_attribute JOIN pg_type ON oid = atttypid
+         WHERE (catalog, attrelid) = ('pg_class'::regclass, object) AND attnum > 0
+           AND atttypid <> ALL ('{int2, int4, int8, int2[], int4[], int8[]}'::regtype[])));
+END
+$$;
+COMMENT ON FUNCTION distid_state.result_types IS
+    'Internal: how many of an object''s operations give fractions, and the types of its columns that are no integers';
+
+CREATE OR REPLACE FUNCTION distid_state.hides_operator(catalog oid, object oid, creation text) RETURNS boolean
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    -- JOIN USING, IS DISTINCT FROM and the like have no place for an operator's schema. Read back,
+    -- they would compare citext as text. Every other use of such an operator prints as OPERATOR(...).
+    RETURN count(*) > regexp_count(creation, 'OPERATOR[(]')
+    FROM regexp_matches(distid_state.parsed(catalog, object), ':opnos? (?:[(]o )?([0-9 ]*[0-9])', 'g') uses (ids)
+    JOIN pg_operator operator ON operator.oid = ANY (string_to_array(ids[1], ' ')::oid[])
+    WHERE oprnamespace <> 'pg_catalog'::regnamespace;
+END
+$$;
+COMMENT ON FUNCTION distid_state.hides_operator IS
+    'Internal: whether an object uses an operator that its printed definition does not name';
 
 -- Has a partitioned table room for an ID? Only the catalogs are read, and no table is locked.
 
@@ -2991,6 +3056,10 @@ $$;
 COMMENT ON FUNCTION distid_state.server_problems() IS
 'Monitoring: the findings of distid_check that are particular to this edition';
 
+CREATE OR REPLACE FUNCTION distid_state.highest_reserved() RETURNS bigint
+LANGUAGE sql AS 'SELECT NULL::pg_catalog.int8';
+COMMENT ON FUNCTION distid_state.highest_reserved() IS 'Internal: NULL, since in this edition a reservation ends at the mark';
+
 CREATE OR REPLACE FUNCTION distid_state.snowflake_status()
 RETURNS TABLE (
     worker_id int, layout text, runs_out_at timestamptz, lead interval, reserved_until timestamptz,
@@ -3483,7 +3552,7 @@ BEGIN
     written := (pg_get_sequence_data('distid_state.witness')).page_lsn;
     FOR tag IN SELECT oid, relname FROM pg_class WHERE (relnamespace, relkind) = ('distid_tags'::regnamespace, 'S') LOOP
         BEGIN
-            mark := distid_state.lock_mark(tag.oid);
+            mark := distid_state.claim_mark(tag.oid);
             IF distid_state.floor_is_lost('distid_state', tag.relname, tag.oid) THEN
                 RAISE object_not_in_prerequisite_state;
             END IF;
@@ -3588,6 +3657,7 @@ $$;
 COMMENT ON FUNCTION distid_state.ranges_to_plan IS 'Internal: the ranges of this database, unless its layout is about to change';
 
 -- A plan that has inlined this is made again when it or configured_layout changes.
+-- A transaction that is already open learns of that with its next new lock.
 CREATE OR REPLACE FUNCTION distid_state.own_ranges() RETURNS distid_state.ranges
 STABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT distid_state.ranges_to_plan(distid_state.configured_layout())';
 COMMENT ON FUNCTION distid_state.own_ranges IS 'Internal: the ranges for a reader that names no layout';
@@ -4528,7 +4598,7 @@ $$;
 COMMENT ON FUNCTION distid_state.close_tick IS 'Private: makes the next call open a new tick';
 
 CREATE OR REPLACE FUNCTION distid_state.may_use(l distid_state.layout, mark bigint, place bigint) RETURNS boolean
-RETURN place >> l.sequence_bits = (mark >> distid_state.time_shift(l)) << l.worker_bits
+RETURN place & (-1::bigint << l.sequence_bits) = mark & (-1::bigint << distid_state.time_shift(l))
     -- The tick has not ended, and it starts at most a second from now.
     AND width_bucket(
         date_part('epoch', clock_timestamp()) - (mark >> distid_state.time_shift(l))::float8 * (l.tick_ms / 1000.0),
@@ -4537,9 +4607,10 @@ COMMENT ON FUNCTION distid_state.may_use IS 'Private: whether a position lies in
 
 CREATE OR REPLACE FUNCTION distid_state.id_at(l distid_state.layout, place bigint, worker_id bigint) RETURNS bigint
 IMMUTABLE
-RETURN distid_state.compose(
-    l, place >> distid_state.time_shift(l), worker_id, place & distid_state.low_bits(l.sequence_bits));
-COMMENT ON FUNCTION distid_state.id_at IS 'Private: the snowflake of a position and a worker ID';
+RETURN CASE WHEN l.worker_last
+    THEN distid_state.compose(l, place >> distid_state.time_shift(l), worker_id, place & distid_state.low_bits(l.sequence_bits))
+    ELSE place | (worker_id << l.sequence_bits) END;
+COMMENT ON FUNCTION distid_state.id_at IS 'Private: the snowflake of a usable position and a worker ID';
 
 CREATE OR REPLACE FUNCTION distid_state.tick_above(l distid_state.layout, id bigint) RETURNS numeric
 IMMUTABLE PARALLEL SAFE RETURN coalesce((id >> distid_state.time_shift(l))::numeric + 1, 0);
@@ -4580,7 +4651,7 @@ BEGIN
         RAISE system_error USING
             MESSAGE = 'system clock is behind the last snowflake ID',
             DETAIL = format('The clock reads %s, %s s before the last reserved ID.', clock, round(wait_ms / 1000 + 1, 1)),
-            HINT = 'Correct the clock. If the clock ran ahead earlier and is right now, see snowflake_reset_clock().';
+            HINT = 'Correct the clock. If the clock ran ahead earlier and is right now, give the database new worker IDs, and then call snowflake_reset_clock().';
     END IF;
     tick := wanted;
 END
@@ -4668,7 +4739,8 @@ $$;
 COMMENT ON FUNCTION distid_state.refuse_shard IS 'Internal: raises the error for another database''s worker ID';
 
 -- Setting the search_path would double the time of a call. So the two generators hold no operator,
--- and name the schema of each function.
+-- and name the schema of each function. PL/pgSQL sets up each inlined operator again in every
+-- transaction, which is most of what a single insert pays.
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_next() RETURNS bigint
 VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql AS $$
 DECLARE
@@ -5297,13 +5369,11 @@ STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION distid_state.tag_owner IS 'Private: the role that tags belong to';
 
+-- A record is the text of a function that nothing calls. Like a tag, it is dumped and outlasts a change of edition.
 -- The function is always made anew, since the database's owner can put any code under that name.
-CREATE OR REPLACE FUNCTION distid_state.record_closing(sequence regclass, is_closed boolean, granted name DEFAULT NULL)
-RETURNS void
+CREATE OR REPLACE FUNCTION distid_state.write_record(routine text, result text, body text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    routine text := sequence::text || '()';
-    earlier text := (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine));
     -- Citus would send a function to every node, and refuse to make one on a worker.
     propagation text := current_setting('citus.enable_ddl_propagation', true);
 BEGIN
@@ -5311,16 +5381,23 @@ BEGIN
     IF to_regprocedure(routine) IS NOT NULL THEN
         EXECUTE format('DROP ROUTINE %s', routine);
     END IF;
-    IF is_closed THEN
-        EXECUTE format('CREATE FUNCTION %s RETURNS text[] LANGUAGE sql AS %L', routine, (
-            SELECT format('SELECT ARRAY[%s]::text[] AS closed_to_all_but', string_agg(DISTINCT quote_literal(r.rolname), ', '))
-            FROM pg_class c, aclexplode(nullif(c.relacl, '{}')) a JOIN pg_roles r ON r.oid = a.grantee
-            WHERE c.oid = sequence AND a.privilege_type = 'SELECT' AND a.grantee <> c.relowner
-                AND (earlier IS NULL OR r.rolname = granted OR strpos(earlier, quote_literal(r.rolname)) > 0)));
+    IF body IS NOT NULL THEN
+        EXECUTE format('CREATE FUNCTION %s RETURNS %s LANGUAGE sql AS %L', routine, result, body);
         EXECUTE format('ALTER FUNCTION %s OWNER TO %s', routine, distid_state.tag_owner());
     END IF;
     PERFORM set_config('citus.enable_ddl_propagation', 'on', true) WHERE propagation = 'on';
 END
+$$;
+COMMENT ON FUNCTION distid_state.write_record IS 'Private: replaces a record, or with a NULL body removes it';
+
+CREATE OR REPLACE FUNCTION distid_state.record_closing(sequence regclass, is_closed boolean, granted name DEFAULT NULL) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.write_record(routine, 'text[]', CASE WHEN is_closed THEN (
+        SELECT format('SELECT ARRAY[%s]::text[] AS closed_to_all_but', string_agg(DISTINCT quote_literal(r.rolname), ', '))
+        FROM pg_class c, aclexplode(nullif(c.relacl, '{}')) a JOIN pg_roles r ON r.oid = a.grantee
+        WHERE c.oid = sequence AND a.privilege_type = 'SELECT' AND a.grantee <> c.relowner
+            AND (earlier.prosrc IS NULL OR r.rolname = granted OR strpos(earlier.prosrc, quote_literal(r.rolname)) > 0)) END)
+    FROM concat(sequence, '()') routine, LATERAL (SELECT (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure(routine))) earlier (prosrc)
 $$;
 COMMENT ON FUNCTION distid_state.record_closing IS 'Private: records whether a tag is closed, apart from its ACL';
 
@@ -5465,9 +5542,9 @@ $$;
 COMMENT ON FUNCTION @extschema@.segment_revoke(text, name) IS
 'Admin: takes the right to draw from a tag away from a role, or from ''public''';
 
--- Drawing from tags in the portable edition. Each draw moves the tag's mark by one number, under its
--- lock. nextval would not do: CACHE holds the tag's step, so each session would keep a range of its
--- own, and would go on with it after segment_advance().
+-- Drawing from tags in the portable edition. Each draw moves the tag's mark by one number, under a
+-- claim. nextval would not do: it changes lastval(), and CACHE holds the tag's step, so each session
+-- would keep a range of its own, and would go on with it after segment_advance().
 
 CREATE OR REPLACE FUNCTION distid_state.check_tag(tag text) RETURNS void
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -5544,6 +5621,10 @@ $$;
 COMMENT ON FUNCTION distid_state.lock_tag(text, boolean) IS
 'Private: locks the sequence of a tag for ALTER or for DROP';
 
+CREATE OR REPLACE FUNCTION distid_state.was_altered(sequence regclass) RETURNS boolean
+STABLE RETURN current_setting('distid_portable.file_' || sequence::oid::text, true) NOT IN ('', pg_relation_filenode(sequence)::text);
+COMMENT ON FUNCTION distid_state.was_altered IS 'Private: true if a ROLLBACK would bring back an older file of a tag';
+
 CREATE OR REPLACE FUNCTION distid_state.number_after(start bigint, stride bigint, mark bigint) RETURNS numeric
 IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN mark >= start THEN (mark - (mark - start) % stride)::numeric + stride ELSE start END;
@@ -5564,7 +5645,7 @@ BEGIN
     IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_overwritten('distid_state') THEN
         PERFORM distid_state.make_good();
     END IF;
-    mark := distid_state.lock_mark(sequence);
+    mark := distid_state.claim_mark(sequence);
     IF mark IS NULL THEN
         EXECUTE format('SELECT last_value - 1 FROM %s', sequence) INTO mark;
     END IF;
@@ -5585,8 +5666,7 @@ BEGIN
             MESSAGE = format('the sequence of tag %s does not count up from 0 or above', distid_state.quoted(tag)),
             DETAIL = format('It has START %s and INCREMENT %s.', series.start_value, stride),
             HINT = 'Set start and stride with segment_alter().';
-    ELSIF current_setting('distid_portable.file_' || sequence::oid::text, true)
-        NOT IN ('', pg_relation_filenode(sequence)::text) THEN
+    ELSIF distid_state.was_altered(sequence) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('cannot use %s in the transaction that altered it', distid_state.quoted(tag)),
             DETAIL = 'A ROLLBACK would bring back the older mark, and the same numbers with it.',
@@ -5679,12 +5759,18 @@ CREATE OR REPLACE AGGREGATE distid_state.draw(tag text) (
 );
 COMMENT ON AGGREGATE distid_state.draw(text) IS 'Internal: the next number of a tag';
 
-CREATE OR REPLACE FUNCTION @extschema@.segment_next(tag text) RETURNS bigint
-VOLATILE STRICT PARALLEL UNSAFE LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION distid_state.draw_slowly(tag text) RETURNS bigint
+STRICT LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT distid_state.draw(tag));
 END
 $$;
+COMMENT ON FUNCTION distid_state.draw_slowly IS 'Internal: the next number of any tag';
+
+-- PostgreSQL inlines this, which it would not if it were declared STRICT.
+CREATE OR REPLACE FUNCTION @extschema@.segment_next(tag text) RETURNS bigint
+VOLATILE PARALLEL UNSAFE LANGUAGE sql
+AS 'SELECT coalesce(distid_state.draw_quickly(distid_state.quick_name(tag)), distid_state.draw_slowly(tag))';
 COMMENT ON FUNCTION @extschema@.segment_next(text) IS 'The next number of a tag';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_advance(tag text, past_id bigint) RETURNS void
@@ -5722,6 +5808,82 @@ BEGIN
     PERFORM distid_state.renew_signature() WHERE distid_state.read_own_record('distid_state') -> 'signature' IS NULL;
 END
 $$;
+
+-- The usual draw: from a local tag that is open to all and has been drawn from before. In any other
+-- case it changes nothing and gives NULL, and the draw of portable.sql serves or explains.
+
+-- These two are IMMUTABLE so that each is worked out once in a plan.
+CREATE OR REPLACE FUNCTION distid_state.needs_no_floors() RETURNS boolean
+IMMUTABLE RETURN current_setting('server_version_num')::int < 190000;
+COMMENT ON FUNCTION distid_state.needs_no_floors IS 'Private: false from PostgreSQL 19 on, where a draw must see to a floor';
+
+CREATE OR REPLACE FUNCTION distid_state.quick_name(tag text) RETURNS name
+IMMUTABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE WHEN octet_length(tag) BETWEEN 1 AND 63
+        AND to_regclass('distid_global_tags.' || quote_ident(tag)) IS NULL THEN tag END;
+END
+$$;
+COMMENT ON FUNCTION distid_state.quick_name IS 'Internal: a text as a name, if it could be a local tag';
+
+-- Each claim that is kept takes a place in the lock table.
+CREATE OR REPLACE FUNCTION distid_state.may_keep_claim() RETURNS boolean
+RETURN CASE WHEN length(current_setting('distid_portable.claims', true)) >= 8 THEN FALSE
+    ELSE set_config('distid_portable.claims', concat(current_setting('distid_portable.claims', true), 'I'), true) IS NOT NULL END;
+COMMENT ON FUNCTION distid_state.may_keep_claim IS 'Private: counts a claim, if this transaction may keep one more';
+
+CREATE OR REPLACE FUNCTION distid_state.has_begun(start bigint, stride bigint, mark bigint) RETURNS boolean
+IMMUTABLE RETURN least(start, stride) >= 0 AND mark >= start;
+COMMENT ON FUNCTION distid_state.has_begun IS 'Private: whether a series counts up from 0 or above, and a mark has reached it';
+
+-- A transaction that keeps a claim must have an ID, and setval gives it none if the tag was made unlogged.
+CREATE OR REPLACE FUNCTION distid_state.step_tag(sequence regclass, start bigint, stride bigint, mark bigint) RETURNS bigint
+RETURN setval(sequence, mark - (mark - start) % stride + stride, pg_current_xact_id() IS NOT NULL);
+COMMENT ON FUNCTION distid_state.step_tag IS 'Private: moves a claimed mark to the next number of a series that has begun';
+
+-- Like snowflake_next, this holds no operator and names the schema of each function.
+CREATE OR REPLACE FUNCTION distid_state.draw_quickly(tag name) RETURNS bigint
+STRICT SECURITY DEFINER LANGUAGE plpgsql AS $$
+DECLARE
+    -- Asking for the size of no relation takes a lock, which makes an open transaction take in what others have committed.
+    sequence pg_catalog.regclass := CASE WHEN pg_catalog.pg_relation_size(0::pg_catalog.regclass, 'main') IS NULL
+        THEN pg_catalog.to_regclass(pg_catalog.format('distid_tags.%I'::pg_catalog.text, tag)) END;
+    mark bigint;
+    series pg_catalog.record;
+    id bigint;
+BEGIN
+    IF distid_state.needs_no_floors() AND pg_catalog.has_sequence_privilege('public', sequence, 'SELECT') THEN
+        -- A transaction that has no ID has neither kept a claim nor altered a tag. PL/pgSQL sets each expression up
+        -- when a transaction first reaches it, so one expression both claims and moves the mark.
+        LOOP
+            mark := pg_catalog.pg_sequence_last_value(sequence);  -- Its lock keeps the series as it is.
+            series := pg_catalog.pg_sequence_parameters(sequence);
+            id := CASE WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NULL
+                AND distid_state.has_begun(series.start_value, series.increment, mark) AND distid_state.claims(sequence, mark)
+                THEN distid_state.step_tag(sequence, series.start_value, series.increment, mark) END;
+            IF id IS NOT NULL THEN
+                RETURN id;
+            END IF;
+            EXIT WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL
+                OR pg_catalog.int8ne(mark, pg_catalog.pg_sequence_last_value(sequence)) IS NOT TRUE;
+        END LOOP;
+
+        mark := distid_state.claim_mark(sequence);
+        IF distid_state.has_begun(series.start_value, series.increment, mark) AND distid_state.was_altered(sequence) IS NOT TRUE THEN
+            id := distid_state.step_tag(sequence, series.start_value, series.increment, mark);
+            IF distid_state.may_keep_claim() THEN
+                RETURN id;
+            END IF;
+        END IF;
+        RAISE SQLSTATE 'DI000';
+    END IF;
+    RETURN NULL;
+-- PostgreSQL raises the other two past max_id, and for a sequence that was dropped during the wait for its lock.
+EXCEPTION WHEN SQLSTATE 'DI000' OR numeric_value_out_of_range OR internal_error THEN
+    RETURN id;
+END
+$$;
+COMMENT ON FUNCTION distid_state.draw_quickly IS 'Internal: the next number of a tag that is open to all, or NULL';
 
 -- The status view of tags in the portable edition, which reserves one number at a time and keeps no counts.
 
@@ -5983,7 +6145,7 @@ COMMENT ON FUNCTION @extschema@.id_identify(text) IS
 'The readings of an ID of unknown origin whose time is plausible, this database''s layout first';
 
 -- Public IDs, with the AES of pgcrypto. That may be in any schema, and be installed or moved at any
--- time, so each call looks for it.
+-- time. A call tries the schema that it had when distid was installed, and otherwise looks for it.
 
 -- On these two services, the members of one role administer all others.
 CREATE OR REPLACE FUNCTION distid_state.may_see_keys(role oid) RETURNS boolean
@@ -6011,12 +6173,6 @@ DECLARE
     stranger regrole;
     result bytea;
 BEGIN
-    -- An unlogged table of keys is empty, and a standby cannot read it.
-    IF pg_is_in_recovery() THEN
-        IF (SELECT relpersistence = 'u' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass) THEN
-            PERFORM distid_state.refuse_unknown_prefix(prefix);
-        END IF;
-    END IF;
     -- Only a function from a library is given the key, since only a superuser can declare one.
     -- Nor may another role be able to swap it for its own between this lookup and the call.
     SELECT length(k.key), aes.* INTO key_length, pgcrypto, stranger
@@ -6051,11 +6207,69 @@ $$;
 COMMENT ON FUNCTION distid_state.public_id_cipher(text, text, bytea) IS
 'Private: encrypts or decrypts one block with the key of a prefix';
 
+-- The same check, for a query that calls this function. It is IMMUTABLE so that it is made when that query
+-- is planned. The plan is bound to the function, and whoever swaps that has the query planned again.
+CREATE OR REPLACE FUNCTION distid_state.may_be_given_keys(aes regprocedure) RETURNS boolean
+IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_extension e ON e.extname = 'pgcrypto'
+        WHERE p.oid = aes AND p.probin LIKE '%pgcrypto'
+            AND CASE WHEN distid_state.may_see_keys(e.extowner) THEN distid_state.may_see_keys(n.nspowner) END);
+END
+$$;
+COMMENT ON FUNCTION distid_state.may_be_given_keys IS 'Private: whether a function is pgcrypto''s, and no stranger can swap it';
+
+-- A query that calls a stranger's function must not even be planned, since the planner can run its code.
+-- Reading the types takes as long as AES, so this too is worked out in planning.
+CREATE OR REPLACE FUNCTION distid_state.planned_function(schema text, signature text) RETURNS oid
+IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF has_schema_privilege(to_regnamespace(schema), 'USAGE') THEN
+        RETURN CASE WHEN distid_state.may_be_given_keys(to_regprocedure(signature)) THEN to_regprocedure(signature) END;
+    END IF;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION distid_state.planned_function IS 'Private: the function of a signature, if its schema is open and it may be given keys';
+
+-- Only a query that names the schema keeps its plan. What it cannot serve goes to public_id_cipher.
+-- Like the steps of base32, these two leave the search_path to their callers.
+DO $$
+DECLARE
+    schema text := coalesce((SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pgcrypto'), 'public');
+    operation text;
+BEGIN
+    FOREACH operation IN ARRAY '{encrypt, decrypt}'::text[] LOOP
+        EXECUTE format(
+            'CREATE OR REPLACE FUNCTION distid_state.%s_block(prefix text, block bytea) RETURNS bytea '
+            'STABLE PARALLEL SAFE LANGUAGE plpgsql AS %L', operation, format($body$
+DECLARE
+    result pg_catalog.bytea;
+BEGIN
+    -- An unlogged table of keys is empty, and a standby cannot read it.
+    IF pg_is_in_recovery() THEN
+        IF (SELECT relpersistence = 'u' FROM pg_class WHERE oid = 'distid_state.public_id_keys'::regclass) THEN
+            PERFORM distid_state.refuse_unknown_prefix(prefix);
+        END IF;
+    END IF;
+    IF to_regproc(%3$L) = distid_state.planned_function(%2$L, %4$L) THEN
+        SELECT %3$s(block, k.key, 'aes-ecb/pad:none'::text) INTO result FROM distid_state.public_id_keys k
+        WHERE k.prefix = $1 COLLATE "C" AND length(k.key) = 16 AND distid_state.may_be_given_keys(%4$L);
+    END IF;
+    RETURN coalesce(result, distid_state.public_id_cipher(%1$L, prefix, block));
+END
+$body$, operation, schema, schema || '.' || operation, schema || '.' || operation || '(bytea, bytea, text)'));
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION distid_state.encrypt_block IS 'Private: encrypts one block with the key of a prefix';
+COMMENT ON FUNCTION distid_state.decrypt_block IS 'Private: decrypts one block with the key of a prefix';
+
 CREATE OR REPLACE FUNCTION @extschema@.public_id(prefix text, id bigint) RETURNS text
 STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN prefix || '_'
-        || distid_state.to_base32(distid_state.public_id_cipher('encrypt', prefix, int8send(id) || int8send(0)));
+    RETURN prefix || '_' || distid_state.to_base32(distid_state.encrypt_block(prefix, int8send(id) || int8send(0)));
 END
 $$;
 COMMENT ON FUNCTION @extschema@.public_id(text, bigint) IS 'A bigint as a text that reveals nothing about it';
@@ -6073,8 +6287,7 @@ DECLARE
         ELSE distid_state.base32_flaw(symbols)
     END;
     -- Also for a malformed ID, since an unknown prefix is an error whatever missing_ok says.
-    block bytea := distid_state.public_id_cipher('decrypt', prefix,
-        CASE WHEN flaw IS NULL THEN distid_state.from_base32(symbols) END);
+    block bytea := distid_state.decrypt_block(prefix, CASE WHEN flaw IS NULL THEN distid_state.from_base32(symbols) END);
 BEGIN
     IF substr(block, 9) = int8send(0) THEN
         RETURN ('x' || encode(substr(block, 1, 8), 'hex'))::bit(64)::bigint;
@@ -6089,26 +6302,37 @@ $$;
 COMMENT ON FUNCTION @extschema@.public_id_decode(text, text, boolean) IS 'The bigint that a public ID stands for';
 
 -- TypeIDs and ULIDs: the same rules as src/logic/public_id.
+--
+-- For speed, the three steps of base32 leave the search_path to their callers. Their variables' types name
+-- a schema, since a session's first call fixes those for all later ones.
+
+-- PostgreSQL works this out once, when it plans the caller.
+CREATE OR REPLACE FUNCTION distid_state.base32_pairs() RETURNS bytea
+IMMUTABLE PARALLEL SAFE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(substr(symbols, n / 32 + 1, 1) || substr(symbols, n % 32 + 1, 1), '' ORDER BY n)
+    FROM generate_series(0, 1023) n, CAST('0123456789abcdefghjkmnpqrstvwxyz' AS bytea) symbols
+$$;
+COMMENT ON FUNCTION distid_state.base32_pairs IS 'Internal: the two characters for each value of 10 bits';
 
 -- 128 bits, after two zero bits, as 26 characters of 5 bits each.
 CREATE OR REPLACE FUNCTION distid_state.to_base32(block bytea) RETURNS text
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
 DECLARE
-    bits varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
-    result text := '';
+    bits pg_catalog.varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
+    result pg_catalog.bytea := '';
 BEGIN
-    FOR place IN 1..126 BY 5 LOOP
-        result := result || substr('0123456789abcdefghjkmnpqrstvwxyz', substring(bits, place, 5)::int + 1, 1);
+    FOR place IN 1..121 BY 10 LOOP
+        result := result || substr(distid_state.base32_pairs(), substring(bits, place, 10)::int * 2 + 1, 2);
     END LOOP;
-    RETURN result;
+    RETURN encode(result, 'escape');
 END
 $$;
 COMMENT ON FUNCTION distid_state.to_base32(bytea) IS 'Internal: 16 bytes in the base32 of TypeID';
 
 CREATE OR REPLACE FUNCTION distid_state.base32_flaw(symbols text) RETURNS text
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
 DECLARE
-    stray text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
+    stray pg_catalog.text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
 BEGIN
     RETURN CASE
         WHEN stray COLLATE "C" > chr(127) THEN 'It can contain only ASCII characters.'
@@ -6122,15 +6346,19 @@ COMMENT ON FUNCTION distid_state.base32_flaw(text) IS
 'Internal: why a text is not 16 bytes in the base32 of TypeID, or NULL if it is';
 
 CREATE OR REPLACE FUNCTION distid_state.from_base32(symbols text) RETURNS bytea
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
 DECLARE
-    bits varbit := '';
-    symbol text COLLATE "C";
+    alphabet CONSTANT pg_catalog.bytea := '123456789abcdefghjkmnpqrstvwxyz';  -- 0 is not found, which gives 0.
+    bytes pg_catalog.bytea := decode(symbols, 'escape');
+    high bigint := 0;
+    low bigint := 0;
 BEGIN
-    FOREACH symbol IN ARRAY string_to_array(symbols COLLATE "C", NULL) LOOP
-        bits := bits || (strpos('0123456789abcdefghjkmnpqrstvwxyz', symbol) - 1)::bit(5);
+    FOR place IN 1..13 LOOP
+        high := (high << 5) | position(substr(bytes, place, 1) IN alphabet);
+        low := (low << 5) | position(substr(bytes, place + 13, 1) IN alphabet);
     END LOOP;
-    RETURN int8send(substring(bits, 3, 64)::bigint) || int8send(substring(bits, 67, 64)::bigint);
+    -- The first bit of the 14th character has been shifted out of the low half, and belongs to the high one.
+    RETURN int8send((high << 1) | (position(substr(bytes, 14, 1) IN alphabet) >> 4)) || int8send(low);
 END
 $$;
 COMMENT ON FUNCTION distid_state.from_base32(text) IS 'Internal: the 16 bytes of a text that has no base32_flaw';
@@ -7296,6 +7524,7 @@ COMMENT ON FUNCTION distid_state.partitions_detach(regclass, regclass, text) IS
 
 -- Rows in the default partition that belong in new partitions. Moving one is a DELETE and an INSERT,
 -- which no foreign key, trigger or policy may take for the application's.
+-- One statement moves them all, since several can be pasted outside a transaction and fail halfway.
 
 CREATE OR REPLACE FUNCTION distid_state.partitions_default(tbl regclass) RETURNS regclass
 STABLE RETURN (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl);
@@ -7564,7 +7793,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT FROM unnest(change.columns) own JOIN pg_class class ON class.oid = own.rel
         WHERE is_narrow AND distid_state.mentions(creation, relname) AND creation ~ format(
             E'\\msum[(](DISTINCT )?((\\w+|"[^"]+")[.])?%s[)](?![)]::| OVER| FILTER)', distid_state.name_pattern(att))
-          AND distid_state.parsed(catalog, object) ~ format(':aggtype 20 [^{]*{TARGETENTRY :expr {VAR :varno [0-9]+ :varattno %s ', num)) END
+          AND distid_state.aggregates_to_bigint(distid_state.parsed(catalog, object), num)) END
 $$;
 COMMENT ON FUNCTION distid_state.dependant_blockers IS 'Internal: the dependants that could not be made again as they are';
 
@@ -7644,7 +7873,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeou
     FROM tables JOIN pg_constraint con ON conrelid = rel, distid_state.ask(rel, format(
         'SELECT bool_and(holds) FROM (SELECT (%s) AS holds FROM %s%s LIMIT 10000) sample',
         pg_get_expr(conbin, rel), CASE WHEN connoinherit THEN 'ONLY ' END, rel))
-    WHERE contype = 'c' AND convalidated AND coninhcount = 0 AND conbin::text ~ 'FUNC' AND result = 'false'
+    WHERE contype = 'c' AND convalidated AND coninhcount = 0 AND distid_state.calls_function(conbin) AND result = 'false'
     UNION
     -- A sample. The copy itself checks all rows.
     SELECT finding.* FROM tables, LATERAL (
@@ -7686,8 +7915,7 @@ BEGIN
         SELECT FROM pg_depend WHERE (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, rel, num, rel, 'i')
         UNION ALL
         -- A generated column uses it.
-        SELECT FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-        WHERE attrelid = rel AND attgenerated <> '' AND strpos(adbin::text, format(':varattno %s ', num)) > 0
+        SELECT FROM pg_depend WHERE (classid, refclassid, refobjid, refobjsubid, deptype) = ('pg_attrdef'::regclass, 'pg_class'::regclass, rel, num, 'n')
         UNION ALL
         SELECT FROM pg_attribute WHERE (attrelid, attnum) = (rel, num) AND attinhcount > 1
         UNION ALL
@@ -8283,7 +8511,7 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off A
         FROM tables JOIN pg_attrdef def ON adrelid = rel
         JOIN pg_attribute ON (attrelid, attnum) = (rel, adnum) AND attgenerated <> '' AND attnum <> ALL (nums)
         JOIN pg_type type ON type.oid = atttypid
-        WHERE EXISTS (SELECT FROM unnest(nums) num WHERE adbin::text ~ format(':varattno %s ', num))
+        WHERE EXISTS (SELECT FROM pg_depend WHERE (classid, objid, refobjid) = (def.tableoid, def.oid, rel) AND refobjsubid = ANY (nums))
     ),
     domains (rel, att, label, domain) AS (
         SELECT rel, att, label, declared::oid FROM reached WHERE is_root AND NOT is_narrow
@@ -8308,8 +8536,7 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off A
         SELECT rel, format('generated column %s.%I', rel, attname),
                CASE WHEN EXISTS (SELECT FROM pg_index
                                  WHERE indrelid = rel AND indisunique AND NOT indkey::int2[] && nums
-                                   AND (attnum = ANY (indkey)
-                                        OR indexprs::text ~ format(':varattno %s ', attnum)))
+                                   AND attnum = ANY (indkey::int2[] || distid_state.columns_in(indexprs)))
                     THEN 'unique' ELSE 'value' END,
                quote_ident(attname)
         FROM generated JOIN tables USING (rel) WHERE attinhcount = 0
@@ -8320,23 +8547,21 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off A
         FROM generated WHERE attinhcount = 0 AND typcategory = 'S'
         UNION ALL
         SELECT rel, format('index %s', indexrelid::regclass),
-               CASE WHEN indisunique AND NOT indkey::int2[] && nums AND EXISTS (
-                        SELECT FROM unnest(nums) num WHERE indexprs::text ~ format(':varattno %s ', num))
+               CASE WHEN indisunique AND NOT indkey::int2[] && nums AND distid_state.columns_in(indexprs) && nums
                     THEN 'unique' ELSE 'value' END,
                format('ROW(%s)', concat_ws(', ', pg_get_expr(indexprs, rel), pg_get_expr(indpred, rel)))
         FROM tables JOIN pg_index ON indrelid = rel
         JOIN pg_class class ON class.oid = indexrelid AND NOT relispartition
-        WHERE EXISTS (SELECT FROM unnest(nums) num
-                      WHERE concat(indexprs, indpred) ~ format(':varattno %s ', num))
+        WHERE distid_state.columns_in(concat(indexprs, indpred)) && nums
         UNION ALL
         SELECT rel, pg_describe_object(stat.tableoid, stat.oid, 0), 'value',
                format('ROW(%s)', pg_get_expr(stxexprs, rel))
         FROM tables JOIN pg_statistic_ext stat ON stxrelid = rel
-        WHERE EXISTS (SELECT FROM unnest(nums) num WHERE stxexprs::text ~ format(':varattno %s ', num))
+        WHERE distid_state.columns_in(stxexprs) && nums
         UNION ALL
         SELECT rel, format('the partition key of %s', rel), 'value', format('ROW(%s)', pg_get_expr(partexprs, rel))
         FROM tables JOIN pg_partitioned_table ON partrelid = rel
-        WHERE EXISTS (SELECT FROM unnest(nums) num WHERE partexprs::text ~ format(':varattno %s ', num))
+        WHERE distid_state.columns_in(partexprs) && nums
     )
     SELECT rel, cols, who, kind, expression FROM expressions JOIN tables USING (rel)
 $$;
@@ -8798,24 +9023,13 @@ $$;
 COMMENT ON FUNCTION distid_state.remembered_migration IS
     'Internal: the keys that whole migrations have found, and the tables and columns that they skipped; NULL before the first';
 
--- The record is the text of a function that nothing calls. Like a tag, it is dumped and outlasts a change of edition.
 CREATE OR REPLACE FUNCTION distid_state.remember_migration(keys text [], skip text []) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    earlier record := distid_state.remembered_migration();
-    propagation text := current_setting('citus.enable_ddl_propagation', true);
-BEGIN
-    PERFORM distid_state.require_admin();
-    PERFORM set_config('citus.enable_ddl_propagation', 'off', true) WHERE propagation = 'on';
-    IF earlier.moved IS NOT NULL THEN
-        DROP ROUTINE distid_tags.whole_migration(boolean);
-    END IF;
-    EXECUTE format('CREATE FUNCTION distid_tags.whole_migration(boolean) RETURNS void LANGUAGE sql AS %L', '-- '::text || jsonb_build_object(
-        'moved', ARRAY(SELECT DISTINCT unnest(earlier.moved || keys) ORDER BY 1),
-        'skipped', ARRAY(SELECT unnest(earlier.skipped || skip) EXCEPT SELECT unnest(keys) ORDER BY 1)));
-    EXECUTE format('ALTER FUNCTION distid_tags.whole_migration(boolean) OWNER TO %s', distid_state.tag_owner());
-    PERFORM set_config('citus.enable_ddl_propagation', 'on', true) WHERE propagation = 'on';
-END
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT distid_state.require_admin();
+    SELECT distid_state.write_record('distid_tags.whole_migration(boolean)', 'void', '-- '::text || jsonb_build_object(
+        'moved', ARRAY(SELECT DISTINCT unnest(moved || keys) ORDER BY 1),
+        'skipped', ARRAY(SELECT unnest(skipped || skip) EXCEPT SELECT unnest(keys) ORDER BY 1)))
+    FROM distid_state.remembered_migration()
 $$;
 COMMENT ON FUNCTION distid_state.remember_migration IS 'Admin: has distid_check() watch for keys and references that a whole migration lacks';
 
@@ -8835,15 +9049,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM distid_state.late_bound_code(), regexp_matches(source, '[[:alnum:]_]+', 'g') found
     )
     SELECT DISTINCT own FROM unnest(keys) own LEFT JOIN distid_state.column_sequences(rel, att) ON true
-    LEFT JOIN pg_sequence ON seqrelid = seq LEFT JOIN pg_class class ON class.oid = seq
-    WHERE seq IS NULL OR abs(seqincrement::numeric) <> 1
+    LEFT JOIN pg_class class ON class.oid = seq
+    WHERE seq IS NULL
        OR (SELECT count(*) FROM pg_depend WHERE (refclassid, refobjid, deptype) = ('pg_class'::regclass, seq, 'n')) > (identity_of IS NULL)::int
        OR EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = ('pg_class'::regclass, seq) AND deptype IN ('i', 'e') AND refobjid <> rel)
        OR lower(substring(relname FROM '[[:alnum:]_]+')) IN (SELECT word FROM words)
        OR (SELECT lower(substring(relname FROM '[[:alnum:]_]+')) FROM pg_class WHERE oid = rel) IN (SELECT word FROM words WHERE may_ask)
 $$;
 COMMENT ON FUNCTION distid_state.entangled_keys IS
-    'Internal: the keys for which sequence_findings may find something; that reads all code anew for each key';
+    'Internal: the keys whose sequences other code may use; it spares sequence_findings reading all code for each of the rest';
 
 CREATE OR REPLACE FUNCTION distid_state.whole_findings(keys distid_state.key_column [], skipped distid_state.key_column [])
 RETURNS SETOF distid_state.finding
@@ -8881,8 +9095,9 @@ BEGIN
         RETURN;
     END IF;
     RETURN QUERY SELECT * FROM distid_state.insert_blockers(key, read_rows => true);
-    RETURN QUERY SELECT DISTINCT finding.* FROM distid_state.entangled_keys(keys),
-        distid_state.sequence_findings(distid_state.survey_of(rel, att)) finding ORDER BY problem;
+    RETURN QUERY SELECT * FROM distid_state.option_findings(key, keep_sequence => true) UNION
+        SELECT finding.* FROM distid_state.entangled_keys(keys), distid_state.sequence_findings(distid_state.survey_of(rel, att)) finding ORDER BY problem;
+    -- What the warnings say of sequences and their sharers takes a survey of one key, and is said above.
     key.sequences := '{}';
     RETURN QUERY SELECT NULL, * FROM distid_state.migration_warnings(key);
 END
@@ -8893,7 +9108,7 @@ CREATE OR REPLACE FUNCTION distid_state.migration_all(skip text [], schemas name
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     skipped distid_state.key_column[] := distid_state.listed_columns('skip', skip, schemas);
-    serials distid_state.key_column[] := distid_state.database_keys('{sequence}', skipped);
+    serials distid_state.key_column[] := ARRAY(SELECT own FROM distid_state.database_keys('{sequence}', skipped));
     keys distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own WHERE NOT distid_state.is_mere_number(own));
     numbers distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own EXCEPT SELECT own FROM unnest(keys) own);
     quiet text[] := distid_state.skip_labels(skipped);
@@ -9075,11 +9290,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_nest
             SELECT tableoid, oid FROM pg_rewrite WHERE ev_class IN (SELECT distid_state.user_tables('{r, p, v, m}'))
             UNION ALL
             -- These may take a key out of a text, as in (payload->>'user_id')::int.
-            SELECT 'pg_class'::regclass, indexrelid FROM pg_index WHERE concat(indexprs, indpred) ~ 'COERCEVIAIO'
+            SELECT 'pg_class'::regclass, indexrelid FROM pg_index WHERE distid_state.casts_by_text(concat(indexprs, indpred))
             UNION ALL
-            SELECT tableoid, oid FROM pg_constraint WHERE conbin::text ~ 'COERCEVIAIO' AND conrelid <> 0
+            SELECT tableoid, oid FROM pg_constraint WHERE distid_state.casts_by_text(conbin) AND conrelid <> 0
             UNION ALL
-            SELECT tableoid, oid FROM pg_attrdef WHERE adbin::text ~ 'COERCEVIAIO'
+            SELECT tableoid, oid FROM pg_attrdef WHERE distid_state.casts_by_text(adbin)
             UNION ALL
             SELECT tableoid, oid FROM pg_policy WHERE polrelid IN (SELECT distid_state.user_tables())) listed (catalog, object)
     ),
@@ -9237,9 +9452,28 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE catalog
         WHEN 'pg_trigger'::regclass THEN true
         WHEN 'pg_proc'::regclass THEN concat_ws(' ', pg_get_function_arguments(object), distid_state.function_source(object)) ~* E'\\mnextval\\M'
-        ELSE coalesce(strpos(distid_state.parsed(catalog, object), format(':funcid %s ', 'nextval'::regproc::oid)) > 0, true) END
+        ELSE coalesce(distid_state.calls_function(distid_state.parsed(catalog, object), 'nextval'), true) END
 $$;
 COMMENT ON FUNCTION distid_state.may_call_nextval IS 'Internal: false if an object that uses a sequence surely draws no number from it';
+
+CREATE OR REPLACE FUNCTION distid_state.option_findings(key distid_state.survey, keep_sequence boolean) RETURNS SETOF distid_state.finding
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH counting AS (SELECT * FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq WHERE NOT distid_state.is_kept(seq))
+    -- A kept sequence has no room for these. The end of an integer type is no limit that anybody chose.
+    SELECT '55000', format('Sequence %s has %s, which snowflakes do not follow and snowflake_revert could not restore.', seq, lost),
+           format('Run ALTER SEQUENCE %s INCREMENT %s NO MAXVALUE NO CYCLE first, in the same transaction. '
+                  'Or have snowflake_migrate drop it, with keep_sequence => false.', seq, abs(seqincrement::numeric))
+    FROM counting, concat_ws(' ', CASE WHEN seqincrement < 0 THEN 'INCREMENT ' || seqincrement
+                                       WHEN seqmax NOT IN (32767, 2147483647, 9223372036854775807) THEN 'MAXVALUE ' || seqmax END,
+                             CASE WHEN seqcycle THEN 'CYCLE' END) lost
+    WHERE lost <> '' AND keep_sequence AND EXISTS (SELECT FROM unnest(key.columns) WHERE is_key AND NOT is_done)
+    UNION ALL
+    SELECT NULL, format('Sequence %s has the increment %s, so the application may compute keys from it, as Hibernate does. '
+                        'Its nextval will always fail.', seq, seqincrement),
+           format('Make the application leave the key to the default. If it computes none, run ALTER SEQUENCE %s INCREMENT 1 first.', seq)
+    FROM counting WHERE seqincrement NOT IN (1, -1)
+$$;
+COMMENT ON FUNCTION distid_state.option_findings IS 'Internal: the options of sequences that a migration would lose, or with a NULL code that may matter';
 
 CREATE OR REPLACE FUNCTION distid_state.sequence_findings(key distid_state.survey, keep_sequence boolean DEFAULT true)
 RETURNS SETOF distid_state.finding
@@ -9286,10 +9520,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE NOT keep_sequence AND oid = key.tbl AND key.sequences <> '{}'
       AND source ~* E'\\mlastval\\s*\\(' AND distid_state.mentions(source, relname)
     UNION ALL
-    SELECT NULL, format('Sequence %s has the increment %s, so the application may compute keys from it, as Hibernate does. '
-                        'Its nextval will always fail.', seq, seqincrement),
-           format('Make the application leave the key to the default. If it computes none, run ALTER SEQUENCE %s INCREMENT 1 first.', seq)
-    FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq WHERE seqincrement NOT IN (1, -1) AND NOT distid_state.is_kept(seq)
+    SELECT * FROM distid_state.option_findings(key, keep_sequence)
     UNION ALL
     -- As through a name in a string, a domain or a function. It would go on counting, and lastval() would give another table's key.
     SELECT '2BP01', format('Column %s.%I draws from sequence %s, but its default does not name that plainly.', rel, att, seq),
@@ -10022,7 +10253,7 @@ BEGIN
                format('Check that one takes IDs such as %s.', next_id)
         FROM unnest(partitioned) JOIN pg_partitioned_table ON partrelid = rel
         WHERE partstrat <> 'h' AND partdefid = 0
-          AND (num = ANY ((partattrs::int2[])[1:]) OR partexprs::text ~ format(':varattno %s ', num));
+          AND num = ANY ((partattrs::int2[])[1:] || distid_state.columns_in(partexprs));
 
     RETURN QUERY WITH tops AS MATERIALIZED (
         SELECT rel, att, distid_state.last_old_key(rel, att) AS highest,
@@ -10164,25 +10395,25 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION distid_state.survey_of_many IS 'Internal: one survey of many keys, and of other columns that hold their values';
 
-CREATE OR REPLACE FUNCTION distid_state.database_keys(kinds text [], skipped distid_state.key_column []) RETURNS distid_state.key_column []
+CREATE OR REPLACE FUNCTION distid_state.database_keys(kinds text [], skipped distid_state.key_column [])
+RETURNS TABLE (kind text, own distid_state.key_column)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE fed (rel, att) AS (
-        SELECT rel, att FROM distid_state.fed_columns() WHERE kind = ANY (kinds)
+    WITH RECURSIVE fed (rel, att, kind) AS (
+        SELECT rel, att, kind FROM distid_state.fed_columns() WHERE kind = ANY (kinds)
         UNION
-        SELECT inhparent, att FROM fed JOIN pg_inherits ON inhrelid = rel
+        SELECT inhparent, att, kind FROM fed JOIN pg_inherits ON inhrelid = rel
     ),
     -- A serial column with a foreign key is a reference, unless its values come round to it again.
     referring AS MATERIALIZED (
         SELECT rel, att FROM fed JOIN distid_state.foreign_keys() USING (rel, att)
         WHERE (target_rel, target_att) NOT IN (SELECT * FROM distid_state.holders(ARRAY[rel], ARRAY[att]))
     )
-    SELECT ARRAY(
-        SELECT facts FROM (
-            SELECT rel, att FROM fed JOIN pg_attribute ON (attrelid, attname) = (rel, att)
-            WHERE attinhcount = 0 AND rel IN (SELECT distid_state.user_tables('{r, p}'))
-            EXCEPT TABLE referring
-            EXCEPT SELECT rel, att FROM unnest(skipped)) keys, distid_state.column_facts(rel, att, true) facts
-        WHERE distid_state.base_type(declared) = ANY ('{int2, int4, int8}'::regtype[]) ORDER BY label)
+    SELECT kind, facts FROM (
+        SELECT rel, att, kind FROM fed JOIN pg_attribute ON (attrelid, attname) = (rel, att)
+        WHERE attinhcount = 0 AND rel IN (SELECT distid_state.user_tables('{r, p}'))
+          AND (rel, att) NOT IN (TABLE referring UNION SELECT rel, att FROM unnest(skipped)) OFFSET 0
+    ) keys, distid_state.column_facts(rel, att, true) facts
+    WHERE distid_state.base_type(declared) = ANY ('{int2, int4, int8}'::regtype[]) ORDER BY label
 $$;
 COMMENT ON FUNCTION distid_state.database_keys IS 'Internal: the integer keys that some kinds of generator feed, each in its top table';
 
@@ -10218,7 +10449,7 @@ BEGIN
         WHERE is_table AND keys <> '{}' AND (rel, att) NOT IN (SELECT rel, att FROM unnest(skipped)) AND CASE
             WHEN base = ANY ('{int4, int4[], int8}'::regtype[]) THEN coalesce(named_key, original) IS NOT NULL
             WHEN base = ANY ('{int2, int2[]}'::regtype[]) THEN coalesce(nullif(named_key, ''), original) IS NOT NULL END);
-    -- As in an audit table that a trigger fills.
+    -- As in an audit table that a trigger fills. The warnings must search again, since these columns carry keys further.
     named := named || ARRAY(
         SELECT facts FROM (
             SELECT rel, att FROM distid_state.narrow_places((NULL, NULL, key.columns || named, NULL)) WHERE rel IN (SELECT distid_state.user_tables('{r, p}'))
@@ -10701,7 +10932,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT DISTINCT 3, format('A cast of %I to %s stays in %s, and fails for larger keys. Remove it afterwards.', att, narrow_type, own.label)
         FROM unnest(units) unit, unnest(unit.dependants) own, unnest(unit.columns) col, unnest(ARRAY['integer', 'smallint']) narrow_type
         WHERE is_root AND kind NOT IN ('view', 'materialized view', 'rule', 'policy', 'function', 'procedure') AND strpos(CASE
-            WHEN is_carried AND distid_state.parsed(catalog, object) ~ 'FUNCEXPR' THEN (distid_state.definition(catalog, object, part)).creation
+            WHEN is_carried AND distid_state.calls_function(distid_state.parsed(catalog, object)) THEN (distid_state.definition(catalog, object, part)).creation
             ELSE creation END, format('%I)::%s', att, narrow_type)) > 0
         UNION ALL
         SELECT 2, 'These arrays become bigint[], which @>, && and = cannot compare with an int[]: ' || string_agg(label, ', ' ORDER BY label)
@@ -10821,7 +11052,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = o
     SELECT ordinality::int, statement, note
     FROM distid_state.listed_columns('skip', skip, schemas) skipped_columns (skipped),
          distid_state.database_survey(
-             distid_state.database_keys('{sequence, tag, snowflake}', skipped), distid_state.listed_columns('also', also, schemas), skipped),
+             ARRAY(SELECT DISTINCT own FROM distid_state.database_keys('{sequence, tag, snowflake}', skipped)),
+             distid_state.listed_columns('also', also, schemas), skipped),
          distid_state.widening_rows(key, max_lock, batch, max_lag_mb, pause, by_name, left_out) WITH ORDINALITY
 $$;
 COMMENT ON FUNCTION distid_state.widening_all IS 'Internal: key_widening_plan_all, with the schemas of the caller''s search_path';
@@ -11584,6 +11816,11 @@ DECLARE
     is_locked boolean := false;
 BEGIN
     job.attempts := job.attempts + job.in_place::int;
+    IF job.attempts > 30 THEN
+        PERFORM distid_state.widening_refuse('55000',
+            format('In each of 30 tries, %s or a dependant was altered just before the lock.', array_to_string(job.tops, ', ')),
+            'Run this statement again when nothing alters them.');
+    END IF;
     IF job.in_place AND (SELECT sum(pg_total_relation_size(rel)) FROM unnest(job.tops) top, distid_state.tree(top) rel JOIN pg_class ON oid = rel
                          WHERE relpersistence <> 't') > 4 * distid_state.widening_small() THEN
         PERFORM distid_state.widening_out_of_order(format('%s has grown too large to be altered under a lock.', array_to_string(job.tops, ', ')));
@@ -12089,6 +12326,7 @@ COMMENT ON FUNCTION distid_state.state_conflicts IS 'Admin: why this database ca
 --
 -- Numbers are strings, because many tools that carry JSON round a bigint. No key comes from a user,
 -- because jsonb orders keys by their bytes, and the checksum must be the same in every encoding.
+-- That checksum guards against accidents only: whoever may import could make each change by hand.
 
 CREATE OR REPLACE FUNCTION distid_state.with_checksum(state jsonb) RETURNS jsonb
 STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -12113,6 +12351,12 @@ EXCEPTION WHEN SQLSTATE 'DI000' THEN
 END
 $$;
 COMMENT ON FUNCTION distid_state.read_mark IS 'Admin: the mark of the snowflakes or of a tag; NULL before the first ID';
+
+CREATE OR REPLACE FUNCTION distid_state.highest_snowflake() RETURNS bigint
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT least(distid_state.read_mark('distid_state.mark'), distid_state.highest_reserved())
+$$;
+COMMENT ON FUNCTION distid_state.highest_snowflake IS 'Internal: no snowflake of this database is above this; NULL before the first';
 
 CREATE OR REPLACE FUNCTION @extschema@.distid_export(with_keys boolean DEFAULT TRUE) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -12146,7 +12390,7 @@ BEGIN
     RETURN distid_state.with_checksum(jsonb_build_object(
         'distid', 1,
         'layout', (SELECT layout FROM @extschema@.snowflake_layout()),
-        'mark', distid_state.read_mark('distid_state.mark')::text,
+        'mark', distid_state.highest_snowflake()::text,
         'old_keys', distid_state.highest_old_key()::text,
         'earlier_layouts', distid_state.history()::text,
         'keys', keys,
@@ -12225,7 +12469,7 @@ BEGIN
     -- No error undoes a mark, so these come last. The first can still be refused, by the clock rule.
     last_id := state ->> 'mark';
     RETURN QUERY SELECT 'snowflakes',
-        CASE WHEN last_id > coalesce(distid_state.read_mark('distid_state.mark'), -1) THEN 'raised' ELSE 'kept' END;
+        CASE WHEN last_id > coalesce(distid_state.highest_snowflake(), -1) THEN 'raised' ELSE 'kept' END;
     PERFORM @extschema@.snowflake_advance(last_id);
     IF distid_state.history() = '{}' AND state ->> 'earlier_layouts' <> '{}' THEN
         PERFORM distid_state.store_history((state ->> 'earlier_layouts')::bigint[]);
@@ -12302,7 +12546,7 @@ CREATE OR REPLACE FUNCTION distid_state.unfinished_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'warning', rel::regclass::text, 'An online widening of one of its columns is not finished.',
-           'Unless it is running now, run the rest of key_widening_plan, or call key_widening_cancel.'
+           'Unless it is running now, ask again for the key_widening_plan or key_widening_plan_all that began it, which lists the steps that are left. Or call key_widening_cancel.'
     FROM (
         SELECT coalesce(pg_partition_root(tgrelid), tgrelid) FROM pg_trigger WHERE tgname = 'distid_widening' AND tgconstraint = 0
         UNION
@@ -12313,7 +12557,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     ) unfinished (rel)
     UNION ALL
     SELECT 'warning', subject::text, 'This is a part of an online widening whose table is swapped or dropped.',
-           format('Run the rest of key_widening_plan. If there is none, remove the parts. Run: %s;', removal)
+           format('Ask again for the plan that began it, and run what is left. Only if nothing is, remove the parts. Run: %s;', removal)
     FROM distid_state.widening_orphans()
     UNION ALL
     SELECT DISTINCT 'error', oid::regclass::text, format('Role %s has a right on this part of an online widening.', role),
@@ -12812,7 +13056,7 @@ BEGIN
         FROM regexp_replace(pg_get_constraintdef(con), '"[^"]*"|::[a-z]+| NO INHERIT| NOT VALID|[()'']', '', 'g') plain,
              regexp_matches(plain, ' (<=?) ([0-9]+)', 'g') bound
         WHERE plain ~ '^CHECK [[:alnum:]_]* [<>]=? -?[0-9]+( AND [[:alnum:]_]* [<>]=? -?[0-9]+)*$'
-          AND (SELECT conbin::text !~ 'FUNCEXPR' FROM pg_constraint WHERE oid = con));
+          AND (SELECT NOT distid_state.calls_function(conbin) FROM pg_constraint WHERE oid = con));
 EXCEPTION WHEN lock_not_available THEN
     RETURN NULL;
 END
@@ -13223,13 +13467,15 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET quote_a
 DECLARE
     earlier record := distid_state.remembered_migration();
     serials distid_state.key_column[];
+    moved distid_state.key_column[];
     quiet constant text := 'Or run snowflake_migration_plan_all with it in skip. This lists the steps.';
 BEGIN
     IF earlier.moved IS NULL THEN
         RETURN;
     END IF;
-    serials := ARRAY(SELECT own FROM unnest(distid_state.database_keys('{sequence}', '{}')) own
-                     WHERE NOT ARRAY[label, rel::text] && earlier.skipped AND NOT distid_state.is_mere_number(own));
+    SELECT array_agg(own) FILTER (WHERE kind = 'sequence'), coalesce(array_agg(own) FILTER (WHERE kind = 'snowflake'), '{}')
+    INTO serials, moved FROM distid_state.database_keys('{sequence, snowflake}', '{}');
+    serials := ARRAY(SELECT own FROM unnest(serials) own WHERE NOT ARRAY[label, rel::text] && earlier.skipped AND NOT distid_state.is_mere_number(own));
     -- The migration is halfway, or was taken back.
     IF EXISTS (SELECT label FROM unnest(serials) INTERSECT SELECT unnest(earlier.moved)) THEN
         RETURN;
@@ -13239,7 +13485,7 @@ BEGIN
     FROM unnest(serials);
     RETURN QUERY SELECT 'warning', label, 'It is named or filled like a reference, but is too narrow for a snowflake.',
         format('Widen it. %s Run: SELECT * FROM %s.key_widening_plan_all(skip => %L);', quiet, '@extschema@', earlier.skipped)
-    FROM distid_state.database_survey(distid_state.database_keys('{snowflake}', '{}'), '{}', '{}'), unnest((key).columns)
+    FROM distid_state.database_survey(moved, '{}', '{}'), unnest((key).columns)
     WHERE label = ANY (by_name) AND NOT ARRAY[label, rel::text] && earlier.skipped;
 END
 $$;
@@ -13264,6 +13510,7 @@ $$;
 
 -- A database with no prefix of public IDs has nothing for a publication FOR ALL TABLES, or its subscribers
 -- would need distid. Publications skip unlogged tables, so the table of keys is one until its first row.
+-- Creating it only then would break restores, which copy rows into it.
 --
 -- That row may come from a restore or a subscription, whose own statement cannot alter the table. So a
 -- check, which no tool disables, leaves that to a deferred trigger. The key and the change commit together.
