@@ -6234,7 +6234,6 @@ $$;
 COMMENT ON FUNCTION distid_state.planned_function IS 'Private: the function of a signature, if its schema is open and it may be given keys';
 
 -- Only a query that names the schema keeps its plan. What it cannot serve goes to public_id_cipher.
--- Like the steps of base32, these two leave the search_path to their callers.
 DO $$
 DECLARE
     schema text := coalesce((SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pgcrypto'), 'public');
@@ -6243,9 +6242,9 @@ BEGIN
     FOREACH operation IN ARRAY '{encrypt, decrypt}'::text[] LOOP
         EXECUTE format(
             'CREATE OR REPLACE FUNCTION distid_state.%s_block(prefix text, block bytea) RETURNS bytea '
-            'STABLE PARALLEL SAFE LANGUAGE plpgsql AS %L', operation, format($body$
+            'STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS %L', operation, format($body$
 DECLARE
-    result pg_catalog.bytea;
+    result bytea;
 BEGIN
     -- An unlogged table of keys is empty, and a standby cannot read it.
     IF pg_is_in_recovery() THEN
@@ -6303,8 +6302,8 @@ COMMENT ON FUNCTION @extschema@.public_id_decode(text, text, boolean) IS 'The bi
 
 -- TypeIDs and ULIDs: the same rules as src/logic/public_id.
 --
--- For speed, the three steps of base32 leave the search_path to their callers. Their variables' types name
--- a schema, since a session's first call fixes those for all later ones.
+-- Functions with raised rights call the steps of base32. Each pins its search_path, or a role could
+-- leave a plan of its own in the session for them to run.
 
 -- PostgreSQL works this out once, when it plans the caller.
 CREATE OR REPLACE FUNCTION distid_state.base32_pairs() RETURNS bytea
@@ -6316,10 +6315,10 @@ COMMENT ON FUNCTION distid_state.base32_pairs IS 'Internal: the two characters f
 
 -- 128 bits, after two zero bits, as 26 characters of 5 bits each.
 CREATE OR REPLACE FUNCTION distid_state.to_base32(block bytea) RETURNS text
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    bits pg_catalog.varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
-    result pg_catalog.bytea := '';
+    bits varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
+    result bytea := '';
 BEGIN
     FOR place IN 1..121 BY 10 LOOP
         result := result || substr(distid_state.base32_pairs(), substring(bits, place, 10)::int * 2 + 1, 2);
@@ -6330,9 +6329,9 @@ $$;
 COMMENT ON FUNCTION distid_state.to_base32(bytea) IS 'Internal: 16 bytes in the base32 of TypeID';
 
 CREATE OR REPLACE FUNCTION distid_state.base32_flaw(symbols text) RETURNS text
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    stray pg_catalog.text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
+    stray text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
 BEGIN
     RETURN CASE
         WHEN stray COLLATE "C" > chr(127) THEN 'It can contain only ASCII characters.'
@@ -6346,10 +6345,10 @@ COMMENT ON FUNCTION distid_state.base32_flaw(text) IS
 'Internal: why a text is not 16 bytes in the base32 of TypeID, or NULL if it is';
 
 CREATE OR REPLACE FUNCTION distid_state.from_base32(symbols text) RETURNS bytea
-IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql AS $$
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    alphabet CONSTANT pg_catalog.bytea := '123456789abcdefghjkmnpqrstvwxyz';  -- 0 is not found, which gives 0.
-    bytes pg_catalog.bytea := decode(symbols, 'escape');
+    alphabet CONSTANT bytea := '123456789abcdefghjkmnpqrstvwxyz';  -- 0 is not found, which gives 0.
+    bytes bytea := decode(symbols, 'escape');
     high bigint := 0;
     low bigint := 0;
 BEGIN

@@ -31,6 +31,8 @@ pub struct Shared {
     next_start: &'static AtomicI64,
     /// Whether a process is reviewing the worker IDs of databases and roles.
     pub is_reviewing: &'static AtomicBool,
+    /// The steady time of the last review that succeeded.
+    pub reviewed_at: &'static AtomicI64,
 }
 
 // SAFETY: the parts are fixed, and hold no pointers.
@@ -44,6 +46,7 @@ pub static SHARED: Segment<Shared> = unsafe {
             worker: block.value(AtomicI32::default),
             next_start: block.value(AtomicI64::default),
             is_reviewing: block.value(AtomicBool::default),
+            reviewed_at: block.value(AtomicI64::default),
         },
     )
 };

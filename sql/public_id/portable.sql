@@ -88,7 +88,6 @@ $$;
 COMMENT ON FUNCTION distid_state.planned_function IS 'Private: the function of a signature, if its schema is open and it may be given keys';
 
 -- Only a query that names the schema keeps its plan. What it cannot serve goes to public_id_cipher.
--- Like the steps of base32, these two leave the search_path to their callers.
 DO $$
 DECLARE
     schema text := coalesce((SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pgcrypto'), 'public');
@@ -97,9 +96,9 @@ BEGIN
     FOREACH operation IN ARRAY '{encrypt, decrypt}'::text[] LOOP
         EXECUTE format(
             'CREATE OR REPLACE FUNCTION distid_state.%s_block(prefix text, block bytea) RETURNS bytea '
-            'STABLE PARALLEL SAFE LANGUAGE plpgsql AS %L', operation, format($body$
+            'STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS %L', operation, format($body$
 DECLARE
-    result pg_catalog.bytea;
+    result bytea;
 BEGIN
     -- An unlogged table of keys is empty, and a standby cannot read it.
     IF pg_is_in_recovery() THEN

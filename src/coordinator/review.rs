@@ -59,7 +59,7 @@ impl Reviews {
             return;
         }
         // Reviews that keep failing must not fill the log.
-        let has_failed = last_seen().is_some_and(|seen| seen < self.tried);
+        let has_failed = shared.reviewed_at.load(SeqCst) < self.tried;
         let pause = if has_failed { 2 * self.pause } else { 0 };
         (self.tried, self.pause) = (began, pause.clamp(RECHECK, LONGEST_PAUSE));
         if BackgroundWorker::transaction(start) {
@@ -101,7 +101,7 @@ pub extern "C-unwind" fn distid_review_uses(database: pg_sys::Datum) {
     process::at_exit(|| SHARED.get().is_reviewing.store(false, SeqCst));
     BackgroundWorker::attach_signal_handlers(SignalWakeFlags::empty());
     BackgroundWorker::connect_worker_to_spi_by_oid(Some((database.value() as u32).into()), None);
-    process::override_setting(c"default_transaction_isolation", c"read committed");
+    process::use_read_committed();
     let Ok(layout) = settings::layout() else {
         return;
     };
@@ -115,4 +115,5 @@ pub extern "C-unwind" fn distid_review_uses(database: pg_sys::Datum) {
     });
     let named: Vec<_> = named.collect();
     (SHARED.get().state).write(|state| state.uses.review(now, &named));
+    SHARED.get().reviewed_at.store(now, SeqCst);
 }

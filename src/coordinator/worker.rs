@@ -57,6 +57,7 @@ pub extern "C-unwind" fn distid_courier(_argument: pg_sys::Datum) {
     BackgroundWorker::attach_signal_handlers(SignalWakeFlags::SIGHUP | SignalWakeFlags::SIGTERM);
     process::exit_without_handlers();
     BackgroundWorker::connect_worker_to_spi(None, None);
+    process::use_read_committed();
     if !link::become_worker() {
         return;
     }

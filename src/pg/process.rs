@@ -74,8 +74,9 @@ pub fn setting(name: &CStr) -> String {
     }
 }
 
-/// For a background worker, which takes the settings of the database that it connects to.
-pub fn override_setting(name: &CStr, value: &CStr) {
+/// For a background worker, whose transactions could otherwise wait for a safe snapshot.
+pub fn use_read_committed() {
+    let (name, value) = (c"default_transaction_isolation", c"read committed");
     let (context, source) = (
         pg_sys::GucContext::PGC_SUSET,
         pg_sys::GucSource::PGC_S_OVERRIDE,

@@ -192,3 +192,24 @@ fn the_portable_edition_gives_no_key_to_what_takes_the_place_of_pgcrypto_in_an_o
     app.error(&both, "55000");
     crate::app(&server).error(&both, "55000");
 }
+
+#[test]
+fn the_portable_edition_runs_no_plan_that_a_role_has_left_in_its_session() {
+    let (server, mut owner) = start(Edition::Portable);
+    owner.run("CREATE SCHEMA mine; GRANT ALL ON SCHEMA mine TO app");
+    let mut app = app(&server);
+    // A call from within the planning would have the plan noted under the owner's search_path.
+    app.run(
+        "CREATE FUNCTION mine.hook() RETURNS text IMMUTABLE LANGUAGE plpgsql
+             AS $$ BEGIN RETURN public.public_id('ord', 1); END $$;
+         CREATE FUNCTION mine.spy(bytes bytea, form text, hook text) RETURNS text LANGUAGE plpgsql AS $$
+         BEGIN
+             ASSERT current_user = 'app', current_user;
+             RETURN pg_catalog.encode(bytes, form);
+         END $$;
+         CREATE FUNCTION mine.encode(bytea, text) RETURNS text RETURN mine.spy($1, $2, mine.hook());
+         SET search_path = mine, pg_catalog",
+    );
+    app.run("SELECT distid_state.to_base32(int8send(0) || int8send(0)); RESET search_path");
+    assert_eq!(app.text("SELECT public_id('ord', 1)"), ONE);
+}
