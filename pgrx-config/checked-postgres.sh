@@ -8,7 +8,7 @@ source "$(dirname "$0")/common.sh"
 use_postgres "$1"
 prefix=$CACHE_DIR/postgresql-$PG_MAJOR-checked
 package=postgresql-$PG_MAJOR
-contrib=(citext pgcrypto postgres_fdw uuid-ossp)
+contrib=(btree_gist citext pgcrypto postgres_fdw uuid-ossp)
 
 # From the source side of the machine's repositories, with lists of our own.
 fetch_source() {
@@ -29,7 +29,7 @@ fetch_source() {
 }
 
 build() {
-    ./configure --prefix="$prefix" --enable-cassert --with-openssl --with-uuid=e2fs --with-icu \
+    ./configure --prefix="$prefix" --enable-cassert --with-openssl --with-uuid=e2fs --with-icu --with-libxml \
         --without-readline --with-system-tzdata=/usr/share/zoneinfo CFLAGS='-O1 -g1' CPPFLAGS=-DUSE_VALGRIND
     # Under another make, PostgreSQL's would not generate its headers.
     unset MAKELEVEL MAKEFLAGS

@@ -119,6 +119,7 @@ need_for_checked() {
     need pkg-config have pkg-config
     need libicu-dev pkg-config --exists icu-uc
     need libssl-dev pkg-config --exists openssl
+    need libxml2-dev pkg-config --exists libxml-2.0
     need uuid-dev pkg-config --exists uuid
     need zlib1g-dev pkg-config --exists zlib
 }
