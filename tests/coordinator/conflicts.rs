@@ -286,12 +286,18 @@ fn review_waits_neither_for_the_list_of_databases_nor_for_a_safe_snapshot() {
     let (mut admin, mut locker) = (server.connect(), server.connect());
     let mut serializable = server.connect_to("shop");
     serializable.run("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1");
-    admin.run(
-        "ALTER DATABASE shop SET default_transaction_isolation = serializable;
-         ALTER DATABASE shop SET default_transaction_read_only = on;
-         ALTER DATABASE shop SET default_transaction_deferrable = on;
-         SELECT last_contact FROM coordinator_status",
-    );
+    for (name, value) in [
+        ("isolation", "serializable"),
+        ("read_only", "on"),
+        ("deferrable", "on"),
+    ] {
+        let setting = format!("default_transaction_{name}");
+        for session in [&mut admin, &mut locker] {
+            session.run(&format!("SET {setting} FROM CURRENT"));
+        }
+        admin.run(&format!("ALTER SYSTEM SET {setting} = {value}"));
+    }
+    admin.run("SELECT pg_reload_conf(); SELECT last_contact FROM coordinator_status");
     locker.run("BEGIN; LOCK pg_database");
     admin.run("CREATE TABLE unrelated ()");
     let later = admin.text("SELECT now() + interval '2.5 s'");
