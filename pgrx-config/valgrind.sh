@@ -24,7 +24,7 @@ main_paths=(
     an_open_session_sees_a_prefix_as_its_snapshot_does::extension
     triggers_may_draw_run_ddl_fail_or_skip_the_row::extension
     # The planner hook
-    a_cached_plan_follows_the_layout_and_the_time_zone
+    a_cached_plan_follows_the_ranges_and_the_time_zone
     partitions_are_pruned_when_planning_and_when_running
 )
 # The coordinator's worker: leases, its reading of pg_db_role_setting, and global tags
