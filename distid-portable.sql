@@ -435,7 +435,7 @@ COMMENT ON SCHEMA distid_coordinator IS 'What other servers call when this datab
 CREATE OR REPLACE FUNCTION distid_state.seal(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    grantee text;
+    grantee pg_catalog.text;
 BEGIN
     FOR grantee IN
         SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
@@ -666,7 +666,7 @@ COMMENT ON FUNCTION distid_state.was_reset IS 'Private: whether an unlogged sequ
 CREATE OR REPLACE FUNCTION distid_state.floor_is_lost(schema text, tag text, mark regclass) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    floor regclass := to_regclass(schema || '.' || distid_state.floor_name(tag));
+    floor pg_catalog.regclass := to_regclass(schema || '.' || distid_state.floor_name(tag));
 BEGIN
     RETURN CASE
         WHEN distid_state.is_subscribed(mark) THEN pg_sequence_last_value(floor) IS NULL
@@ -716,7 +716,7 @@ COMMENT ON FUNCTION distid_state.has_stray_rights IS 'Private: whether a role ha
 CREATE OR REPLACE FUNCTION distid_state.require_admin() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    caller name := distid_state.session_role();
+    caller pg_catalog.name := distid_state.session_role();
 BEGIN
     IF distid_state.has_stray_rights(caller) THEN
         RAISE insufficient_privilege USING
@@ -789,7 +789,7 @@ COMMENT ON FUNCTION distid_state.renew_floor IS 'Private: sees to the floor of a
 CREATE OR REPLACE FUNCTION distid_state.fill_floors(is_new_copy boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tag record;
+    tag pg_catalog.record;
     mark bigint;
 BEGIN
     FOR tag IN
@@ -835,7 +835,7 @@ CREATE OR REPLACE FUNCTION distid_state.lock_mark(mark regclass) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- The sequence's own lock comes first, so that nobody waits for an ALTER while holding ours.
-    ignored text := pg_sequence_last_value(mark);
+    ignored pg_catalog.text := pg_sequence_last_value(mark);
 BEGIN
     ignored := pg_advisory_xact_lock('pg_class'::regclass::int, mark::int);
     RETURN pg_sequence_last_value(mark);
@@ -858,7 +858,7 @@ CREATE OR REPLACE FUNCTION distid_state.claim_mark(tag regclass) RETURNS bigint
 STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     mark bigint;
-    deadline timestamptz;
+    deadline pg_catalog.timestamptz;
 BEGIN
     LOOP
         -- A claim is used within microseconds, unless its holder has lost the processor.
@@ -1012,10 +1012,10 @@ COMMENT ON FUNCTION distid_state.bare(text) IS
 CREATE OR REPLACE FUNCTION distid_state.time_zone_named(time_zone text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    wanted text COLLATE "C" := upper(replace(
+    wanted pg_catalog.text COLLATE pg_catalog."C" := upper(replace(
         regexp_replace(distid_state.bare(time_zone) COLLATE "C", ' ?/ ?', '/', 'g'), ' ', '_'));
     -- pg_timezone_names reads every zone's file.
-    zone text := CASE WHEN wanted = 'UTC' THEN 'UTC'
+    zone pg_catalog.text := CASE WHEN wanted = 'UTC' THEN 'UTC'
         ELSE (SELECT min(name) FROM pg_timezone_names WHERE upper(name COLLATE "C") = wanted) END;
 BEGIN
     IF zone IS NULL THEN
@@ -1263,8 +1263,8 @@ CREATE OR REPLACE FUNCTION distid_state.definition(
     OUT is_inherited boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    kind text := (pg_identify_object(catalog, object, part)).type;
-    full_name text := distid_state.object_name(catalog, object, part);
+    kind pg_catalog.text := (pg_identify_object(catalog, object, part)).type;
+    full_name pg_catalog.text := distid_state.object_name(catalog, object, part);
 BEGIN
     removal := 'DROP ' || full_name;
     is_inherited := false;
@@ -1494,9 +1494,9 @@ COMMENT ON FUNCTION distid_state.recompilations IS
 CREATE OR REPLACE FUNCTION distid_state.catalog_stamp(ids oid []) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    place text[];
-    stamp text;
-    part text;
+    place pg_catalog.text[];
+    stamp pg_catalog.text;
+    part pg_catalog.text;
 BEGIN
     -- Any DDL gives a row a new xmin, or adds or removes one. VACUUM and ANALYZE write in place.
     FOREACH place SLICE 1 IN ARRAY '{
@@ -1707,8 +1707,8 @@ COMMENT ON FUNCTION distid_state.code_tokens IS 'Internal: the names, strings an
 CREATE OR REPLACE FUNCTION distid_state.code_items(tokens text []) RETURNS TABLE (turn int, names text [], printed text, ends_at int)
 LANGUAGE plpgsql IMMUTABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    word text;
-    previous text := '';
+    word pg_catalog.text;
+    previous pg_catalog.text := '';
     first int := 1;
     depth int := 0;
     muted int;  -- the depth from which names decide on the value, but are not it
@@ -1752,8 +1752,8 @@ CREATE OR REPLACE FUNCTION distid_state.insert_flows(tokens text []) RETURNS TAB
 LANGUAGE plpgsql IMMUTABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     n int := CASE tokens[2] WHEN '.' THEN 4 ELSE 2 END;
-    tbl text := tokens[n - 1];
-    columns text[];
+    tbl pg_catalog.text := tokens[n - 1];
+    columns pg_catalog.text[];
 BEGIN
     n := n + CASE lower(tokens[n]) WHEN 'as' THEN 2 ELSE 0 END;
     IF tokens[n] = '(' AND lower(tokens[n + 1]) <> 'select' THEN
@@ -1774,9 +1774,9 @@ CREATE OR REPLACE FUNCTION distid_state.code_flows(tokens text [], callees jsonb
     place text)
 LANGUAGE plpgsql IMMUTABLE ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    narrow constant text := '^(int[24]?|integer|smallint)([[][]])?$';
-    word text;
-    previous text := '';
+    narrow constant pg_catalog.text := '^(int[24]?|integer|smallint)([[][]])?$';
+    word pg_catalog.text;
+    previous pg_catalog.text := '';
     operand int := 1;       -- where the expression starts that ends here
     opened int[] := '{}';   -- the same, for each open parenthesis
     list int;               -- where this statement's SELECT or RETURNING list starts
@@ -2325,7 +2325,7 @@ COMMENT ON FUNCTION distid_state.firing IS
 CREATE OR REPLACE FUNCTION distid_state.answer(query text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    result text;
+    result pg_catalog.text;
 BEGIN
     SET LOCAL transaction_read_only = on;
     EXECUTE query INTO result;
@@ -2339,7 +2339,7 @@ CREATE OR REPLACE FUNCTION distid_state.ask(
     tbl regclass, query text, OUT result text, OUT failure text, OUT message text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner regrole := distid_state.owner_of(tbl);
+    owner pg_catalog.regrole := distid_state.owner_of(tbl);
 BEGIN
     IF distid_state.is_trusted(owner) THEN
         PERFORM distid_state.answer(query);
@@ -2394,10 +2394,10 @@ CREATE OR REPLACE FUNCTION distid_state.await_holders(
     rels regclass [], lock_mode text, deadline timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    holders text[];
+    holders pg_catalog.text[];
     pids int[];
-    pause float8 := 0.002;
-    report_at timestamptz := clock_timestamp() + interval '5 s';
+    pause pg_catalog.float8 := 0.002;
+    report_at pg_catalog.timestamptz := clock_timestamp() + interval '5 s';
 BEGIN
     -- Watches from outside the lock's queue, until those who hold a lock now have ended.
     LOOP
@@ -2496,15 +2496,15 @@ CREATE OR REPLACE FUNCTION distid_state.take_locks(
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    patience text := current_setting('lock_timeout');
-    deadline timestamptz := clock_timestamp() + nullif(patience::interval, '0');
+    patience pg_catalog.text := current_setting('lock_timeout');
+    deadline pg_catalog.timestamptz := clock_timestamp() + nullif(patience::interval, '0');
     deadlock_check interval := current_setting('deadlock_timeout');
-    awaited regclass[] := rels;
+    awaited pg_catalog.regclass[] := rels;
     tries bigint := 0;
-    started timestamptz;
+    started pg_catalog.timestamptz;
     allowed interval;
-    rel regclass;
-    statement text;
+    rel pg_catalog.regclass;
+    statement pg_catalog.text;
 BEGIN
     -- Another role's table at the far end of a foreign key is left to the statement that needs it.
     rels := ARRAY(SELECT id FROM unnest(rels) id WHERE distid_state.may_lock(id));
@@ -2571,9 +2571,9 @@ COMMENT ON FUNCTION distid_state.wait_until IS
 CREATE OR REPLACE FUNCTION distid_state.free_name(tbl regclass, middle text, suffix text, separator text, first int) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    home regnamespace;
-    stem text;
-    ending text := suffix;
+    home pg_catalog.regnamespace;
+    stem pg_catalog.text;
+    ending pg_catalog.text := suffix;
 BEGIN
     SELECT relnamespace, relname || middle INTO home, stem FROM pg_class WHERE oid = tbl;
     LOOP
@@ -2627,9 +2627,9 @@ CREATE OR REPLACE FUNCTION distid_state.make_again(label text, creation text, pa
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET check_function_bodies = off SET default_tablespace = '' SET client_min_messages = warning AS $$
 DECLARE
-    own_conforming text := current_setting('standard_conforming_strings');
-    own_nulls text := current_setting('array_nulls');
-    own_xml text := current_setting('xmloption');
+    own_conforming pg_catalog.text := current_setting('standard_conforming_strings');
+    own_nulls pg_catalog.text := current_setting('array_nulls');
+    own_xml pg_catalog.text := current_setting('xmloption');
 BEGIN
     -- These also change what users' functions compute, so only a definition that needs one gets it.
     PERFORM set_config('standard_conforming_strings', 'on', true) WHERE strpos(creation, chr(92)) > 0;
@@ -2735,9 +2735,9 @@ CREATE OR REPLACE FUNCTION distid_state.retype(
     rel regclass, statement text, path text, unlocked regclass []) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    patience text := current_setting('lock_timeout');
+    patience pg_catalog.text := current_setting('lock_timeout');
     allowed interval := current_setting('deadlock_timeout')::interval / 4;
-    printed text[] := ARRAY(SELECT own.printed FROM distid_state.printed_parts(rel) own);
+    printed pg_catalog.text[] := ARRAY(SELECT own.printed FROM distid_state.printed_parts(rel) own);
     misreads boolean := printed::text ~ 'NULL[,}]' AND NOT current_setting('array_nulls')::boolean
                      OR printed::text ~ '::xml' AND current_setting('xmloption') <> 'content';
 BEGIN
@@ -2859,8 +2859,8 @@ CREATE OR REPLACE FUNCTION distid_state.perform(actions distid_state.action [], 
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
-    runner regrole;
-    batch text;
+    runner pg_catalog.regrole;
+    batch pg_catalog.text;
 BEGIN
     -- A change of role costs a few milliseconds, so neighbours share one.
     FOR runner, batch IN
@@ -2899,7 +2899,7 @@ VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql SET search_pat
 DECLARE
     mark bigint;
     l distid_state.layout;
-    next_at timestamptz;
+    next_at pg_catalog.timestamptz;
 BEGIN
     PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
@@ -3015,7 +3015,7 @@ CREATE OR REPLACE FUNCTION distid_state.snowflake_problem(worker_id bigint DEFAU
 RETURNS TABLE (code text, problem text, remedy text)
 ROWS 1 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    detail text;
+    detail pg_catalog.text;
 BEGIN
     PERFORM distid_state.check_own_layout(), distid_state.check_layout();
     IF worker_id <> distid_state.configured_worker() AND NOT worker_id <@ distid_state.configured_shards() THEN
@@ -3541,8 +3541,8 @@ COMMENT ON FUNCTION distid_state.put_back_snowflakes IS 'Private: gives the sequ
 CREATE OR REPLACE FUNCTION distid_state.make_good() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '10ms' AS $$
 DECLARE
-    written pg_lsn;
-    tag record;
+    written pg_catalog.pg_lsn;
+    tag pg_catalog.record;
     mark bigint;
 BEGIN
     IF NOT distid_state.is_overwritten('distid_state') OR distid_state.is_subscribed('distid_state.mark')
@@ -4005,7 +4005,7 @@ CREATE OR REPLACE FUNCTION distid_state.store_settings(worker_id int, l distid_s
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    template text := 'CREATE OR REPLACE FUNCTION distid_state.%s() RETURNS %s STABLE PARALLEL SAFE RETURN %L::%2$s';
+    template pg_catalog.text := 'CREATE OR REPLACE FUNCTION distid_state.%s() RETURNS %s STABLE PARALLEL SAFE RETURN %L::%2$s';
 BEGIN
     EXECUTE format(template, 'configured_worker', 'int', worker_id);
     EXECUTE format(template, 'configured_layout', 'distid_state.layout', l);
@@ -4131,9 +4131,9 @@ COMMENT ON FUNCTION distid_state.checked_worker IS 'Internal: a worker ID, if it
 CREATE OR REPLACE FUNCTION distid_state.parse_shards(l distid_state.layout, list text) RETURNS int8multirange
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    item text;
+    item pg_catalog.text;
     ends bigint[];
-    runs int8range[] := '{}';
+    runs pg_catalog.int8range[] := '{}';
     total numeric;
 BEGIN
     FOREACH item IN ARRAY string_to_array(distid_state.squeezed(list), ',') LOOP
@@ -4162,7 +4162,7 @@ COMMENT ON FUNCTION distid_state.parse_shards IS 'Internal: the worker IDs that 
 CREATE OR REPLACE FUNCTION distid_state.parse_worker(l distid_state.layout, typed text) RETURNS int
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    word text COLLATE "C" := lower(distid_state.bare(typed) COLLATE "C");
+    word pg_catalog.text COLLATE pg_catalog."C" := lower(distid_state.bare(typed) COLLATE "C");
     numbers bigint[] := regexp_match(word, '^(?:([-+]?[0-9]{1,18}) ?: ?)?([-+]?[0-9]{1,18})$');
     machine_bits int := l.worker_bits - l.datacenter_bits;
 BEGIN
@@ -4202,9 +4202,9 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock
 DECLARE
     worker int := distid_state.configured_worker();
     l distid_state.layout;
-    shards int8multirange;
+    shards pg_catalog.int8multirange;
     stored distid_state.layout;
-    former_ids int8multirange := distid_state.configured_shards() + multirange(int8range(worker, worker, '[]'));
+    former_ids pg_catalog.int8multirange := distid_state.configured_shards() + multirange(int8range(worker, worker, '[]'));
     kept_id bigint;
 BEGIN
     PERFORM distid_state.require_admin();
@@ -4335,15 +4335,15 @@ CREATE OR REPLACE FUNCTION distid_state.parse_layout(layout text) RETURNS distid
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l distid_state.layout := distid_state.preset(layout);
-    words text[] COLLATE "C";
+    words pg_catalog.text[] COLLATE pg_catalog."C";
     keys int[] := '{}';
-    given text[] COLLATE "C" := '{}';
-    name text COLLATE "C";
-    key text COLLATE "C";
-    value text COLLATE "C";
-    wanted text;
+    given pg_catalog.text[] COLLATE pg_catalog."C" := '{}';
+    name pg_catalog.text COLLATE pg_catalog."C";
+    key pg_catalog.text COLLATE pg_catalog."C";
+    value pg_catalog.text COLLATE pg_catalog."C";
+    wanted pg_catalog.text;
     bits int;
-    epoch_flaw text;
+    epoch_flaw pg_catalog.text;
 BEGIN
     IF l IS NOT NULL THEN
         RETURN l;
@@ -4457,9 +4457,9 @@ COMMENT ON FUNCTION distid_state.epoch_number_flaw IS 'Internal: why a number is
 CREATE OR REPLACE FUNCTION distid_state.split_date(value text, OUT day date, OUT rest text)
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    months text[] := '{january,february,march,april,may,june,july,august,september,october,november,december}';
+    months pg_catalog.text[] := '{january,february,march,april,may,june,july,august,september,october,november,december}';
     -- Year, month, day and the rest, from the spellings in which day and month cannot be confused.
-    part text[] := coalesce(
+    part pg_catalog.text[] := coalesce(
         regexp_match(value, '^(?:\+00)?([0-9]{4}) ?-([0-9]{2}) ?-([0-9]{2})(.*)'),
         regexp_match(value, '^(?:\+00)?([0-9]{4})([0-9]{2})([0-9]{2})(.*)'),
         (SELECT ARRAY[m[1], m[3], m[4], m[5]]
@@ -4482,8 +4482,8 @@ COMMENT ON FUNCTION distid_state.split_date IS 'Internal: the date that a text s
 CREATE OR REPLACE FUNCTION distid_state.parse_epoch(value text, OUT epoch_ms bigint, OUT wanted text)
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    given record;
-    part text[];
+    given pg_catalog.record;
+    part pg_catalog.text[];
     exact numeric;
 BEGIN
     IF value ~ '^[+-]?[0-9]+$' THEN
@@ -4521,7 +4521,7 @@ COMMENT ON FUNCTION distid_state.parse_epoch IS
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_to_text(id bigint) RETURNS text
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    form text := '';
+    form pg_catalog.text := '';
 BEGIN
     IF id < 0 THEN
         RAISE invalid_parameter_value USING
@@ -4541,15 +4541,15 @@ COMMENT ON FUNCTION @extschema@.snowflake_to_text(bigint) IS
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_from_text(text text) RETURNS bigint
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    symbols text COLLATE "C" := translate(distid_state.squeezed(substr(text, 1, 256)) COLLATE "C", '- ', '');
-    foreign_symbol text := substring(symbols FROM '[^0-9A-TV-Za-tv-z]');
-    flaw text := CASE
+    symbols pg_catalog.text COLLATE pg_catalog."C" := translate(distid_state.squeezed(substr(text, 1, 256)) COLLATE "C", '- ', '');
+    foreign_symbol pg_catalog.text := substring(symbols FROM '[^0-9A-TV-Za-tv-z]');
+    flaw pg_catalog.text := CASE
         WHEN octet_length(text) > 256 THEN 'The text has more than 256 bytes.'
         WHEN foreign_symbol IS NOT NULL THEN format('"%s" is not a character of Crockford base32.', foreign_symbol)
         WHEN length(symbols) <> 13 THEN format('The text has %s characters, not 13.', length(symbols))
         WHEN symbols !~* '^[0-7ilo]' THEN 'The value is above 7ZZZZZZZZZZZZ, the largest bigint.'
     END;
-    symbol text COLLATE "C";
+    symbol pg_catalog.text COLLATE pg_catalog."C";
     id bigint := 0;
 BEGIN
     IF flaw IS NOT NULL THEN
@@ -4623,7 +4623,7 @@ CREATE OR REPLACE FUNCTION distid_state.next_tick(
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    clock timestamptz := clock_timestamp();
+    clock pg_catalog.timestamptz := clock_timestamp();
     now_ms numeric := extract(epoch FROM clock) * 1000 - l.epoch_ms;
     above numeric := distid_state.tick_above(l, past_id);
     wanted numeric := greatest(div(now_ms, l.tick_ms), above);
@@ -4667,7 +4667,7 @@ DECLARE
     place bigint;
     is_stored boolean;
     lost bigint;
-    next record;
+    next pg_catalog.record;
     waited_ms numeric := 0;
 BEGIN
     IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_exposed('distid_state') THEN
@@ -4894,7 +4894,7 @@ COMMENT ON FUNCTION distid_state.store_history IS 'Admin: replaces the earlier l
 CREATE OR REPLACE FUNCTION distid_state.store_old_keys(highest bigint, may_lower boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
 DECLARE
-    failures text;
+    failures pg_catalog.text;
 BEGIN
     -- This changes nothing but takes the lock, under which the value is the latest.
     ALTER SEQUENCE distid_state.old_keys OWNED BY NONE;
@@ -5016,9 +5016,9 @@ COMMENT ON FUNCTION @extschema@.uuid_v4() IS 'A version 4 UUID: random';
 CREATE OR REPLACE FUNCTION distid_state.named_uuid(version int, namespace uuid, name text) RETURNS uuid
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    message bytea := uuid_send(namespace)
+    message pg_catalog.bytea := uuid_send(namespace)
         || convert_to(name, CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END);
-    hash bytea := CASE version WHEN 3 THEN decode(md5(message), 'hex') ELSE substr(distid_state.sha1(message), 1, 16) END;
+    hash pg_catalog.bytea := CASE version WHEN 3 THEN decode(md5(message), 'hex') ELSE substr(distid_state.sha1(message), 1, 16) END;
 BEGIN
     hash := set_byte(hash, 6, (get_byte(hash, 6) & 15) | (version << 4));
     RETURN encode(set_byte(hash, 8, (get_byte(hash, 8) & 63) | 128), 'hex');
@@ -5058,7 +5058,7 @@ CREATE OR REPLACE FUNCTION @extschema@.uuid_decode(uuid uuid)
 RETURNS TABLE (version int, created_at timestamptz, clock_sequence int, node macaddr)
 IMMUTABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    part text[] := string_to_array(uuid::text, '-');
+    part pg_catalog.text[] := string_to_array(uuid::text, '-');
     us bigint;
 BEGIN
     IF distid_state.hex_number(part[4]) >> 14 = 2 THEN
@@ -5101,7 +5101,7 @@ COMMENT ON FUNCTION distid_state.rotate_word IS 'Internal: a 32-bit word, rotate
 CREATE OR REPLACE FUNCTION distid_state.sha1(message bytea) RETURNS bytea
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    padded bytea := message || '\x80'::bytea || decode(repeat('00', (55 - length(message)) & 63), 'hex')
+    padded pg_catalog.bytea := message || '\x80'::bytea || decode(repeat('00', (55 - length(message)) & 63), 'hex')
         || int8send(length(message) * 8::bigint);
     h bigint[] := '{1732584193,4023233417,2562383102,271733878,3285377520}';
     w bigint[];
@@ -5196,12 +5196,12 @@ COMMENT ON FUNCTION distid_state.tag_options IS
 CREATE OR REPLACE FUNCTION distid_state.lock_tag_for(tag text, command text) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    own_timeout text := current_setting('lock_timeout');
+    own_timeout pg_catalog.text := current_setting('lock_timeout');
     patience interval := least(
         nullif(own_timeout::interval, '0'),
         -- Until the library is loaded, the setting is as it was typed, and a bare number means milliseconds.
         greatest(regexp_replace(coalesce(nullif(current_setting('distid.max_wait', true), ''), '5s'), '^ *([0-9.]+) *$', E'\\1ms')::interval, '1ms'));
-    locked regclass;
+    locked pg_catalog.regclass;
 BEGIN
     PERFORM distid_state.require_admin();
     IF tag IS NULL THEN
@@ -5237,8 +5237,8 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_create(
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    options text := distid_state.tag_options(start, step, stride, coalesce(max_id, 9223372036854775807));
-    created regclass;
+    options pg_catalog.text := distid_state.tag_options(start, step, stride, coalesce(max_id, 9223372036854775807));
+    created pg_catalog.regclass;
 BEGIN
     PERFORM distid_state.require_admin();
     IF tag IS NULL THEN
@@ -5286,9 +5286,9 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_alter(
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    locked regclass := distid_state.lock_tag_for(tag, 'ALTER');
-    old record;
-    options text;
+    locked pg_catalog.regclass := distid_state.lock_tag_for(tag, 'ALTER');
+    old pg_catalog.record;
+    options pg_catalog.text;
     mark bigint;
 BEGIN
     IF num_nonnulls(start, step, stride, max_id) > 0 THEN
@@ -5320,7 +5320,7 @@ COMMENT ON FUNCTION @extschema@.segment_alter(text, bigint, bigint, bigint, bigi
 CREATE OR REPLACE FUNCTION @extschema@.segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    locked regclass;
+    locked pg_catalog.regclass;
 BEGIN
     locked := distid_state.lock_tag_for(tag, 'DROP');
     PERFORM distid_state.record_closing(locked, false);
@@ -5375,7 +5375,7 @@ CREATE OR REPLACE FUNCTION distid_state.write_record(routine text, result text, 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Citus would send a function to every node, and refuse to make one on a worker.
-    propagation text := current_setting('citus.enable_ddl_propagation', true);
+    propagation pg_catalog.text := current_setting('citus.enable_ddl_propagation', true);
 BEGIN
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true) WHERE propagation = 'on';
     IF to_regprocedure(routine) IS NOT NULL THEN
@@ -5445,8 +5445,8 @@ COMMENT ON FUNCTION distid_state.spell_owners_rights IS 'Private: gives a tag ri
 CREATE OR REPLACE FUNCTION distid_state.hand_over_tag(sequence regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner regrole := distid_state.tag_owner();
-    old record;
+    owner pg_catalog.regrole := distid_state.tag_owner();
+    old pg_catalog.record;
 BEGIN
     SELECT relowner, relacl IS NULL AS has_no_acl INTO old FROM pg_class WHERE oid = sequence;
     IF old.relowner <> owner THEN
@@ -5474,7 +5474,7 @@ COMMENT ON FUNCTION distid_state.tag_named IS 'Private: the relation that has a 
 CREATE OR REPLACE FUNCTION distid_state.lock_tag_rights(tag text) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequence regclass;
+    sequence pg_catalog.regclass;
 BEGIN
     PERFORM distid_state.check_tag(tag);
     sequence := distid_state.tag_named(tag);
@@ -5499,8 +5499,8 @@ COMMENT ON FUNCTION distid_state.lock_tag_rights IS 'Private: locks the sequence
 CREATE OR REPLACE FUNCTION @extschema@.segment_grant(tag text, role name) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    grantee text := distid_state.grantee(role);
-    sequence regclass := distid_state.lock_tag_for(tag, 'GRANT');
+    grantee pg_catalog.text := distid_state.grantee(role);
+    sequence pg_catalog.regclass := distid_state.lock_tag_for(tag, 'GRANT');
 BEGIN
     PERFORM distid_state.hand_over_tag(sequence);
     EXECUTE format('GRANT SELECT ON SEQUENCE %s TO %s', sequence, grantee);
@@ -5513,9 +5513,9 @@ COMMENT ON FUNCTION @extschema@.segment_grant(text, name) IS
 CREATE OR REPLACE FUNCTION @extschema@.segment_revoke(tag text, role name) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    former text := distid_state.grantee(role);
-    sequence regclass := distid_state.lock_tag_for(tag, 'GRANT');
-    through text;
+    former pg_catalog.text := distid_state.grantee(role);
+    sequence pg_catalog.regclass := distid_state.lock_tag_for(tag, 'GRANT');
+    through pg_catalog.text;
 BEGIN
     PERFORM distid_state.hand_over_tag(sequence);
     -- The owners of the tag and of the database keep the right, or pg_dump would fail.
@@ -5562,7 +5562,7 @@ COMMENT ON FUNCTION distid_state.check_tag(text) IS 'Internal: refuses text that
 CREATE OR REPLACE FUNCTION distid_state.find_tag(tag text, to_draw boolean) RETURNS regclass
 STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequence regclass;
+    sequence pg_catalog.regclass;
 BEGIN
     IF octet_length(tag) BETWEEN 1 AND 63 THEN
         sequence := to_regclass('distid_global_tags.' || quote_ident(tag));
@@ -5590,9 +5590,9 @@ COMMENT ON FUNCTION distid_state.find_tag IS 'Internal: the sequence of a tag, n
 CREATE OR REPLACE FUNCTION distid_state.lock_tag(tag text, to_drop boolean) RETURNS regclass
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequence regclass := distid_state.find_tag(tag, false);
-    owner regrole := (SELECT relowner FROM pg_class WHERE oid = sequence);
-    note text;
+    sequence pg_catalog.regclass := distid_state.find_tag(tag, false);
+    owner pg_catalog.regrole := (SELECT relowner FROM pg_class WHERE oid = sequence);
+    note pg_catalog.text;
 BEGIN
     EXECUTE format('ALTER SEQUENCE IF EXISTS %s %s', sequence,
         CASE WHEN to_drop AND owner IS NOT NULL THEN 'OWNER TO ' || owner ELSE 'OWNED BY NONE' END);
@@ -5635,11 +5635,11 @@ CREATE OR REPLACE FUNCTION distid_state.move_tag(
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequence regclass := distid_state.find_tag(tag, true);
-    floor regclass := distid_state.floor_of(tag);
+    sequence pg_catalog.regclass := distid_state.find_tag(tag, true);
+    floor pg_catalog.regclass := distid_state.floor_of(tag);
     kept bigint;
     mark bigint;
-    series record;
+    series pg_catalog.record;
     last numeric;
 BEGIN
     IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_overwritten('distid_state') THEN
@@ -5729,8 +5729,8 @@ CREATE OR REPLACE FUNCTION distid_state.check_draw(earlier text, tag text) RETUR
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Locking an object, as this does, makes an open transaction take in what others have committed.
-    ignored record := pg_get_object_address('schema', '{pg_catalog}', '{}');
-    sequence regclass := distid_state.find_tag(tag, true);
+    ignored pg_catalog.record := pg_get_object_address('schema', '{pg_catalog}', '{}');
+    sequence pg_catalog.regclass := distid_state.find_tag(tag, true);
 BEGIN
     IF NOT has_sequence_privilege('public', sequence, 'SELECT') THEN
         PERFORM distid_state.require_draw(tag, sequence, current_user);
@@ -5743,7 +5743,7 @@ COMMENT ON FUNCTION distid_state.check_draw IS 'Private: a tag, if the current r
 CREATE OR REPLACE FUNCTION distid_state.finish_draw(tag text) RETURNS bigint
 STRICT SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    caller name := distid_state.session_role();
+    caller pg_catalog.name := distid_state.session_role();
 BEGIN
     -- Such a role could have skipped the first step.
     IF distid_state.has_stray_rights(caller) THEN
@@ -5894,7 +5894,7 @@ RETURNS TABLE (
 VOLATILE STRICT PARALLEL UNSAFE ROWS 1 SECURITY DEFINER LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
 DECLARE
-    sequence record;
+    sequence pg_catalog.record;
     mark bigint;
     next numeric;
 BEGIN
@@ -6008,7 +6008,7 @@ CREATE OR REPLACE FUNCTION @extschema@.public_id_create(
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    twin text;
+    twin pg_catalog.text;
 BEGIN
     PERFORM distid_state.check_prefix(prefix, false);
     IF length(key) <> 16 THEN
@@ -6073,8 +6073,8 @@ CREATE OR REPLACE FUNCTION distid_state.snowflake_readings(id bigint, latest tim
 RETURNS TABLE (layout text, created_at timestamptz, worker_id bigint)
 STABLE STRICT ROWS 5 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    own text;
-    preset text;
+    own pg_catalog.text;
+    preset pg_catalog.text;
 BEGIN
     BEGIN
         own := distid_state.layout_of_id(id);
@@ -6104,13 +6104,13 @@ CREATE OR REPLACE FUNCTION @extschema@.id_identify(id text)
 RETURNS TABLE (kind text, layout text, created_at timestamptz, worker_id bigint)
 STABLE STRICT ROWS 5 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    latest timestamptz := statement_timestamp() + interval '24 hours';
-    plausible tstzrange := tstzrange('1990-01-01 00:00+00', greatest(latest, '1990-01-01 00:00+00'));
+    latest pg_catalog.timestamptz := statement_timestamp() + interval '24 hours';
+    plausible pg_catalog.tstzrange := tstzrange('1990-01-01 00:00+00', greatest(latest, '1990-01-01 00:00+00'));
     -- Without the brackets and punctuation of the text that it was copied from.
-    word text COLLATE "C" := lower(distid_state.bare(btrim(distid_state.bare(id), '()[]{}<>,;.#=')) COLLATE "C");
-    symbols text COLLATE "C" := translate(regexp_replace(word, '^urn:uuid:', ''), ' -', '');
+    word pg_catalog.text COLLATE pg_catalog."C" := lower(distid_state.bare(btrim(distid_state.bare(id), '()[]{}<>,;.#=')) COLLATE "C");
+    symbols pg_catalog.text COLLATE pg_catalog."C" := translate(regexp_replace(word, '^urn:uuid:', ''), ' -', '');
     number numeric;
-    uuid uuid;
+    uuid pg_catalog.uuid;
 BEGIN
     -- Digits, perhaps in groups, and perhaps with a spreadsheet's decimals or the suffix of a literal.
     IF word ~ E'^([0-9]{1,19}|[0-9]{1,3}([ ,._''\\u2019][0-9]{2,3})+)([.,]00?|[nl])?$' THEN
@@ -6169,9 +6169,9 @@ CREATE OR REPLACE FUNCTION distid_state.public_id_cipher(operation text, prefix 
 STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key_length int;
-    pgcrypto regnamespace;
-    stranger regrole;
-    result bytea;
+    pgcrypto pg_catalog.regnamespace;
+    stranger pg_catalog.regrole;
+    result pg_catalog.bytea;
 BEGIN
     -- Only a function from a library is given the key, since only a superuser can declare one.
     -- Nor may another role be able to swap it for its own between this lookup and the call.
@@ -6244,7 +6244,7 @@ BEGIN
             'CREATE OR REPLACE FUNCTION distid_state.%s_block(prefix text, block bytea) RETURNS bytea '
             'STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS %L', operation, format($body$
 DECLARE
-    result bytea;
+    result pg_catalog.bytea;
 BEGIN
     -- An unlogged table of keys is empty, and a standby cannot read it.
     IF pg_is_in_recovery() THEN
@@ -6278,15 +6278,15 @@ CREATE OR REPLACE FUNCTION @extschema@.public_id_decode(
 ) RETURNS bigint
 STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    cleaned text COLLATE "C" := lower(btrim(left(public_id, 257), E' \t\n\f\r') COLLATE "C");
-    symbols text := substr(cleaned, length(prefix) + 2);
-    flaw text := CASE
+    cleaned pg_catalog.text COLLATE pg_catalog."C" := lower(btrim(left(public_id, 257), E' \t\n\f\r') COLLATE "C");
+    symbols pg_catalog.text := substr(cleaned, length(prefix) + 2);
+    flaw pg_catalog.text := CASE
         WHEN octet_length(public_id) > 256 THEN 'It has more than 256 bytes.'
         WHEN NOT starts_with(cleaned, prefix || '_' COLLATE "C") THEN format('Its prefix is not "%s".', prefix)
         ELSE distid_state.base32_flaw(symbols)
     END;
     -- Also for a malformed ID, since an unknown prefix is an error whatever missing_ok says.
-    block bytea := distid_state.decrypt_block(prefix, CASE WHEN flaw IS NULL THEN distid_state.from_base32(symbols) END);
+    block pg_catalog.bytea := distid_state.decrypt_block(prefix, CASE WHEN flaw IS NULL THEN distid_state.from_base32(symbols) END);
 BEGIN
     IF substr(block, 9) = int8send(0) THEN
         RETURN ('x' || encode(substr(block, 1, 8), 'hex'))::bit(64)::bigint;
@@ -6317,8 +6317,8 @@ COMMENT ON FUNCTION distid_state.base32_pairs IS 'Internal: the two characters f
 CREATE OR REPLACE FUNCTION distid_state.to_base32(block bytea) RETURNS text
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    bits varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
-    result bytea := '';
+    bits pg_catalog.varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
+    result pg_catalog.bytea := '';
 BEGIN
     FOR place IN 1..121 BY 10 LOOP
         result := result || substr(distid_state.base32_pairs(), substring(bits, place, 10)::int * 2 + 1, 2);
@@ -6331,7 +6331,7 @@ COMMENT ON FUNCTION distid_state.to_base32(bytea) IS 'Internal: 16 bytes in the 
 CREATE OR REPLACE FUNCTION distid_state.base32_flaw(symbols text) RETURNS text
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    stray text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
+    stray pg_catalog.text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
 BEGIN
     RETURN CASE
         WHEN stray COLLATE "C" > chr(127) THEN 'It can contain only ASCII characters.'
@@ -6347,8 +6347,8 @@ COMMENT ON FUNCTION distid_state.base32_flaw(text) IS
 CREATE OR REPLACE FUNCTION distid_state.from_base32(symbols text) RETURNS bytea
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    alphabet CONSTANT bytea := '123456789abcdefghjkmnpqrstvwxyz';  -- 0 is not found, which gives 0.
-    bytes bytea := decode(symbols, 'escape');
+    alphabet CONSTANT pg_catalog.bytea := '123456789abcdefghjkmnpqrstvwxyz';  -- 0 is not found, which gives 0.
+    bytes pg_catalog.bytea := decode(symbols, 'escape');
     high bigint := 0;
     low bigint := 0;
 BEGIN
@@ -6378,10 +6378,10 @@ CREATE OR REPLACE FUNCTION distid_state.read_typeid(typeid text, expected text) 
 IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- One character more than the longest TypeID.
-    clipped text COLLATE "C" := left(typeid, 91);
-    symbols text := split_part(clipped, '_', -1);
-    prefix text COLLATE "C" := left(clipped, -length(symbols) - 1);
-    flaw text := CASE
+    clipped pg_catalog.text COLLATE pg_catalog."C" := left(typeid, 91);
+    symbols pg_catalog.text := split_part(clipped, '_', -1);
+    prefix pg_catalog.text COLLATE pg_catalog."C" := left(clipped, -length(symbols) - 1);
+    flaw pg_catalog.text := CASE
         WHEN strpos(clipped, '_') > 0 AND prefix !~ '^[a-z]([a-z_]{0,61}[a-z])?$' THEN 'Its prefix is malformed.'
         WHEN prefix <> expected COLLATE "C" THEN format('Its prefix is not %s.', distid_state.quoted(expected))
         ELSE distid_state.base32_flaw(symbols)
@@ -6429,8 +6429,8 @@ COMMENT ON FUNCTION @extschema@.uuid_to_ulid(uuid) IS 'A UUID as a ULID, in uppe
 CREATE OR REPLACE FUNCTION @extschema@.uuid_from_ulid(ulid text) RETURNS uuid
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    symbols text := lower(btrim(left(ulid, 256) COLLATE "C", E' \t\n\f\r'));
-    flaw text := distid_state.base32_flaw(CASE WHEN octet_length(ulid) > 256 THEN '' ELSE symbols END);
+    symbols pg_catalog.text := lower(btrim(left(ulid, 256) COLLATE "C", E' \t\n\f\r'));
+    flaw pg_catalog.text := distid_state.base32_flaw(CASE WHEN octet_length(ulid) > 256 THEN '' ELSE symbols END);
 BEGIN
     IF flaw IS NOT NULL THEN
         PERFORM distid_state.refuse_text('ULID', ulid, flaw, 'Give 26 characters of base32, in either case.');
@@ -6492,9 +6492,9 @@ COMMENT ON FUNCTION distid_state.global_tags IS 'Admin: the settings and rights 
 CREATE OR REPLACE FUNCTION distid_state.match_global_tags(wanted jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = error AS $$
 DECLARE
-    tag text;
-    own jsonb;
-    model jsonb;
+    tag pg_catalog.text;
+    own pg_catalog.jsonb;
+    model pg_catalog.jsonb;
     options bigint[];
 BEGIN
     FOR tag, own, model IN
@@ -6529,7 +6529,7 @@ COMMENT ON FUNCTION distid_state.match_global_tags IS
 CREATE OR REPLACE FUNCTION @extschema@.segment_distribute() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    failures text;
+    failures pg_catalog.text;
 BEGIN
     IF to_regclass('pg_catalog.pg_dist_node') IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
@@ -6592,7 +6592,7 @@ COMMENT ON FUNCTION distid_state.refuse_counter_argument(text, text, text) IS
 CREATE OR REPLACE FUNCTION distid_state.counter_table_name(name text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    parts text[];
+    parts pg_catalog.text[];
 BEGIN
     BEGIN
         parts := CASE WHEN octet_length(name) <= 300 THEN parse_ident(name) END;
@@ -6615,7 +6615,7 @@ COMMENT ON FUNCTION distid_state.counter_table_name(text) IS
 CREATE OR REPLACE FUNCTION distid_state.counter_time_zone(time_zone text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    zone text := distid_state.time_zone_named(time_zone);
+    zone pg_catalog.text := distid_state.time_zone_named(time_zone);
 BEGIN
     IF zone IN ('UTC', 'GMT') THEN
         RETURN 'UTC';
@@ -6632,8 +6632,8 @@ COMMENT ON FUNCTION distid_state.counter_time_zone(text) IS
 CREATE OR REPLACE FUNCTION distid_state.check_counter_format(format text, reset text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    template text COLLATE "C" := format;
-    remedy text := CASE
+    template pg_catalog.text COLLATE pg_catalog."C" := format;
+    remedy pg_catalog.text := CASE
         WHEN octet_length(template) > 200 THEN
             'Give a format of up to 200 bytes.'
         WHEN regexp_replace(template, '[{](YYYY|YY|MM|DD|scope|0+)[}]', '', 'g') ~ '[{}]' THEN
@@ -6674,10 +6674,10 @@ CREATE OR REPLACE FUNCTION distid_state.counter_definition(
 ) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    table_name text := distid_state.counter_table_name(name);
-    zone text := distid_state.counter_time_zone(time_zone);
-    word text COLLATE "C" := lower(distid_state.bare(reset) COLLATE "C");
-    unit text := CASE
+    table_name pg_catalog.text := distid_state.counter_table_name(name);
+    zone pg_catalog.text := distid_state.counter_time_zone(time_zone);
+    word pg_catalog.text COLLATE pg_catalog."C" := lower(distid_state.bare(reset) COLLATE "C");
+    unit pg_catalog.text := CASE
         WHEN word IN ('never', 'none') THEN 'never'
         WHEN word ~ '^((1 ?|each |every |per )?years?|yearly|annual(ly)?)$' THEN 'year'
         WHEN word ~ '^((1 ?|each |every |per )?months?|monthly)$' THEN 'month'
@@ -6745,7 +6745,7 @@ COMMENT ON FUNCTION @extschema@.counter_create(text, text, text, text, bigint, b
 CREATE OR REPLACE FUNCTION distid_state.counter_settings(counter regclass) RETURNS jsonb
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
 DECLARE
-    literal text;
+    literal pg_catalog.text;
 BEGIN
     IF counter IS NULL THEN
         PERFORM distid_state.refuse_counter_argument('name', NULL, 'Name a table that counter_create() made.');
@@ -6804,9 +6804,9 @@ COMMENT ON FUNCTION distid_state.counter_text(text, text) IS
 CREATE OR REPLACE FUNCTION distid_state.counter_upsert(counter regclass, as_text boolean) RETURNS text
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    settings jsonb := distid_state.counter_settings(counter);
+    settings pg_catalog.jsonb := distid_state.counter_settings(counter);
     needs_year boolean := as_text AND settings ->> 'reset' <> 'never';
-    limits text[] := CASE WHEN needs_year AND strpos(settings ->> 'format', '{YYYY}') = 0
+    limits pg_catalog.text[] := CASE WHEN needs_year AND strpos(settings ->> 'format', '{YYYY}') = 0
         THEN ARRAY['1970-01-01 00:00 ' || (settings ->> 'time_zone'), '2070-01-01 00:00 ' || (settings ->> 'time_zone')]
         ELSE ARRAY['0001-01-02 00:00+00', '9999-12-31 00:00+00'] END;
 BEGIN
@@ -6896,7 +6896,7 @@ COMMENT ON FUNCTION distid_state.counter_moment(regclass, timestamp) IS
 CREATE OR REPLACE FUNCTION distid_state.counter_moment(counter regclass, at text) RETURNS timestamptz
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
-    written text COLLATE "C" := distid_state.bare(at);
+    written pg_catalog.text COLLATE pg_catalog."C" := distid_state.bare(at);
     fields int[] := regexp_match(written, '^([0-9]{1,2})[-/. ]([0-9]{1,2})[-/. ]');
 BEGIN
     PERFORM set_config('timezone', distid_state.counter_settings(counter) ->> 'time_zone', true);
@@ -6984,8 +6984,8 @@ COMMENT ON FUNCTION @extschema@.counter_next_text(regclass, information_schema.c
 CREATE OR REPLACE FUNCTION distid_state.partitions_key(tbl regclass) RETURNS name
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner regrole := (SELECT relowner FROM pg_class WHERE oid = tbl);
-    key name := (
+    owner pg_catalog.regrole := (SELECT relowner FROM pg_class WHERE oid = tbl);
+    key pg_catalog.name := (
         SELECT attname FROM pg_partitioned_table
         JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
         JOIN pg_opclass class ON class.oid = partclass[0]
@@ -7220,13 +7220,13 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_try(
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    cutoff timestamptz := CASE WHEN retain IS NOT NULL THEN least(moment - retain, moment) END;
-    in_use regclass;
-    step record;
-    statement text;
-    deadline timestamptz := 'infinity';
+    cutoff pg_catalog.timestamptz := CASE WHEN retain IS NOT NULL THEN least(moment - retain, moment) END;
+    in_use pg_catalog.regclass;
+    step pg_catalog.record;
+    statement pg_catalog.text;
+    deadline pg_catalog.timestamptz := 'infinity';
     is_cut_short boolean := false;
-    done text[] := '{}';
+    done pg_catalog.text[] := '{}';
 BEGIN
     IF NOT EXISTS (SELECT FROM distid_state.partitions_missing(tbl, span, ahead, moment))
         AND NOT (tidy AND EXISTS (SELECT FROM distid_state.partitions_untidy(tbl, cutoff))) THEN
@@ -7380,9 +7380,9 @@ COMMENT ON FUNCTION distid_state.partitions_source(regclass) IS
 CREATE OR REPLACE FUNCTION distid_state.partitions_check_source(tbl regclass, retain interval) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    source record;
-    problem text := format('the key of %s is not a snowflake', tbl);
-    cause text;
+    source pg_catalog.record;
+    problem pg_catalog.text := format('the key of %s is not a snowflake', tbl);
+    cause pg_catalog.text;
 BEGIN
     SELECT * INTO source FROM distid_state.partitions_source(tbl);
     cause := format('%s counts up, so a new row does not go to the partition for its time.', source.col);
@@ -7406,7 +7406,7 @@ COMMENT ON FUNCTION distid_state.partitions_check_source(regclass, interval) IS
 CREATE OR REPLACE FUNCTION distid_state.partitions_last_in_use(tbl regclass) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    part regclass;
+    part pg_catalog.regclass;
     has_rows boolean;
 BEGIN
     FOR part IN
@@ -7456,9 +7456,9 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_create(
 ) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    part text := distid_state.free_name(tbl, '', '_' || label, '_v', 2);
-    parent record;
-    statement text;
+    part pg_catalog.text := distid_state.free_name(tbl, '', '_' || label, '_v', 2);
+    parent pg_catalog.record;
+    statement pg_catalog.text;
 BEGIN
     SELECT quote_ident(amname) AS method, quote_ident(spcname) AS tablespace
     INTO parent
@@ -7487,7 +7487,7 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_detach(tbl regclass, part reg
 -- DETACH looks for referring rows with the caller's rights, and would miss those that a policy hides.
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    reason text;
+    reason pg_catalog.text;
 BEGIN
     -- Its owner would otherwise archive it as empty.
     PERFORM distid_state.execute_under(format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', part), path)
@@ -7546,9 +7546,9 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_refuse_strays(
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
 DECLARE
-    part regclass := distid_state.partitions_default(tbl);
-    strays record;
-    keys record;
+    part pg_catalog.regclass := distid_state.partitions_default(tbl);
+    strays pg_catalog.record;
+    keys pg_catalog.record;
 BEGIN
     EXECUTE format('SELECT count(*), min(%1$I)::bigint, max(%1$I)::bigint FROM %2$s WHERE %1$I::bigint <@ $1',
                    distid_state.partitions_key(tbl), part)
@@ -7579,8 +7579,8 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_pause(written regclass[], rea
 RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    step record;
-    resume text[] := '{}';
+    step pg_catalog.record;
+    resume pg_catalog.text[] := '{}';
 BEGIN
     FOR step IN
         SELECT oid::regclass AS rel, 'NO FORCE ROW LEVEL SECURITY' AS off, 'FORCE ROW LEVEL SECURITY' AS back
@@ -7605,16 +7605,16 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_try_move(tbl regclass, span i
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    moment timestamptz := clock_timestamp();
-    key name := distid_state.partitions_key(tbl);
-    waiting text := distid_state.free_name(tbl, '', '_moving', '_v', 2);
-    source regclass;
-    columns text;
-    missing int8multirange;
-    step record;
-    statement text;
-    resume text[];
-    pair text[];
+    moment pg_catalog.timestamptz := clock_timestamp();
+    key pg_catalog.name := distid_state.partitions_key(tbl);
+    waiting pg_catalog.text := distid_state.free_name(tbl, '', '_moving', '_v', 2);
+    source pg_catalog.regclass;
+    columns pg_catalog.text;
+    missing pg_catalog.int8multirange;
+    step pg_catalog.record;
+    statement pg_catalog.text;
+    resume pg_catalog.text[];
+    pair pg_catalog.text[];
 BEGIN
     EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE', tbl);
     source := distid_state.partitions_default(tbl);
@@ -8111,7 +8111,7 @@ COMMENT ON FUNCTION distid_state.copy_name IS 'Internal: the name of the copy of
 CREATE OR REPLACE FUNCTION distid_state.strip(copy regclass, is_secure boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    statement text;
+    statement pg_catalog.text;
 BEGIN
     -- Row security also outlasts a later GRANT, but would stop the dumps of a role that reads all tables.
     is_secure := coalesce(is_secure, NOT EXISTS (
@@ -8373,10 +8373,10 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET array_nulls = on AS $$
 DECLARE
-    membership oid;
+    membership pg_catalog.oid;
     is_exception boolean;
-    old oid;
-    new oid;
+    old pg_catalog.oid;
+    new pg_catalog.oid;
 BEGIN
     PERFORM distid_state.require_copy(copy, coalesce(source, 0));
     FOR membership, is_exception IN
@@ -8758,9 +8758,9 @@ COMMENT ON FUNCTION distid_state.must_remake IS
 CREATE OR REPLACE FUNCTION distid_state.resetting(seq regclass, options text, restarts boolean) RETURNS TABLE (actor regrole, statement text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner regrole := distid_state.owner_of(seq);
-    old record;
-    new_name text;
+    owner pg_catalog.regrole := distid_state.owner_of(seq);
+    old pg_catalog.record;
+    new_name pg_catalog.text;
 BEGIN
     IF NOT distid_state.must_remake(seq) THEN
         RETURN QUERY SELECT NULL::regrole, concat('ALTER SEQUENCE ', seq, ' ', options, CASE WHEN restarts THEN ' RESTART' END);
@@ -8960,9 +8960,9 @@ CREATE OR REPLACE FUNCTION distid_state.migration_prepare(tbl regclass, col name
 RETURNS distid_state.action []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    migration record;
-    held regclass[];
-    warning record;
+    migration pg_catalog.record;
+    held pg_catalog.regclass[];
+    warning pg_catalog.record;
 BEGIN
     -- A kept sequence needs one connection to each Citus worker, and reading the keys would open several.
     PERFORM set_config('citus.multi_shard_modify_mode', 'sequential', true) FROM distid_state.citus_tables() WHERE rel = tbl;
@@ -9062,9 +9062,9 @@ CREATE OR REPLACE FUNCTION distid_state.whole_findings(keys distid_state.key_col
 RETURNS SETOF distid_state.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    whole record := distid_state.database_survey(keys, '{}', skipped);
+    whole pg_catalog.record := distid_state.database_survey(keys, '{}', skipped);
     key distid_state.survey := whole.key;
-    narrow text[] := ARRAY(SELECT label FROM unnest(key.columns) WHERE is_root AND is_narrow ORDER BY label);
+    narrow pg_catalog.text[] := ARRAY(SELECT label FROM unnest(key.columns) WHERE is_root AND is_narrow ORDER BY label);
 BEGIN
     RETURN QUERY
         SELECT '55000', format('These columns are keys or hold one, and are narrow: %s%s.', array_to_string(narrow[:20], ', '),
@@ -9110,9 +9110,9 @@ DECLARE
     serials distid_state.key_column[] := ARRAY(SELECT own FROM distid_state.database_keys('{sequence}', skipped));
     keys distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own WHERE NOT distid_state.is_mere_number(own));
     numbers distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own EXCEPT SELECT own FROM unnest(keys) own);
-    quiet text[] := distid_state.skip_labels(skipped);
+    quiet pg_catalog.text[] := distid_state.skip_labels(skipped);
     is_admin boolean := has_function_privilege('distid_state.remember_migration(text[], text[])', 'EXECUTE');
-    recording text := CASE WHEN is_admin THEN format('distid_state.remember_migration(%L, %L)', ARRAY(SELECT label FROM unnest(keys)), quiet) END;
+    recording pg_catalog.text := CASE WHEN is_admin THEN format('distid_state.remember_migration(%L, %L)', ARRAY(SELECT label FROM unnest(keys)), quiet) END;
     findings distid_state.finding[];
 BEGIN
     findings := ARRAY(SELECT finding FROM distid_state.whole_findings(keys, skipped || numbers) finding WHERE keys <> '{}');
@@ -9163,8 +9163,8 @@ COMMENT ON FUNCTION distid_state.spelt_out IS
 CREATE OR REPLACE FUNCTION distid_state.reference_endings(tbl name, col name) RETURNS SETOF text
 LANGUAGE plpgsql IMMUTABLE ROWS 6 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    noun text := substring(distid_state.spelt_out(tbl) FROM '[^_]*$');
-    key text := distid_state.spelt_out(col);
+    noun pg_catalog.text := substring(distid_state.spelt_out(tbl) FROM '[^_]*$');
+    key pg_catalog.text := distid_state.spelt_out(col);
 BEGIN
     -- For shop_orders.id: order_id, orders_id, OrderId, orderid, parent_order_id, order_ids.
     -- For a key with a telling name, such as order_no or uid: that name too.
@@ -9187,8 +9187,8 @@ COMMENT ON FUNCTION distid_state.key_endings IS 'Internal: the keys of a survey,
 CREATE OR REPLACE FUNCTION distid_state.named_key(identifier text, endings jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    words text := distid_state.spelt_out(identifier);
-    ending text := regexp_replace(words, '(_seq|s)$', '');
+    words pg_catalog.text := distid_state.spelt_out(identifier);
+    ending pg_catalog.text := regexp_replace(words, '(_seq|s)$', '');
 BEGIN
     RETURN coalesce(
         endings ->> substring(ending FROM '[^_]*$'), endings ->> replace(substring(ending FROM '[^_]+_[^_]+$'), '_', ''),
@@ -9258,7 +9258,7 @@ COMMENT ON FUNCTION distid_state.other_columns IS 'Internal: the columns outside
 CREATE OR REPLACE FUNCTION distid_state.printed_code(catalog oid, object oid) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    source text;
+    source pg_catalog.text;
 BEGIN
     source := CASE catalog
         WHEN 'pg_proc'::regclass THEN distid_state.function_source(object)
@@ -9554,7 +9554,7 @@ DECLARE
         SELECT last_id + CASE WHEN last_id < most AND seqincrement BETWEEN 2 AND 2147483647 THEN seqincrement - 1 ELSE 0 END
         FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq, distid_state.sequence_position(seq));
     top bigint := (SELECT max(id) FROM unnest(drawn) id);
-    part regclass;
+    part pg_catalog.regclass;
 BEGIN
     PERFORM distid_state.raise_old_keys(tbl, greatest(result::bigint, (SELECT max(id) FROM unnest(drawn) id WHERE id <= most)))
     FROM distid_state.ask(tbl, format('SELECT max(%1$I)::bigint FROM %2$s WHERE %1$I <= %3$s', key.col, tbl, most))
@@ -9597,7 +9597,7 @@ COMMENT ON FUNCTION distid_state.old_keys_actions IS 'Internal: the step of a mi
 CREATE OR REPLACE FUNCTION distid_state.has_safe_schema(rel regclass) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner oid := (SELECT nspowner FROM pg_namespace WHERE oid = (SELECT relnamespace FROM pg_class WHERE oid = rel));
+    owner pg_catalog.oid := (SELECT nspowner FROM pg_namespace WHERE oid = (SELECT relnamespace FROM pg_class WHERE oid = rel));
 BEGIN
     -- A schema's owner can lead a name to a view. The installer could as well replace this function.
     RETURN owner IN ('pg_database_owner'::regrole, (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state'))
@@ -9679,7 +9679,7 @@ CREATE OR REPLACE FUNCTION distid_state.indexed_keys(index oid, first_key bigint
 RETURNS bigint [] STABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms'
 SET row_security = off SET enable_sort = off SET jit = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
-    query text;
+    query pg_catalog.text;
     keys bigint[];
 BEGIN
     SELECT format('SELECT ARRAY(SELECT %1$I::bigint AS distid_key FROM ONLY %2$s t WHERE %1$I BETWEEN $1 AND $2 '
@@ -9718,8 +9718,8 @@ CREATE OR REPLACE FUNCTION distid_state.sequence_position(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     monitors boolean := has_function_privilege('distid_state.monitored_state(oid)', 'EXECUTE');
-    options record;
-    state record;
+    options pg_catalog.record;
+    state pg_catalog.record;
 BEGIN
     SELECT seqstart, seqincrement, relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace) AS is_tag
     INTO options FROM pg_sequence JOIN pg_class ON oid = seqrelid WHERE seqrelid = seq;
@@ -9795,7 +9795,7 @@ COMMENT ON FUNCTION distid_state.revert_callers IS 'Internal: what a revert woul
 CREATE OR REPLACE FUNCTION distid_state.revert_start(tbl regclass, col name) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    key record := distid_state.highest_key(tbl, col);
+    key pg_catalog.record := distid_state.highest_key(tbl, col);
     highest bigint := greatest(key.highest, 0);
     present bigint;
 BEGIN
@@ -9882,10 +9882,10 @@ DECLARE
     is_locked boolean;
     key distid_state.survey;
     keys distid_state.survey[];
-    kept regclass[];
-    caller oid;
+    kept pg_catalog.regclass[];
+    caller pg_catalog.oid;
     start bigint;
-    seq text;
+    seq pg_catalog.text;
 BEGIN
     -- Judge before the lock, so as not to queue in vain, and again under it.
     FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP
@@ -10051,10 +10051,10 @@ COMMENT ON FUNCTION distid_state.rights_blockers IS 'Internal: the rights that a
 CREATE OR REPLACE FUNCTION distid_state.column_name(tbl regclass, col name) RETURNS name
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    kind "char" := (SELECT relkind FROM pg_class WHERE oid = tbl);
-    names name[] := ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
-    bare text := regexp_replace(col, E'^\\s*"?|"?\\s*$', '', 'g');
-    meant name[] := ARRAY(
+    kind pg_catalog."char" := (SELECT relkind FROM pg_class WHERE oid = tbl);
+    names pg_catalog.name[] := ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
+    bare pg_catalog.text := regexp_replace(col, E'^\\s*"?|"?\\s*$', '', 'g');
+    meant pg_catalog.name[] := ARRAY(
         SELECT att FROM unnest(names) att WHERE att = col OR lower(att COLLATE "default") = lower(bare COLLATE "default")
         ORDER BY att = col DESC, att = bare DESC FETCH FIRST ROW WITH TIES);
 BEGIN
@@ -10160,8 +10160,8 @@ CREATE OR REPLACE FUNCTION distid_state.unchecked(dependant distid_state.dependa
 RETURNS TABLE (actor regrole, statement text, is_mark boolean)
 LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    con record;
-    making text := format('SELECT distid_state.make_again(%L, %%L)', replace(dependant.label, '%', '%%'));
+    con pg_catalog.record;
+    making pg_catalog.text := format('SELECT distid_state.make_again(%L, %%L)', replace(dependant.label, '%', '%%'));
 BEGIN
     SELECT conname, contype, convalidated, conparentid, relkind, relrowsecurity, rolsuper INTO con
     FROM pg_constraint own JOIN pg_class class ON class.oid = conrelid JOIN pg_roles role ON role.oid = relowner
@@ -10335,9 +10335,9 @@ CREATE OR REPLACE FUNCTION distid_state.typed_columns(argument text, given text,
 RETURNS TABLE (rel regclass, att name)
 LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    parts text[];
-    meant record;
-    example text := concat('Write it as in SQL: ''orders.user_id'' or ''shop."Orders"."userId"''',
+    parts pg_catalog.text[];
+    meant pg_catalog.record;
+    example pg_catalog.text := concat('Write it as in SQL: ''orders.user_id'' or ''shop."Orders"."userId"''',
                            CASE argument WHEN 'skip' THEN ', or ''orders'' for all its columns' END, '.');
 BEGIN
     BEGIN
@@ -10480,10 +10480,10 @@ CREATE OR REPLACE FUNCTION distid_state.widening_batch(top oid, source regclass,
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off SET jit = off
 SET enable_seqscan = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
-    work text := distid_state.widening_name(top, 'work');
-    place tid;
-    last_place tid;
-    next_place tid;
+    work pg_catalog.text := distid_state.widening_name(top, 'work');
+    place pg_catalog.tid;
+    last_place pg_catalog.tid;
+    next_place pg_catalog.tid;
     copied bigint;
 BEGIN
     EXECUTE format('SELECT place, last_place FROM %s WHERE (source, phase) = ($1, ''capture'')', work) INTO STRICT place, last_place USING source::oid;
@@ -10519,10 +10519,10 @@ COMMENT ON FUNCTION distid_state.widening_execute IS 'Internal: runs a statement
 CREATE OR REPLACE FUNCTION distid_state.widening_do(job distid_state.job, task distid_state.task) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    began timestamptz := clock_timestamp();
-    statement text := format('SELECT distid_state.widening_record(%s, %s, %L, %L, %L, %L)',
+    began pg_catalog.timestamptz := clock_timestamp();
+    statement pg_catalog.text := format('SELECT distid_state.widening_record(%s, %s, %L, %L, %L, %L)',
                              task.top, task.source, task.phase, task.statement, task.undo, job.path);
-    share float8 := 1;
+    share pg_catalog.float8 := 1;
 BEGIN
     IF task.phase <> 'scaffold' THEN
         PERFORM distid_state.widening_hold(job, task.top);
@@ -10698,14 +10698,14 @@ CREATE OR REPLACE FUNCTION distid_state.widening_cancel(tbl regclass, col name, 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key distid_state.survey := distid_state.survey_of(tbl, col);
-    tops regclass[] := ARRAY(
+    tops pg_catalog.regclass[] := ARRAY(
         SELECT DISTINCT top FROM unnest(key.columns), distid_state.tree_top(rel) top
         WHERE is_root AND EXISTS (SELECT FROM distid_state.widening_remains(top))
           -- A copy that serves only other keys stays.
           AND (distid_state.widening_rivals(key.columns, ARRAY[top]) = '{}'
                OR distid_state.widening_rivals(key.columns, ARRAY[top]) <> distid_state.widening_rivals('{}', ARRAY[top])));
-    statement text;
-    wide text := (SELECT string_agg(label, ', ' ORDER BY label) FROM unnest(key.columns) WHERE is_root AND NOT is_narrow);
+    statement pg_catalog.text;
+    wide pg_catalog.text := (SELECT string_agg(label, ', ' ORDER BY label) FROM unnest(key.columns) WHERE is_root AND NOT is_narrow);
 BEGIN
     PERFORM distid_state.require_read_committed('key_widening_cancel');
     PERFORM distid_state.refuse(format('cannot cancel the widening of %s.%I', tbl, key.col), ARRAY(
@@ -10995,9 +10995,9 @@ RETURNS TABLE (statement text, note text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' SET quote_all_identifiers = off AS $$
 DECLARE
     blockers distid_state.finding[] := ARRAY(SELECT finding FROM distid_state.key_blockers(key) finding ORDER BY problem);
-    sequences regclass[] := ARRAY(SELECT seq FROM distid_state.widening_sequences(key) WHERE blockers = '{}');
+    sequences pg_catalog.regclass[] := ARRAY(SELECT seq FROM distid_state.widening_sequences(key) WHERE blockers = '{}');
     units distid_state.change[];
-    work record;
+    work pg_catalog.record;
 BEGIN
     PERFORM distid_state.widening_check_limits(max_lock, batch, max_lag_mb, pause);
     IF blockers = '{}' AND (sequences <> '{}' OR EXISTS (SELECT FROM unnest(key.columns) WHERE is_narrow)) THEN
@@ -11139,7 +11139,7 @@ COMMENT ON FUNCTION distid_state.widening_report IS 'Internal: raises a notice, 
 CREATE OR REPLACE FUNCTION distid_state.widening_brake(job distid_state.job) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    laggards text;
+    laggards pg_catalog.text;
 BEGIN
     PERFORM pg_sleep_for(job.pause) WHERE job.owes_pause;
     job.owes_pause := false;
@@ -11180,14 +11180,14 @@ COMMENT ON PROCEDURE distid_state.widening_rest IS 'Internal: waits before the n
 CREATE OR REPLACE FUNCTION distid_state.widening_recipe(change distid_state.change, top regclass) RETURNS distid_state.task []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET quote_all_identifiers = off AS $$
 DECLARE
-    log text := distid_state.widening_name(top, 'log');
+    log pg_catalog.text := distid_state.widening_name(top, 'log');
     is_shown boolean := EXISTS (SELECT FROM distid_state.widening_shows(top));
     has_ctid boolean;
-    atts name[];
-    types text[];
-    operators text[];
-    keys text;
-    logged text;  -- compares the log's key with that of a row
+    atts pg_catalog.name[];
+    types pg_catalog.text[];
+    operators pg_catalog.text[];
+    keys pg_catalog.text;
+    logged pg_catalog.text;  -- compares the log's key with that of a row
 BEGIN
     SELECT identity.atts, identity.operators, ARRAY(
         SELECT declared FROM distid_state.column_definitions(change.columns, ARRAY[source])
@@ -11280,14 +11280,14 @@ CREATE OR REPLACE FUNCTION distid_state.widening_pending(job distid_state.job, r
 RETURNS distid_state.task []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    tbl regclass := recipe[1].top;
-    work text := distid_state.widening_name(tbl, 'work');
+    tbl pg_catalog.regclass := recipe[1].top;
+    work pg_catalog.text := distid_state.widening_name(tbl, 'work');
     done distid_state.task[];  -- `weight` is 1 if a table's files have changed, and 2 if writes may be missing
     stale distid_state.task[];
-    restarted oid[];
-    strays regclass[];
-    answer record;
-    problem text;
+    restarted pg_catalog.oid[];
+    strays pg_catalog.regclass[];
+    answer pg_catalog.record;
+    problem pg_catalog.text;
 BEGIN
     IF distid_state.widening_gauge(tbl, 'runner') IS NOT NULL AND to_regclass(work) IS NOT NULL THEN
         EXECUTE format('LOCK TABLE %s IN EXCLUSIVE MODE', work);
@@ -11364,7 +11364,7 @@ CREATE OR REPLACE FUNCTION distid_state.widening_review(job distid_state.job) RE
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     change distid_state.change := distid_state.widening_change(job);
-    tbl regclass;
+    tbl pg_catalog.regclass;
     recipe distid_state.task[];
     digest bigint;
     pending distid_state.task[];
@@ -11397,7 +11397,7 @@ COMMENT ON FUNCTION distid_state.widening_review IS 'Internal: the tasks that a 
 CREATE OR REPLACE FUNCTION distid_state.widening_check_at_once(copy regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    names text := (SELECT string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ')
+    names pg_catalog.text := (SELECT string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ')
                    FROM pg_constraint WHERE conrelid = copy AND condeferrable);
 BEGIN
     IF names IS NOT NULL THEN
@@ -11412,12 +11412,12 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off SE
 SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
     -- A table's changes wait in the log until its copy has all rows and the index on its key.
-    waiting text := format('FROM %s log WHERE xid >= $1 AND source = ANY ($2)', distid_state.widening_name(top, 'log'));
-    sources oid[];
+    waiting pg_catalog.text := format('FROM %s log WHERE xid >= $1 AND source = ANY ($2)', distid_state.widening_name(top, 'log'));
+    sources pg_catalog.oid[];
     backlog bigint;
-    ceiling xid8;
+    ceiling pg_catalog.xid8;
     is_whole boolean;
-    statement text;
+    statement pg_catalog.text;
 BEGIN
     EXECUTE format('SELECT array_agg(source) FROM %s WHERE phase = ''replay''', distid_state.widening_name(top, 'work')) INTO sources;
     EXECUTE format('SELECT count(*) FROM (SELECT %s LIMIT $3) counted', waiting) INTO backlog USING floor, sources, most + 1;
@@ -11457,7 +11457,7 @@ CREATE OR REPLACE FUNCTION distid_state.widening_replay_all(
     job distid_state.job, batch bigint, most bigint, OUT backlog bigint, OUT is_whole boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    top regclass;
+    top pg_catalog.regclass;
     reply bigint;
 BEGIN
     SELECT 0, true INTO backlog, is_whole;
@@ -11475,9 +11475,9 @@ COMMENT ON FUNCTION distid_state.widening_replay_all IS 'Internal: how many keys
 CREATE OR REPLACE FUNCTION distid_state.widening_catch_up(job distid_state.job) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    began timestamptz := clock_timestamp();
-    horizon xid8 := pg_snapshot_xmin(pg_current_snapshot());
-    round record;
+    began pg_catalog.timestamptz := clock_timestamp();
+    horizon pg_catalog.xid8 := pg_snapshot_xmin(pg_current_snapshot());
+    round pg_catalog.record;
 BEGIN
     PERFORM distid_state.widening_set_phase(top, 'replay') FROM unnest(job.tops) top;
     BEGIN
@@ -11713,7 +11713,7 @@ COMMENT ON FUNCTION distid_state.widening_clear IS 'Internal: drops the copies o
 CREATE OR REPLACE FUNCTION distid_state.widening_settle(job distid_state.job) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    top regclass;
+    top pg_catalog.regclass;
 BEGIN
     job.attempts := job.attempts + 1;
     IF job.attempts > 30 THEN
@@ -11807,10 +11807,10 @@ COMMENT ON FUNCTION distid_state.widening_watched IS 'Internal: the objects that
 CREATE OR REPLACE FUNCTION distid_state.widening_exchange(job distid_state.job) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    watched oid[] := distid_state.widening_watched(job);
-    stamp text := distid_state.catalog_stamp(watched);
+    watched pg_catalog.oid[] := distid_state.widening_watched(job);
+    stamp pg_catalog.text := distid_state.catalog_stamp(watched);
     change distid_state.change := distid_state.widening_change(job);
-    durability text := current_setting('synchronous_commit');
+    durability pg_catalog.text := current_setting('synchronous_commit');
     actions distid_state.action[];
     is_locked boolean := false;
 BEGIN
@@ -12003,9 +12003,9 @@ CREATE OR REPLACE FUNCTION distid_state.widening_looks(columns distid_state.key_
 RETURNS TABLE (unit distid_state.change, blockers distid_state.finding [])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
 DECLARE
-    trees regclass[] := ARRAY(SELECT DISTINCT unnest(tops) ORDER BY 1);
-    half record;
-    look record;
+    trees pg_catalog.regclass[] := ARRAY(SELECT DISTINCT unnest(tops) ORDER BY 1);
+    half pg_catalog.record;
+    look pg_catalog.record;
 BEGIN
     -- Most of a look's cost is the same for one tree as for many. So only where something is blocked are they taken apart.
     IF patience = 0 THEN
@@ -12098,9 +12098,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off
 SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
-    actor regrole := distid_state.owner_of(view);
-    label text := distid_state.object_label('pg_class'::regclass, view, 0);
-    copy text := (distid_state.copy_name(view, view)).qualified;
+    actor pg_catalog.regrole := distid_state.owner_of(view);
+    label pg_catalog.text := distid_state.object_label('pg_class'::regclass, view, 0);
+    copy pg_catalog.text := (distid_state.copy_name(view, view)).qualified;
     dependants distid_state.dependant[] := distid_state.dependants(ARRAY[view], '{0}', true);
 BEGIN
     building := ARRAY(
@@ -12143,8 +12143,8 @@ COMMENT ON FUNCTION distid_state.widening_view_actions IS 'Internal: how to buil
 CREATE OR REPLACE FUNCTION distid_state.widening_replace_view(view regclass, query text, max_lock interval, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    steps record := distid_state.widening_view_actions(view, query);
-    present record;
+    steps pg_catalog.record := distid_state.widening_view_actions(view, query);
+    present pg_catalog.record;
 BEGIN
     PERFORM distid_state.perform(steps.building, path);
     PERFORM distid_state.take_locks(steps.locked, max_lock);
@@ -12168,10 +12168,10 @@ COMMENT ON FUNCTION distid_state.widening_query IS 'Internal: a view''s query, p
 CREATE OR REPLACE FUNCTION distid_state.widening_park(job distid_state.job) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    view regclass;
-    owner regrole;
-    holder text;  -- names both the plain view and the function
-    holding text := 'CREATE OR REPLACE FUNCTION %s() RETURNS SETOF record LANGUAGE sql STABLE AS %L';
+    view pg_catalog.regclass;
+    owner pg_catalog.regrole;
+    holder pg_catalog.text;  -- names both the plain view and the function
+    holding pg_catalog.text := 'CREATE OR REPLACE FUNCTION %s() RETURNS SETOF record LANGUAGE sql STABLE AS %L';
 BEGIN
     IF EXISTS (SELECT FROM pg_class WHERE relkind = 'm') THEN
         view := (SELECT distid_state.widening_filled_views(distid_state.widening_change(job)) LIMIT 1);
@@ -12204,7 +12204,7 @@ COMMENT ON FUNCTION distid_state.widening_parked IS 'Internal: the stand-ins tha
 CREATE OR REPLACE FUNCTION distid_state.widening_unpark(holder regproc, max_lock interval, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    view regclass := (SELECT parked.view FROM distid_state.widening_parked() parked WHERE parked.holder = widening_unpark.holder LIMIT 1);
+    view pg_catalog.regclass := (SELECT parked.view FROM distid_state.widening_parked() parked WHERE parked.holder = widening_unpark.holder LIMIT 1);
 BEGIN
     PERFORM distid_state.widening_replace_view(view, distid_state.widening_query(holder::text::regclass), max_lock, path) WHERE view IS NOT NULL;
     PERFORM distid_state.run_as(proowner, format('DROP FUNCTION %1$s; DROP VIEW IF EXISTS %1$s', holder)) FROM pg_proc WHERE oid = holder;
@@ -12217,7 +12217,7 @@ COMMENT ON FUNCTION distid_state.widening_unpark IS 'Internal: replaces a stand-
 CREATE OR REPLACE FUNCTION distid_state.check_state(state jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    content jsonb;
+    content pg_catalog.jsonb;
 BEGIN
     IF jsonb_typeof(state -> 'distid') IS DISTINCT FROM 'number' THEN
         RAISE invalid_parameter_value USING
@@ -12360,8 +12360,8 @@ COMMENT ON FUNCTION distid_state.highest_snowflake IS 'Internal: no snowflake of
 CREATE OR REPLACE FUNCTION @extschema@.distid_export(with_keys boolean DEFAULT TRUE) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    keys jsonb := '[]';
-    lost record;
+    keys pg_catalog.jsonb := '[]';
+    lost pg_catalog.record;
 BEGIN
     PERFORM distid_state.require_read_committed('distid_export');
     IF with_keys IS NULL THEN
@@ -12431,7 +12431,7 @@ COMMENT ON FUNCTION distid_state.raise_tag IS 'Admin: moves a tag past the mark 
 CREATE OR REPLACE FUNCTION @extschema@.distid_import(state jsonb) RETURNS TABLE (subject text, action text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    item record;
+    item pg_catalog.record;
     last_id bigint;
 BEGIN
     PERFORM distid_state.require_read_committed('distid_import');
@@ -12486,8 +12486,8 @@ CREATE OR REPLACE FUNCTION distid_state.api_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    api oid := distid_state.api_role();
-    callers oid[] := ARRAY(SELECT roleid FROM pg_auth_members WHERE member = api);
+    api pg_catalog.oid := distid_state.api_role();
+    callers pg_catalog.oid[] := ARRAY(SELECT roleid FROM pg_auth_members WHERE member = api);
     is_portable boolean := NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'distid');
 BEGIN
     IF api IS NULL THEN
@@ -12608,10 +12608,10 @@ CREATE OR REPLACE FUNCTION @extschema@.distid_check() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 DECLARE
-    part text;
-    findings jsonb := '[]';
-    more jsonb;
-    hint text;
+    part pg_catalog.text;
+    findings pg_catalog.jsonb := '[]';
+    more pg_catalog.jsonb;
+    hint pg_catalog.text;
 BEGIN
     -- A part that fails must not hide what the others find.
     FOREACH part IN ARRAY ARRAY[
@@ -12772,7 +12772,7 @@ CREATE OR REPLACE FUNCTION distid_state.public_id_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    prefixes text[] := ARRAY(
+    prefixes pg_catalog.text[] := ARRAY(
         SELECT DISTINCT named[1] FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum),
             regexp_matches(CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) END, '[[:<:]]public_id[(]''([a-z_]+)''::text', 'g') named);
 BEGIN
@@ -13257,7 +13257,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     known bigint := distid_state.highest_old_key();
     most bigint := distid_state.old_keys_limit();
-    run text := 'Run: SELECT @extschema@.snowflake_set_old_keys(';
+    run pg_catalog.text := 'Run: SELECT @extschema@.snowflake_set_old_keys(';
 BEGIN
     RETURN QUERY
     SELECT 'warning', 'old keys',
@@ -13312,7 +13312,7 @@ RETURNS bigint [] LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, p
 DECLARE
     -- Between the numbers of a series may lie those of other servers.
     most int := CASE WHEN step IN (1, -1) THEN 1 ELSE 1000 END;
-    index oid;
+    index pg_catalog.oid;
     keys bigint[];
     last_keys bigint[];
     ends bigint[] := '{}';
@@ -13464,10 +13464,10 @@ CREATE OR REPLACE FUNCTION distid_state.straggler_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET quote_all_identifiers = off AS $$
 DECLARE
-    earlier record := distid_state.remembered_migration();
+    earlier pg_catalog.record := distid_state.remembered_migration();
     serials distid_state.key_column[];
     moved distid_state.key_column[];
-    quiet constant text := 'Or run snowflake_migration_plan_all with it in skip. This lists the steps.';
+    quiet constant pg_catalog.text := 'Or run snowflake_migration_plan_all with it in skip. This lists the steps.';
 BEGIN
     IF earlier.moved IS NULL THEN
         RETURN;

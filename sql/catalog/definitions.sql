@@ -76,8 +76,8 @@ CREATE OR REPLACE FUNCTION distid_state.definition(
     OUT is_inherited boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    kind text := (pg_identify_object(catalog, object, part)).type;
-    full_name text := distid_state.object_name(catalog, object, part);
+    kind pg_catalog.text := (pg_identify_object(catalog, object, part)).type;
+    full_name pg_catalog.text := distid_state.object_name(catalog, object, part);
 BEGIN
     removal := 'DROP ' || full_name;
     is_inherited := false;

@@ -135,9 +135,9 @@ COMMENT ON FUNCTION distid_state.recompilations IS
 CREATE OR REPLACE FUNCTION distid_state.catalog_stamp(ids oid []) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    place text[];
-    stamp text;
-    part text;
+    place pg_catalog.text[];
+    stamp pg_catalog.text;
+    part pg_catalog.text;
 BEGIN
     -- Any DDL gives a row a new xmin, or adds or removes one. VACUUM and ANALYZE write in place.
     FOREACH place SLICE 1 IN ARRAY '{

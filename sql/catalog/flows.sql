@@ -11,8 +11,8 @@ COMMENT ON FUNCTION distid_state.code_tokens IS 'Internal: the names, strings an
 CREATE OR REPLACE FUNCTION distid_state.code_items(tokens text []) RETURNS TABLE (turn int, names text [], printed text, ends_at int)
 LANGUAGE plpgsql IMMUTABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    word text;
-    previous text := '';
+    word pg_catalog.text;
+    previous pg_catalog.text := '';
     first int := 1;
     depth int := 0;
     muted int;  -- the depth from which names decide on the value, but are not it
@@ -56,8 +56,8 @@ CREATE OR REPLACE FUNCTION distid_state.insert_flows(tokens text []) RETURNS TAB
 LANGUAGE plpgsql IMMUTABLE ROWS 3 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     n int := CASE tokens[2] WHEN '.' THEN 4 ELSE 2 END;
-    tbl text := tokens[n - 1];
-    columns text[];
+    tbl pg_catalog.text := tokens[n - 1];
+    columns pg_catalog.text[];
 BEGIN
     n := n + CASE lower(tokens[n]) WHEN 'as' THEN 2 ELSE 0 END;
     IF tokens[n] = '(' AND lower(tokens[n + 1]) <> 'select' THEN
@@ -78,9 +78,9 @@ CREATE OR REPLACE FUNCTION distid_state.code_flows(tokens text [], callees jsonb
     place text)
 LANGUAGE plpgsql IMMUTABLE ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    narrow constant text := '^(int[24]?|integer|smallint)([[][]])?$';
-    word text;
-    previous text := '';
+    narrow constant pg_catalog.text := '^(int[24]?|integer|smallint)([[][]])?$';
+    word pg_catalog.text;
+    previous pg_catalog.text := '';
     operand int := 1;       -- where the expression starts that ends here
     opened int[] := '{}';   -- the same, for each open parenthesis
     list int;               -- where this statement's SELECT or RETURNING list starts

@@ -16,9 +16,9 @@ COMMENT ON FUNCTION distid_state.global_tags IS 'Admin: the settings and rights 
 CREATE OR REPLACE FUNCTION distid_state.match_global_tags(wanted jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = error AS $$
 DECLARE
-    tag text;
-    own jsonb;
-    model jsonb;
+    tag pg_catalog.text;
+    own pg_catalog.jsonb;
+    model pg_catalog.jsonb;
     options bigint[];
 BEGIN
     FOR tag, own, model IN
@@ -53,7 +53,7 @@ COMMENT ON FUNCTION distid_state.match_global_tags IS
 CREATE OR REPLACE FUNCTION @extschema@.segment_distribute() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    failures text;
+    failures pg_catalog.text;
 BEGIN
     IF to_regclass('pg_catalog.pg_dist_node') IS NULL THEN
         RAISE object_not_in_prerequisite_state USING

@@ -85,7 +85,7 @@ CREATE OR REPLACE FUNCTION distid_coordinator.release_v1(token uuid, worker_id i
 STRICT LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- No span starts before the year 1.
-    unused timestamptz := distid_state.moment(greatest(unused_from, -62135596800000000));
+    unused pg_catalog.timestamptz := distid_state.moment(greatest(unused_from, -62135596800000000));
 BEGIN
     PERFORM distid_state.open_registry();
     UPDATE distid_state.leases l
@@ -103,7 +103,7 @@ RETURNS TABLE (refused_worker_id int, held_by text)
 STRICT LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
-    caller uuid := token;
+    caller pg_catalog.uuid := token;
     turn bigint;
 BEGIN
     PERFORM distid_state.open_registry();

@@ -24,7 +24,7 @@ COMMENT ON FUNCTION distid_state.refuse_counter_argument(text, text, text) IS
 CREATE OR REPLACE FUNCTION distid_state.counter_table_name(name text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    parts text[];
+    parts pg_catalog.text[];
 BEGIN
     BEGIN
         parts := CASE WHEN octet_length(name) <= 300 THEN parse_ident(name) END;
@@ -47,7 +47,7 @@ COMMENT ON FUNCTION distid_state.counter_table_name(text) IS
 CREATE OR REPLACE FUNCTION distid_state.counter_time_zone(time_zone text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    zone text := distid_state.time_zone_named(time_zone);
+    zone pg_catalog.text := distid_state.time_zone_named(time_zone);
 BEGIN
     IF zone IN ('UTC', 'GMT') THEN
         RETURN 'UTC';
@@ -64,8 +64,8 @@ COMMENT ON FUNCTION distid_state.counter_time_zone(text) IS
 CREATE OR REPLACE FUNCTION distid_state.check_counter_format(format text, reset text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    template text COLLATE "C" := format;
-    remedy text := CASE
+    template pg_catalog.text COLLATE pg_catalog."C" := format;
+    remedy pg_catalog.text := CASE
         WHEN octet_length(template) > 200 THEN
             'Give a format of up to 200 bytes.'
         WHEN regexp_replace(template, '[{](YYYY|YY|MM|DD|scope|0+)[}]', '', 'g') ~ '[{}]' THEN
@@ -106,10 +106,10 @@ CREATE OR REPLACE FUNCTION distid_state.counter_definition(
 ) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    table_name text := distid_state.counter_table_name(name);
-    zone text := distid_state.counter_time_zone(time_zone);
-    word text COLLATE "C" := lower(distid_state.bare(reset) COLLATE "C");
-    unit text := CASE
+    table_name pg_catalog.text := distid_state.counter_table_name(name);
+    zone pg_catalog.text := distid_state.counter_time_zone(time_zone);
+    word pg_catalog.text COLLATE pg_catalog."C" := lower(distid_state.bare(reset) COLLATE "C");
+    unit pg_catalog.text := CASE
         WHEN word IN ('never', 'none') THEN 'never'
         WHEN word ~ '^((1 ?|each |every |per )?years?|yearly|annual(ly)?)$' THEN 'year'
         WHEN word ~ '^((1 ?|each |every |per )?months?|monthly)$' THEN 'month'

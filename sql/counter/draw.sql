@@ -7,7 +7,7 @@
 CREATE OR REPLACE FUNCTION distid_state.counter_settings(counter regclass) RETURNS jsonb
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
 DECLARE
-    literal text;
+    literal pg_catalog.text;
 BEGIN
     IF counter IS NULL THEN
         PERFORM distid_state.refuse_counter_argument('name', NULL, 'Name a table that counter_create() made.');
@@ -66,9 +66,9 @@ COMMENT ON FUNCTION distid_state.counter_text(text, text) IS
 CREATE OR REPLACE FUNCTION distid_state.counter_upsert(counter regclass, as_text boolean) RETURNS text
 STABLE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    settings jsonb := distid_state.counter_settings(counter);
+    settings pg_catalog.jsonb := distid_state.counter_settings(counter);
     needs_year boolean := as_text AND settings ->> 'reset' <> 'never';
-    limits text[] := CASE WHEN needs_year AND strpos(settings ->> 'format', '{YYYY}') = 0
+    limits pg_catalog.text[] := CASE WHEN needs_year AND strpos(settings ->> 'format', '{YYYY}') = 0
         THEN ARRAY['1970-01-01 00:00 ' || (settings ->> 'time_zone'), '2070-01-01 00:00 ' || (settings ->> 'time_zone')]
         ELSE ARRAY['0001-01-02 00:00+00', '9999-12-31 00:00+00'] END;
 BEGIN

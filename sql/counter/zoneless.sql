@@ -13,7 +13,7 @@ COMMENT ON FUNCTION distid_state.counter_moment(regclass, timestamp) IS
 CREATE OR REPLACE FUNCTION distid_state.counter_moment(counter regclass, at text) RETURNS timestamptz
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
-    written text COLLATE "C" := distid_state.bare(at);
+    written pg_catalog.text COLLATE pg_catalog."C" := distid_state.bare(at);
     fields int[] := regexp_match(written, '^([0-9]{1,2})[-/. ]([0-9]{1,2})[-/. ]');
 BEGIN
     PERFORM set_config('timezone', distid_state.counter_settings(counter) ->> 'time_zone', true);

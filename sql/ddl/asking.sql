@@ -5,7 +5,7 @@
 CREATE OR REPLACE FUNCTION distid_state.answer(query text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    result text;
+    result pg_catalog.text;
 BEGIN
     SET LOCAL transaction_read_only = on;
     EXECUTE query INTO result;
@@ -19,7 +19,7 @@ CREATE OR REPLACE FUNCTION distid_state.ask(
     tbl regclass, query text, OUT result text, OUT failure text, OUT message text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner regrole := distid_state.owner_of(tbl);
+    owner pg_catalog.regrole := distid_state.owner_of(tbl);
 BEGIN
     IF distid_state.is_trusted(owner) THEN
         PERFORM distid_state.answer(query);

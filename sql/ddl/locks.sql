@@ -19,10 +19,10 @@ CREATE OR REPLACE FUNCTION distid_state.await_holders(
     rels regclass [], lock_mode text, deadline timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    holders text[];
+    holders pg_catalog.text[];
     pids int[];
-    pause float8 := 0.002;
-    report_at timestamptz := clock_timestamp() + interval '5 s';
+    pause pg_catalog.float8 := 0.002;
+    report_at pg_catalog.timestamptz := clock_timestamp() + interval '5 s';
 BEGIN
     -- Watches from outside the lock's queue, until those who hold a lock now have ended.
     LOOP
@@ -121,15 +121,15 @@ CREATE OR REPLACE FUNCTION distid_state.take_locks(
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    patience text := current_setting('lock_timeout');
-    deadline timestamptz := clock_timestamp() + nullif(patience::interval, '0');
+    patience pg_catalog.text := current_setting('lock_timeout');
+    deadline pg_catalog.timestamptz := clock_timestamp() + nullif(patience::interval, '0');
     deadlock_check interval := current_setting('deadlock_timeout');
-    awaited regclass[] := rels;
+    awaited pg_catalog.regclass[] := rels;
     tries bigint := 0;
-    started timestamptz;
+    started pg_catalog.timestamptz;
     allowed interval;
-    rel regclass;
-    statement text;
+    rel pg_catalog.regclass;
+    statement pg_catalog.text;
 BEGIN
     -- Another role's table at the far end of a foreign key is left to the statement that needs it.
     rels := ARRAY(SELECT id FROM unnest(rels) id WHERE distid_state.may_lock(id));

@@ -3,9 +3,9 @@
 CREATE OR REPLACE FUNCTION distid_state.free_name(tbl regclass, middle text, suffix text, separator text, first int) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    home regnamespace;
-    stem text;
-    ending text := suffix;
+    home pg_catalog.regnamespace;
+    stem pg_catalog.text;
+    ending pg_catalog.text := suffix;
 BEGIN
     SELECT relnamespace, relname || middle INTO home, stem FROM pg_class WHERE oid = tbl;
     LOOP

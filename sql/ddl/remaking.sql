@@ -4,9 +4,9 @@ CREATE OR REPLACE FUNCTION distid_state.make_again(label text, creation text, pa
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET check_function_bodies = off SET default_tablespace = '' SET client_min_messages = warning AS $$
 DECLARE
-    own_conforming text := current_setting('standard_conforming_strings');
-    own_nulls text := current_setting('array_nulls');
-    own_xml text := current_setting('xmloption');
+    own_conforming pg_catalog.text := current_setting('standard_conforming_strings');
+    own_nulls pg_catalog.text := current_setting('array_nulls');
+    own_xml pg_catalog.text := current_setting('xmloption');
 BEGIN
     -- These also change what users' functions compute, so only a definition that needs one gets it.
     PERFORM set_config('standard_conforming_strings', 'on', true) WHERE strpos(creation, chr(92)) > 0;

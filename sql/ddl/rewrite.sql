@@ -35,9 +35,9 @@ CREATE OR REPLACE FUNCTION distid_state.retype(
     rel regclass, statement text, path text, unlocked regclass []) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    patience text := current_setting('lock_timeout');
+    patience pg_catalog.text := current_setting('lock_timeout');
     allowed interval := current_setting('deadlock_timeout')::interval / 4;
-    printed text[] := ARRAY(SELECT own.printed FROM distid_state.printed_parts(rel) own);
+    printed pg_catalog.text[] := ARRAY(SELECT own.printed FROM distid_state.printed_parts(rel) own);
     misreads boolean := printed::text ~ 'NULL[,}]' AND NOT current_setting('array_nulls')::boolean
                      OR printed::text ~ '::xml' AND current_setting('xmloption') <> 'content';
 BEGIN

@@ -84,8 +84,8 @@ CREATE OR REPLACE FUNCTION distid_state.perform(actions distid_state.action [], 
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
-    runner regrole;
-    batch text;
+    runner pg_catalog.regrole;
+    batch pg_catalog.text;
 BEGIN
     -- A change of role costs a few milliseconds, so neighbours share one.
     FOR runner, batch IN

@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION distid_state.check_state(state jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    content jsonb;
+    content pg_catalog.jsonb;
 BEGIN
     IF jsonb_typeof(state -> 'distid') IS DISTINCT FROM 'number' THEN
         RAISE invalid_parameter_value USING

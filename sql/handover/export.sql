@@ -37,8 +37,8 @@ COMMENT ON FUNCTION distid_state.highest_snowflake IS 'Internal: no snowflake of
 CREATE OR REPLACE FUNCTION @extschema@.distid_export(with_keys boolean DEFAULT TRUE) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    keys jsonb := '[]';
-    lost record;
+    keys pg_catalog.jsonb := '[]';
+    lost pg_catalog.record;
 BEGIN
     PERFORM distid_state.require_read_committed('distid_export');
     IF with_keys IS NULL THEN

@@ -23,7 +23,7 @@ COMMENT ON FUNCTION distid_state.raise_tag IS 'Admin: moves a tag past the mark 
 CREATE OR REPLACE FUNCTION @extschema@.distid_import(state jsonb) RETURNS TABLE (subject text, action text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    item record;
+    item pg_catalog.record;
     last_id bigint;
 BEGIN
     PERFORM distid_state.require_read_committed('distid_import');

@@ -4,8 +4,8 @@ CREATE OR REPLACE FUNCTION distid_state.api_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    api oid := distid_state.api_role();
-    callers oid[] := ARRAY(SELECT roleid FROM pg_auth_members WHERE member = api);
+    api pg_catalog.oid := distid_state.api_role();
+    callers pg_catalog.oid[] := ARRAY(SELECT roleid FROM pg_auth_members WHERE member = api);
     is_portable boolean := NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'distid');
 BEGIN
     IF api IS NULL THEN

@@ -85,10 +85,10 @@ CREATE OR REPLACE FUNCTION @extschema@.distid_check() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 DECLARE
-    part text;
-    findings jsonb := '[]';
-    more jsonb;
-    hint text;
+    part pg_catalog.text;
+    findings pg_catalog.jsonb := '[]';
+    more pg_catalog.jsonb;
+    hint pg_catalog.text;
 BEGIN
     -- A part that fails must not hide what the others find.
     FOREACH part IN ARRAY ARRAY[

@@ -86,7 +86,7 @@ CREATE OR REPLACE FUNCTION distid_state.public_id_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    prefixes text[] := ARRAY(
+    prefixes pg_catalog.text[] := ARRAY(
         SELECT DISTINCT named[1] FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum),
             regexp_matches(CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) END, '[[:<:]]public_id[(]''([a-z_]+)''::text', 'g') named);
 BEGIN

@@ -6,7 +6,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     known bigint := distid_state.highest_old_key();
     most bigint := distid_state.old_keys_limit();
-    run text := 'Run: SELECT @extschema@.snowflake_set_old_keys(';
+    run pg_catalog.text := 'Run: SELECT @extschema@.snowflake_set_old_keys(';
 BEGIN
     RETURN QUERY
     SELECT 'warning', 'old keys',

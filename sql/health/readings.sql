@@ -31,7 +31,7 @@ RETURNS bigint [] LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, p
 DECLARE
     -- Between the numbers of a series may lie those of other servers.
     most int := CASE WHEN step IN (1, -1) THEN 1 ELSE 1000 END;
-    index oid;
+    index pg_catalog.oid;
     keys bigint[];
     last_keys bigint[];
     ends bigint[] := '{}';

@@ -4,10 +4,10 @@ CREATE OR REPLACE FUNCTION distid_state.straggler_findings() RETURNS
     TABLE (severity text, subject text, problem text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET quote_all_identifiers = off AS $$
 DECLARE
-    earlier record := distid_state.remembered_migration();
+    earlier pg_catalog.record := distid_state.remembered_migration();
     serials distid_state.key_column[];
     moved distid_state.key_column[];
-    quiet constant text := 'Or run snowflake_migration_plan_all with it in skip. This lists the steps.';
+    quiet constant pg_catalog.text := 'Or run snowflake_migration_plan_all with it in skip. This lists the steps.';
 BEGIN
     IF earlier.moved IS NULL THEN
         RETURN;

@@ -13,7 +13,7 @@ COMMENT ON FUNCTION distid_state.copy_name IS 'Internal: the name of the copy of
 CREATE OR REPLACE FUNCTION distid_state.strip(copy regclass, is_secure boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    statement text;
+    statement pg_catalog.text;
 BEGIN
     -- Row security also outlasts a later GRANT, but would stop the dumps of a role that reads all tables.
     is_secure := coalesce(is_secure, NOT EXISTS (

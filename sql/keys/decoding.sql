@@ -43,10 +43,10 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET array_nulls = on AS $$
 DECLARE
-    membership oid;
+    membership pg_catalog.oid;
     is_exception boolean;
-    old oid;
-    new oid;
+    old pg_catalog.oid;
+    new pg_catalog.oid;
 BEGIN
     PERFORM distid_state.require_copy(copy, coalesce(source, 0));
     FOR membership, is_exception IN

@@ -51,9 +51,9 @@ COMMENT ON FUNCTION distid_state.must_remake IS
 CREATE OR REPLACE FUNCTION distid_state.resetting(seq regclass, options text, restarts boolean) RETURNS TABLE (actor regrole, statement text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner regrole := distid_state.owner_of(seq);
-    old record;
-    new_name text;
+    owner pg_catalog.regrole := distid_state.owner_of(seq);
+    old pg_catalog.record;
+    new_name pg_catalog.text;
 BEGIN
     IF NOT distid_state.must_remake(seq) THEN
         RETURN QUERY SELECT NULL::regrole, concat('ALTER SEQUENCE ', seq, ' ', options, CASE WHEN restarts THEN ' RESTART' END);

@@ -115,9 +115,9 @@ CREATE OR REPLACE FUNCTION distid_state.migration_prepare(tbl regclass, col name
 RETURNS distid_state.action []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    migration record;
-    held regclass[];
-    warning record;
+    migration pg_catalog.record;
+    held pg_catalog.regclass[];
+    warning pg_catalog.record;
 BEGIN
     -- A kept sequence needs one connection to each Citus worker, and reading the keys would open several.
     PERFORM set_config('citus.multi_shard_modify_mode', 'sequential', true) FROM distid_state.citus_tables() WHERE rel = tbl;

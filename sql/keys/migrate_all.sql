@@ -49,9 +49,9 @@ CREATE OR REPLACE FUNCTION distid_state.whole_findings(keys distid_state.key_col
 RETURNS SETOF distid_state.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    whole record := distid_state.database_survey(keys, '{}', skipped);
+    whole pg_catalog.record := distid_state.database_survey(keys, '{}', skipped);
     key distid_state.survey := whole.key;
-    narrow text[] := ARRAY(SELECT label FROM unnest(key.columns) WHERE is_root AND is_narrow ORDER BY label);
+    narrow pg_catalog.text[] := ARRAY(SELECT label FROM unnest(key.columns) WHERE is_root AND is_narrow ORDER BY label);
 BEGIN
     RETURN QUERY
         SELECT '55000', format('These columns are keys or hold one, and are narrow: %s%s.', array_to_string(narrow[:20], ', '),
@@ -97,9 +97,9 @@ DECLARE
     serials distid_state.key_column[] := ARRAY(SELECT own FROM distid_state.database_keys('{sequence}', skipped));
     keys distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own WHERE NOT distid_state.is_mere_number(own));
     numbers distid_state.key_column[] := ARRAY(SELECT own FROM unnest(serials) own EXCEPT SELECT own FROM unnest(keys) own);
-    quiet text[] := distid_state.skip_labels(skipped);
+    quiet pg_catalog.text[] := distid_state.skip_labels(skipped);
     is_admin boolean := has_function_privilege('distid_state.remember_migration(text[], text[])', 'EXECUTE');
-    recording text := CASE WHEN is_admin THEN format('distid_state.remember_migration(%L, %L)', ARRAY(SELECT label FROM unnest(keys)), quiet) END;
+    recording pg_catalog.text := CASE WHEN is_admin THEN format('distid_state.remember_migration(%L, %L)', ARRAY(SELECT label FROM unnest(keys)), quiet) END;
     findings distid_state.finding[];
 BEGIN
     findings := ARRAY(SELECT finding FROM distid_state.whole_findings(keys, skipped || numbers) finding WHERE keys <> '{}');

@@ -12,8 +12,8 @@ COMMENT ON FUNCTION distid_state.spelt_out IS
 CREATE OR REPLACE FUNCTION distid_state.reference_endings(tbl name, col name) RETURNS SETOF text
 LANGUAGE plpgsql IMMUTABLE ROWS 6 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    noun text := substring(distid_state.spelt_out(tbl) FROM '[^_]*$');
-    key text := distid_state.spelt_out(col);
+    noun pg_catalog.text := substring(distid_state.spelt_out(tbl) FROM '[^_]*$');
+    key pg_catalog.text := distid_state.spelt_out(col);
 BEGIN
     -- For shop_orders.id: order_id, orders_id, OrderId, orderid, parent_order_id, order_ids.
     -- For a key with a telling name, such as order_no or uid: that name too.
@@ -36,8 +36,8 @@ COMMENT ON FUNCTION distid_state.key_endings IS 'Internal: the keys of a survey,
 CREATE OR REPLACE FUNCTION distid_state.named_key(identifier text, endings jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    words text := distid_state.spelt_out(identifier);
-    ending text := regexp_replace(words, '(_seq|s)$', '');
+    words pg_catalog.text := distid_state.spelt_out(identifier);
+    ending pg_catalog.text := regexp_replace(words, '(_seq|s)$', '');
 BEGIN
     RETURN coalesce(
         endings ->> substring(ending FROM '[^_]*$'), endings ->> replace(substring(ending FROM '[^_]+_[^_]+$'), '_', ''),

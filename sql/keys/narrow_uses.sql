@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION distid_state.printed_code(catalog oid, object oid) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    source text;
+    source pg_catalog.text;
 BEGIN
     source := CASE catalog
         WHEN 'pg_proc'::regclass THEN distid_state.function_source(object)

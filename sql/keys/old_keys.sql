@@ -10,7 +10,7 @@ DECLARE
         SELECT last_id + CASE WHEN last_id < most AND seqincrement BETWEEN 2 AND 2147483647 THEN seqincrement - 1 ELSE 0 END
         FROM unnest(key.sequences) seq JOIN pg_sequence ON seqrelid = seq, distid_state.sequence_position(seq));
     top bigint := (SELECT max(id) FROM unnest(drawn) id);
-    part regclass;
+    part pg_catalog.regclass;
 BEGIN
     PERFORM distid_state.raise_old_keys(tbl, greatest(result::bigint, (SELECT max(id) FROM unnest(drawn) id WHERE id <= most)))
     FROM distid_state.ask(tbl, format('SELECT max(%1$I)::bigint FROM %2$s WHERE %1$I <= %3$s', key.col, tbl, most))

@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION distid_state.has_safe_schema(rel regclass) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner oid := (SELECT nspowner FROM pg_namespace WHERE oid = (SELECT relnamespace FROM pg_class WHERE oid = rel));
+    owner pg_catalog.oid := (SELECT nspowner FROM pg_namespace WHERE oid = (SELECT relnamespace FROM pg_class WHERE oid = rel));
 BEGIN
     -- A schema's owner can lead a name to a view. The installer could as well replace this function.
     RETURN owner IN ('pg_database_owner'::regrole, (SELECT nspowner FROM pg_namespace WHERE nspname = 'distid_state'))
@@ -86,7 +86,7 @@ CREATE OR REPLACE FUNCTION distid_state.indexed_keys(index oid, first_key bigint
 RETURNS bigint [] STABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms'
 SET row_security = off SET enable_sort = off SET jit = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
-    query text;
+    query pg_catalog.text;
     keys bigint[];
 BEGIN
     SELECT format('SELECT ARRAY(SELECT %1$I::bigint AS distid_key FROM ONLY %2$s t WHERE %1$I BETWEEN $1 AND $2 '

@@ -16,8 +16,8 @@ CREATE OR REPLACE FUNCTION distid_state.sequence_position(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     monitors boolean := has_function_privilege('distid_state.monitored_state(oid)', 'EXECUTE');
-    options record;
-    state record;
+    options pg_catalog.record;
+    state pg_catalog.record;
 BEGIN
     SELECT seqstart, seqincrement, relnamespace IN ('distid_tags'::regnamespace, 'distid_global_tags'::regnamespace) AS is_tag
     INTO options FROM pg_sequence JOIN pg_class ON oid = seqrelid WHERE seqrelid = seq;

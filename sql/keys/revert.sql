@@ -45,7 +45,7 @@ COMMENT ON FUNCTION distid_state.revert_callers IS 'Internal: what a revert woul
 CREATE OR REPLACE FUNCTION distid_state.revert_start(tbl regclass, col name) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    key record := distid_state.highest_key(tbl, col);
+    key pg_catalog.record := distid_state.highest_key(tbl, col);
     highest bigint := greatest(key.highest, 0);
     present bigint;
 BEGIN
@@ -132,10 +132,10 @@ DECLARE
     is_locked boolean;
     key distid_state.survey;
     keys distid_state.survey[];
-    kept regclass[];
-    caller oid;
+    kept pg_catalog.regclass[];
+    caller pg_catalog.oid;
     start bigint;
-    seq text;
+    seq pg_catalog.text;
 BEGIN
     -- Judge before the lock, so as not to queue in vain, and again under it.
     FOREACH is_locked IN ARRAY ARRAY[false, true] LOOP

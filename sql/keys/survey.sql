@@ -3,10 +3,10 @@
 CREATE OR REPLACE FUNCTION distid_state.column_name(tbl regclass, col name) RETURNS name
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    kind "char" := (SELECT relkind FROM pg_class WHERE oid = tbl);
-    names name[] := ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
-    bare text := regexp_replace(col, E'^\\s*"?|"?\\s*$', '', 'g');
-    meant name[] := ARRAY(
+    kind pg_catalog."char" := (SELECT relkind FROM pg_class WHERE oid = tbl);
+    names pg_catalog.name[] := ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped ORDER BY attnum);
+    bare pg_catalog.text := regexp_replace(col, E'^\\s*"?|"?\\s*$', '', 'g');
+    meant pg_catalog.name[] := ARRAY(
         SELECT att FROM unnest(names) att WHERE att = col OR lower(att COLLATE "default") = lower(bare COLLATE "default")
         ORDER BY att = col DESC, att = bare DESC FETCH FIRST ROW WITH TIES);
 BEGIN

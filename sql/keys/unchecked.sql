@@ -10,8 +10,8 @@ CREATE OR REPLACE FUNCTION distid_state.unchecked(dependant distid_state.dependa
 RETURNS TABLE (actor regrole, statement text, is_mark boolean)
 LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    con record;
-    making text := format('SELECT distid_state.make_again(%L, %%L)', replace(dependant.label, '%', '%%'));
+    con pg_catalog.record;
+    making pg_catalog.text := format('SELECT distid_state.make_again(%L, %%L)', replace(dependant.label, '%', '%%'));
 BEGIN
     SELECT conname, contype, convalidated, conparentid, relkind, relrowsecurity, rolsuper INTO con
     FROM pg_constraint own JOIN pg_class class ON class.oid = conrelid JOIN pg_roles role ON role.oid = relowner

@@ -4,9 +4,9 @@ CREATE OR REPLACE FUNCTION distid_state.typed_columns(argument text, given text,
 RETURNS TABLE (rel regclass, att name)
 LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    parts text[];
-    meant record;
-    example text := concat('Write it as in SQL: ''orders.user_id'' or ''shop."Orders"."userId"''',
+    parts pg_catalog.text[];
+    meant pg_catalog.record;
+    example pg_catalog.text := concat('Write it as in SQL: ''orders.user_id'' or ''shop."Orders"."userId"''',
                            CASE argument WHEN 'skip' THEN ', or ''orders'' for all its columns' END, '.');
 BEGIN
     BEGIN

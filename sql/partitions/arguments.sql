@@ -3,8 +3,8 @@
 CREATE OR REPLACE FUNCTION distid_state.partitions_key(tbl regclass) RETURNS name
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner regrole := (SELECT relowner FROM pg_class WHERE oid = tbl);
-    key name := (
+    owner pg_catalog.regrole := (SELECT relowner FROM pg_class WHERE oid = tbl);
+    key pg_catalog.name := (
         SELECT attname FROM pg_partitioned_table
         JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
         JOIN pg_opclass class ON class.oid = partclass[0]

@@ -7,13 +7,13 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_try(
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    cutoff timestamptz := CASE WHEN retain IS NOT NULL THEN least(moment - retain, moment) END;
-    in_use regclass;
-    step record;
-    statement text;
-    deadline timestamptz := 'infinity';
+    cutoff pg_catalog.timestamptz := CASE WHEN retain IS NOT NULL THEN least(moment - retain, moment) END;
+    in_use pg_catalog.regclass;
+    step pg_catalog.record;
+    statement pg_catalog.text;
+    deadline pg_catalog.timestamptz := 'infinity';
     is_cut_short boolean := false;
-    done text[] := '{}';
+    done pg_catalog.text[] := '{}';
 BEGIN
     IF NOT EXISTS (SELECT FROM distid_state.partitions_missing(tbl, span, ahead, moment))
         AND NOT (tidy AND EXISTS (SELECT FROM distid_state.partitions_untidy(tbl, cutoff))) THEN

@@ -25,9 +25,9 @@ COMMENT ON FUNCTION distid_state.partitions_source(regclass) IS
 CREATE OR REPLACE FUNCTION distid_state.partitions_check_source(tbl regclass, retain interval) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    source record;
-    problem text := format('the key of %s is not a snowflake', tbl);
-    cause text;
+    source pg_catalog.record;
+    problem pg_catalog.text := format('the key of %s is not a snowflake', tbl);
+    cause pg_catalog.text;
 BEGIN
     SELECT * INTO source FROM distid_state.partitions_source(tbl);
     cause := format('%s counts up, so a new row does not go to the partition for its time.', source.col);
@@ -51,7 +51,7 @@ COMMENT ON FUNCTION distid_state.partitions_check_source(regclass, interval) IS
 CREATE OR REPLACE FUNCTION distid_state.partitions_last_in_use(tbl regclass) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    part regclass;
+    part pg_catalog.regclass;
     has_rows boolean;
 BEGIN
     FOR part IN

@@ -23,9 +23,9 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_create(
 ) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    part text := distid_state.free_name(tbl, '', '_' || label, '_v', 2);
-    parent record;
-    statement text;
+    part pg_catalog.text := distid_state.free_name(tbl, '', '_' || label, '_v', 2);
+    parent pg_catalog.record;
+    statement pg_catalog.text;
 BEGIN
     SELECT quote_ident(amname) AS method, quote_ident(spcname) AS tablespace
     INTO parent
@@ -54,7 +54,7 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_detach(tbl regclass, part reg
 -- DETACH looks for referring rows with the caller's rights, and would miss those that a policy hides.
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    reason text;
+    reason pg_catalog.text;
 BEGIN
     -- Its owner would otherwise archive it as empty.
     PERFORM distid_state.execute_under(format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', part), path)

@@ -23,9 +23,9 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_refuse_strays(
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
 DECLARE
-    part regclass := distid_state.partitions_default(tbl);
-    strays record;
-    keys record;
+    part pg_catalog.regclass := distid_state.partitions_default(tbl);
+    strays pg_catalog.record;
+    keys pg_catalog.record;
 BEGIN
     EXECUTE format('SELECT count(*), min(%1$I)::bigint, max(%1$I)::bigint FROM %2$s WHERE %1$I::bigint <@ $1',
                    distid_state.partitions_key(tbl), part)
@@ -56,8 +56,8 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_pause(written regclass[], rea
 RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    step record;
-    resume text[] := '{}';
+    step pg_catalog.record;
+    resume pg_catalog.text[] := '{}';
 BEGIN
     FOR step IN
         SELECT oid::regclass AS rel, 'NO FORCE ROW LEVEL SECURITY' AS off, 'FORCE ROW LEVEL SECURITY' AS back
@@ -82,16 +82,16 @@ CREATE OR REPLACE FUNCTION distid_state.partitions_try_move(tbl regclass, span i
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    moment timestamptz := clock_timestamp();
-    key name := distid_state.partitions_key(tbl);
-    waiting text := distid_state.free_name(tbl, '', '_moving', '_v', 2);
-    source regclass;
-    columns text;
-    missing int8multirange;
-    step record;
-    statement text;
-    resume text[];
-    pair text[];
+    moment pg_catalog.timestamptz := clock_timestamp();
+    key pg_catalog.name := distid_state.partitions_key(tbl);
+    waiting pg_catalog.text := distid_state.free_name(tbl, '', '_moving', '_v', 2);
+    source pg_catalog.regclass;
+    columns pg_catalog.text;
+    missing pg_catalog.int8multirange;
+    step pg_catalog.record;
+    statement pg_catalog.text;
+    resume pg_catalog.text[];
+    pair pg_catalog.text[];
 BEGIN
     EXECUTE format('LOCK TABLE ONLY %s IN ACCESS EXCLUSIVE MODE', tbl);
     source := distid_state.partitions_default(tbl);

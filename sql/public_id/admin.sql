@@ -60,7 +60,7 @@ CREATE OR REPLACE FUNCTION @extschema@.public_id_create(
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    twin text;
+    twin pg_catalog.text;
 BEGIN
     PERFORM distid_state.check_prefix(prefix, false);
     IF length(key) <> 16 THEN

@@ -4,8 +4,8 @@ CREATE OR REPLACE FUNCTION distid_state.snowflake_readings(id bigint, latest tim
 RETURNS TABLE (layout text, created_at timestamptz, worker_id bigint)
 STABLE STRICT ROWS 5 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    own text;
-    preset text;
+    own pg_catalog.text;
+    preset pg_catalog.text;
 BEGIN
     BEGIN
         own := distid_state.layout_of_id(id);
@@ -35,13 +35,13 @@ CREATE OR REPLACE FUNCTION @extschema@.id_identify(id text)
 RETURNS TABLE (kind text, layout text, created_at timestamptz, worker_id bigint)
 STABLE STRICT ROWS 5 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    latest timestamptz := statement_timestamp() + interval '24 hours';
-    plausible tstzrange := tstzrange('1990-01-01 00:00+00', greatest(latest, '1990-01-01 00:00+00'));
+    latest pg_catalog.timestamptz := statement_timestamp() + interval '24 hours';
+    plausible pg_catalog.tstzrange := tstzrange('1990-01-01 00:00+00', greatest(latest, '1990-01-01 00:00+00'));
     -- Without the brackets and punctuation of the text that it was copied from.
-    word text COLLATE "C" := lower(distid_state.bare(btrim(distid_state.bare(id), '()[]{}<>,;.#=')) COLLATE "C");
-    symbols text COLLATE "C" := translate(regexp_replace(word, '^urn:uuid:', ''), ' -', '');
+    word pg_catalog.text COLLATE pg_catalog."C" := lower(distid_state.bare(btrim(distid_state.bare(id), '()[]{}<>,;.#=')) COLLATE "C");
+    symbols pg_catalog.text COLLATE pg_catalog."C" := translate(regexp_replace(word, '^urn:uuid:', ''), ' -', '');
     number numeric;
-    uuid uuid;
+    uuid pg_catalog.uuid;
 BEGIN
     -- Digits, perhaps in groups, and perhaps with a spreadsheet's decimals or the suffix of a literal.
     IF word ~ E'^([0-9]{1,19}|[0-9]{1,3}([ ,._''\\u2019][0-9]{2,3})+)([.,]00?|[nl])?$' THEN

@@ -23,9 +23,9 @@ CREATE OR REPLACE FUNCTION distid_state.public_id_cipher(operation text, prefix 
 STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key_length int;
-    pgcrypto regnamespace;
-    stranger regrole;
-    result bytea;
+    pgcrypto pg_catalog.regnamespace;
+    stranger pg_catalog.regrole;
+    result pg_catalog.bytea;
 BEGIN
     -- Only a function from a library is given the key, since only a superuser can declare one.
     -- Nor may another role be able to swap it for its own between this lookup and the call.
@@ -98,7 +98,7 @@ BEGIN
             'CREATE OR REPLACE FUNCTION distid_state.%s_block(prefix text, block bytea) RETURNS bytea '
             'STABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS %L', operation, format($body$
 DECLARE
-    result bytea;
+    result pg_catalog.bytea;
 BEGIN
     -- An unlogged table of keys is empty, and a standby cannot read it.
     IF pg_is_in_recovery() THEN
@@ -132,15 +132,15 @@ CREATE OR REPLACE FUNCTION @extschema@.public_id_decode(
 ) RETURNS bigint
 STABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    cleaned text COLLATE "C" := lower(btrim(left(public_id, 257), E' \t\n\f\r') COLLATE "C");
-    symbols text := substr(cleaned, length(prefix) + 2);
-    flaw text := CASE
+    cleaned pg_catalog.text COLLATE pg_catalog."C" := lower(btrim(left(public_id, 257), E' \t\n\f\r') COLLATE "C");
+    symbols pg_catalog.text := substr(cleaned, length(prefix) + 2);
+    flaw pg_catalog.text := CASE
         WHEN octet_length(public_id) > 256 THEN 'It has more than 256 bytes.'
         WHEN NOT starts_with(cleaned, prefix || '_' COLLATE "C") THEN format('Its prefix is not "%s".', prefix)
         ELSE distid_state.base32_flaw(symbols)
     END;
     -- Also for a malformed ID, since an unknown prefix is an error whatever missing_ok says.
-    block bytea := distid_state.decrypt_block(prefix, CASE WHEN flaw IS NULL THEN distid_state.from_base32(symbols) END);
+    block pg_catalog.bytea := distid_state.decrypt_block(prefix, CASE WHEN flaw IS NULL THEN distid_state.from_base32(symbols) END);
 BEGIN
     IF substr(block, 9) = int8send(0) THEN
         RETURN ('x' || encode(substr(block, 1, 8), 'hex'))::bit(64)::bigint;

@@ -15,8 +15,8 @@ COMMENT ON FUNCTION distid_state.base32_pairs IS 'Internal: the two characters f
 CREATE OR REPLACE FUNCTION distid_state.to_base32(block bytea) RETURNS text
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    bits varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
-    result bytea := '';
+    bits pg_catalog.varbit := B'00' || ('x' || encode(block, 'hex'))::varbit;
+    result pg_catalog.bytea := '';
 BEGIN
     FOR place IN 1..121 BY 10 LOOP
         result := result || substr(distid_state.base32_pairs(), substring(bits, place, 10)::int * 2 + 1, 2);
@@ -29,7 +29,7 @@ COMMENT ON FUNCTION distid_state.to_base32(bytea) IS 'Internal: 16 bytes in the 
 CREATE OR REPLACE FUNCTION distid_state.base32_flaw(symbols text) RETURNS text
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    stray text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
+    stray pg_catalog.text := left(ltrim(left(symbols, 27), '0123456789abcdefghjkmnpqrstvwxyz'), 1);
 BEGIN
     RETURN CASE
         WHEN stray COLLATE "C" > chr(127) THEN 'It can contain only ASCII characters.'
@@ -45,8 +45,8 @@ COMMENT ON FUNCTION distid_state.base32_flaw(text) IS
 CREATE OR REPLACE FUNCTION distid_state.from_base32(symbols text) RETURNS bytea
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    alphabet CONSTANT bytea := '123456789abcdefghjkmnpqrstvwxyz';  -- 0 is not found, which gives 0.
-    bytes bytea := decode(symbols, 'escape');
+    alphabet CONSTANT pg_catalog.bytea := '123456789abcdefghjkmnpqrstvwxyz';  -- 0 is not found, which gives 0.
+    bytes pg_catalog.bytea := decode(symbols, 'escape');
     high bigint := 0;
     low bigint := 0;
 BEGIN
@@ -76,10 +76,10 @@ CREATE OR REPLACE FUNCTION distid_state.read_typeid(typeid text, expected text) 
 IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- One character more than the longest TypeID.
-    clipped text COLLATE "C" := left(typeid, 91);
-    symbols text := split_part(clipped, '_', -1);
-    prefix text COLLATE "C" := left(clipped, -length(symbols) - 1);
-    flaw text := CASE
+    clipped pg_catalog.text COLLATE pg_catalog."C" := left(typeid, 91);
+    symbols pg_catalog.text := split_part(clipped, '_', -1);
+    prefix pg_catalog.text COLLATE pg_catalog."C" := left(clipped, -length(symbols) - 1);
+    flaw pg_catalog.text := CASE
         WHEN strpos(clipped, '_') > 0 AND prefix !~ '^[a-z]([a-z_]{0,61}[a-z])?$' THEN 'Its prefix is malformed.'
         WHEN prefix <> expected COLLATE "C" THEN format('Its prefix is not %s.', distid_state.quoted(expected))
         ELSE distid_state.base32_flaw(symbols)
@@ -127,8 +127,8 @@ COMMENT ON FUNCTION @extschema@.uuid_to_ulid(uuid) IS 'A UUID as a ULID, in uppe
 CREATE OR REPLACE FUNCTION @extschema@.uuid_from_ulid(ulid text) RETURNS uuid
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    symbols text := lower(btrim(left(ulid, 256) COLLATE "C", E' \t\n\f\r'));
-    flaw text := distid_state.base32_flaw(CASE WHEN octet_length(ulid) > 256 THEN '' ELSE symbols END);
+    symbols pg_catalog.text := lower(btrim(left(ulid, 256) COLLATE "C", E' \t\n\f\r'));
+    flaw pg_catalog.text := distid_state.base32_flaw(CASE WHEN octet_length(ulid) > 256 THEN '' ELSE symbols END);
 BEGIN
     IF flaw IS NOT NULL THEN
         PERFORM distid_state.refuse_text('ULID', ulid, flaw, 'Give 26 characters of base32, in either case.');

@@ -36,12 +36,12 @@ COMMENT ON FUNCTION distid_state.tag_options IS
 CREATE OR REPLACE FUNCTION distid_state.lock_tag_for(tag text, command text) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    own_timeout text := current_setting('lock_timeout');
+    own_timeout pg_catalog.text := current_setting('lock_timeout');
     patience interval := least(
         nullif(own_timeout::interval, '0'),
         -- Until the library is loaded, the setting is as it was typed, and a bare number means milliseconds.
         greatest(regexp_replace(coalesce(nullif(current_setting('distid.max_wait', true), ''), '5s'), '^ *([0-9.]+) *$', E'\\1ms')::interval, '1ms'));
-    locked regclass;
+    locked pg_catalog.regclass;
 BEGIN
     PERFORM distid_state.require_admin();
     IF tag IS NULL THEN
@@ -77,8 +77,8 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_create(
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    options text := distid_state.tag_options(start, step, stride, coalesce(max_id, 9223372036854775807));
-    created regclass;
+    options pg_catalog.text := distid_state.tag_options(start, step, stride, coalesce(max_id, 9223372036854775807));
+    created pg_catalog.regclass;
 BEGIN
     PERFORM distid_state.require_admin();
     IF tag IS NULL THEN
@@ -126,9 +126,9 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_alter(
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    locked regclass := distid_state.lock_tag_for(tag, 'ALTER');
-    old record;
-    options text;
+    locked pg_catalog.regclass := distid_state.lock_tag_for(tag, 'ALTER');
+    old pg_catalog.record;
+    options pg_catalog.text;
     mark bigint;
 BEGIN
     IF num_nonnulls(start, step, stride, max_id) > 0 THEN
@@ -160,7 +160,7 @@ COMMENT ON FUNCTION @extschema@.segment_alter(text, bigint, bigint, bigint, bigi
 CREATE OR REPLACE FUNCTION @extschema@.segment_drop(tag text, if_exists boolean DEFAULT FALSE) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    locked regclass;
+    locked pg_catalog.regclass;
 BEGIN
     locked := distid_state.lock_tag_for(tag, 'DROP');
     PERFORM distid_state.record_closing(locked, false);

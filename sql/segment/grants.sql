@@ -38,7 +38,7 @@ CREATE OR REPLACE FUNCTION distid_state.write_record(routine text, result text, 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Citus would send a function to every node, and refuse to make one on a worker.
-    propagation text := current_setting('citus.enable_ddl_propagation', true);
+    propagation pg_catalog.text := current_setting('citus.enable_ddl_propagation', true);
 BEGIN
     PERFORM set_config('citus.enable_ddl_propagation', 'off', true) WHERE propagation = 'on';
     IF to_regprocedure(routine) IS NOT NULL THEN
@@ -108,8 +108,8 @@ COMMENT ON FUNCTION distid_state.spell_owners_rights IS 'Private: gives a tag ri
 CREATE OR REPLACE FUNCTION distid_state.hand_over_tag(sequence regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner regrole := distid_state.tag_owner();
-    old record;
+    owner pg_catalog.regrole := distid_state.tag_owner();
+    old pg_catalog.record;
 BEGIN
     SELECT relowner, relacl IS NULL AS has_no_acl INTO old FROM pg_class WHERE oid = sequence;
     IF old.relowner <> owner THEN
@@ -137,7 +137,7 @@ COMMENT ON FUNCTION distid_state.tag_named IS 'Private: the relation that has a 
 CREATE OR REPLACE FUNCTION distid_state.lock_tag_rights(tag text) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequence regclass;
+    sequence pg_catalog.regclass;
 BEGIN
     PERFORM distid_state.check_tag(tag);
     sequence := distid_state.tag_named(tag);
@@ -162,8 +162,8 @@ COMMENT ON FUNCTION distid_state.lock_tag_rights IS 'Private: locks the sequence
 CREATE OR REPLACE FUNCTION @extschema@.segment_grant(tag text, role name) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    grantee text := distid_state.grantee(role);
-    sequence regclass := distid_state.lock_tag_for(tag, 'GRANT');
+    grantee pg_catalog.text := distid_state.grantee(role);
+    sequence pg_catalog.regclass := distid_state.lock_tag_for(tag, 'GRANT');
 BEGIN
     PERFORM distid_state.hand_over_tag(sequence);
     EXECUTE format('GRANT SELECT ON SEQUENCE %s TO %s', sequence, grantee);
@@ -176,9 +176,9 @@ COMMENT ON FUNCTION @extschema@.segment_grant(text, name) IS
 CREATE OR REPLACE FUNCTION @extschema@.segment_revoke(tag text, role name) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    former text := distid_state.grantee(role);
-    sequence regclass := distid_state.lock_tag_for(tag, 'GRANT');
-    through text;
+    former pg_catalog.text := distid_state.grantee(role);
+    sequence pg_catalog.regclass := distid_state.lock_tag_for(tag, 'GRANT');
+    through pg_catalog.text;
 BEGIN
     PERFORM distid_state.hand_over_tag(sequence);
     -- The owners of the tag and of the database keep the right, or pg_dump would fail.

@@ -18,7 +18,7 @@ COMMENT ON FUNCTION distid_state.check_tag(text) IS 'Internal: refuses text that
 CREATE OR REPLACE FUNCTION distid_state.find_tag(tag text, to_draw boolean) RETURNS regclass
 STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequence regclass;
+    sequence pg_catalog.regclass;
 BEGIN
     IF octet_length(tag) BETWEEN 1 AND 63 THEN
         sequence := to_regclass('distid_global_tags.' || quote_ident(tag));
@@ -46,9 +46,9 @@ COMMENT ON FUNCTION distid_state.find_tag IS 'Internal: the sequence of a tag, n
 CREATE OR REPLACE FUNCTION distid_state.lock_tag(tag text, to_drop boolean) RETURNS regclass
 VOLATILE STRICT PARALLEL UNSAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequence regclass := distid_state.find_tag(tag, false);
-    owner regrole := (SELECT relowner FROM pg_class WHERE oid = sequence);
-    note text;
+    sequence pg_catalog.regclass := distid_state.find_tag(tag, false);
+    owner pg_catalog.regrole := (SELECT relowner FROM pg_class WHERE oid = sequence);
+    note pg_catalog.text;
 BEGIN
     EXECUTE format('ALTER SEQUENCE IF EXISTS %s %s', sequence,
         CASE WHEN to_drop AND owner IS NOT NULL THEN 'OWNER TO ' || owner ELSE 'OWNED BY NONE' END);
@@ -91,11 +91,11 @@ CREATE OR REPLACE FUNCTION distid_state.move_tag(
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequence regclass := distid_state.find_tag(tag, true);
-    floor regclass := distid_state.floor_of(tag);
+    sequence pg_catalog.regclass := distid_state.find_tag(tag, true);
+    floor pg_catalog.regclass := distid_state.floor_of(tag);
     kept bigint;
     mark bigint;
-    series record;
+    series pg_catalog.record;
     last numeric;
 BEGIN
     IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_overwritten('distid_state') THEN
@@ -185,8 +185,8 @@ CREATE OR REPLACE FUNCTION distid_state.check_draw(earlier text, tag text) RETUR
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Locking an object, as this does, makes an open transaction take in what others have committed.
-    ignored record := pg_get_object_address('schema', '{pg_catalog}', '{}');
-    sequence regclass := distid_state.find_tag(tag, true);
+    ignored pg_catalog.record := pg_get_object_address('schema', '{pg_catalog}', '{}');
+    sequence pg_catalog.regclass := distid_state.find_tag(tag, true);
 BEGIN
     IF NOT has_sequence_privilege('public', sequence, 'SELECT') THEN
         PERFORM distid_state.require_draw(tag, sequence, current_user);
@@ -199,7 +199,7 @@ COMMENT ON FUNCTION distid_state.check_draw IS 'Private: a tag, if the current r
 CREATE OR REPLACE FUNCTION distid_state.finish_draw(tag text) RETURNS bigint
 STRICT SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    caller name := distid_state.session_role();
+    caller pg_catalog.name := distid_state.session_role();
 BEGIN
     -- Such a role could have skipped the first step.
     IF distid_state.has_stray_rights(caller) THEN

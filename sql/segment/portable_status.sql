@@ -7,7 +7,7 @@ RETURNS TABLE (
 VOLATILE STRICT PARALLEL UNSAFE ROWS 1 SECURITY DEFINER LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
 DECLARE
-    sequence record;
+    sequence pg_catalog.record;
     mark bigint;
     next numeric;
 BEGIN

@@ -5,7 +5,7 @@ VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql SET search_pat
 DECLARE
     mark bigint;
     l distid_state.layout;
-    next_at timestamptz;
+    next_at pg_catalog.timestamptz;
 BEGIN
     PERFORM distid_state.require_admin();
     mark := distid_state.lock_mark('distid_state.mark');
@@ -121,7 +121,7 @@ CREATE OR REPLACE FUNCTION distid_state.snowflake_problem(worker_id bigint DEFAU
 RETURNS TABLE (code text, problem text, remedy text)
 ROWS 1 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    detail text;
+    detail pg_catalog.text;
 BEGIN
     PERFORM distid_state.check_own_layout(), distid_state.check_layout();
     IF worker_id <> distid_state.configured_worker() AND NOT worker_id <@ distid_state.configured_shards() THEN

@@ -177,8 +177,8 @@ COMMENT ON FUNCTION distid_state.put_back_snowflakes IS 'Private: gives the sequ
 CREATE OR REPLACE FUNCTION distid_state.make_good() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '10ms' AS $$
 DECLARE
-    written pg_lsn;
-    tag record;
+    written pg_catalog.pg_lsn;
+    tag pg_catalog.record;
     mark bigint;
 BEGIN
     IF NOT distid_state.is_overwritten('distid_state') OR distid_state.is_subscribed('distid_state.mark')

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION distid_state.store_settings(worker_id int, l distid_s
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    template text := 'CREATE OR REPLACE FUNCTION distid_state.%s() RETURNS %s STABLE PARALLEL SAFE RETURN %L::%2$s';
+    template pg_catalog.text := 'CREATE OR REPLACE FUNCTION distid_state.%s() RETURNS %s STABLE PARALLEL SAFE RETURN %L::%2$s';
 BEGIN
     EXECUTE format(template, 'configured_worker', 'int', worker_id);
     EXECUTE format(template, 'configured_layout', 'distid_state.layout', l);
@@ -134,9 +134,9 @@ COMMENT ON FUNCTION distid_state.checked_worker IS 'Internal: a worker ID, if it
 CREATE OR REPLACE FUNCTION distid_state.parse_shards(l distid_state.layout, list text) RETURNS int8multirange
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    item text;
+    item pg_catalog.text;
     ends bigint[];
-    runs int8range[] := '{}';
+    runs pg_catalog.int8range[] := '{}';
     total numeric;
 BEGIN
     FOREACH item IN ARRAY string_to_array(distid_state.squeezed(list), ',') LOOP
@@ -165,7 +165,7 @@ COMMENT ON FUNCTION distid_state.parse_shards IS 'Internal: the worker IDs that 
 CREATE OR REPLACE FUNCTION distid_state.parse_worker(l distid_state.layout, typed text) RETURNS int
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    word text COLLATE "C" := lower(distid_state.bare(typed) COLLATE "C");
+    word pg_catalog.text COLLATE pg_catalog."C" := lower(distid_state.bare(typed) COLLATE "C");
     numbers bigint[] := regexp_match(word, '^(?:([-+]?[0-9]{1,18}) ?: ?)?([-+]?[0-9]{1,18})$');
     machine_bits int := l.worker_bits - l.datacenter_bits;
 BEGIN
@@ -205,9 +205,9 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock
 DECLARE
     worker int := distid_state.configured_worker();
     l distid_state.layout;
-    shards int8multirange;
+    shards pg_catalog.int8multirange;
     stored distid_state.layout;
-    former_ids int8multirange := distid_state.configured_shards() + multirange(int8range(worker, worker, '[]'));
+    former_ids pg_catalog.int8multirange := distid_state.configured_shards() + multirange(int8range(worker, worker, '[]'));
     kept_id bigint;
 BEGIN
     PERFORM distid_state.require_admin();

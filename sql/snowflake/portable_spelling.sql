@@ -51,15 +51,15 @@ CREATE OR REPLACE FUNCTION distid_state.parse_layout(layout text) RETURNS distid
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     l distid_state.layout := distid_state.preset(layout);
-    words text[] COLLATE "C";
+    words pg_catalog.text[] COLLATE pg_catalog."C";
     keys int[] := '{}';
-    given text[] COLLATE "C" := '{}';
-    name text COLLATE "C";
-    key text COLLATE "C";
-    value text COLLATE "C";
-    wanted text;
+    given pg_catalog.text[] COLLATE pg_catalog."C" := '{}';
+    name pg_catalog.text COLLATE pg_catalog."C";
+    key pg_catalog.text COLLATE pg_catalog."C";
+    value pg_catalog.text COLLATE pg_catalog."C";
+    wanted pg_catalog.text;
     bits int;
-    epoch_flaw text;
+    epoch_flaw pg_catalog.text;
 BEGIN
     IF l IS NOT NULL THEN
         RETURN l;

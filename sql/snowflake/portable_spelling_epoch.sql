@@ -36,9 +36,9 @@ COMMENT ON FUNCTION distid_state.epoch_number_flaw IS 'Internal: why a number is
 CREATE OR REPLACE FUNCTION distid_state.split_date(value text, OUT day date, OUT rest text)
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    months text[] := '{january,february,march,april,may,june,july,august,september,october,november,december}';
+    months pg_catalog.text[] := '{january,february,march,april,may,june,july,august,september,october,november,december}';
     -- Year, month, day and the rest, from the spellings in which day and month cannot be confused.
-    part text[] := coalesce(
+    part pg_catalog.text[] := coalesce(
         regexp_match(value, '^(?:\+00)?([0-9]{4}) ?-([0-9]{2}) ?-([0-9]{2})(.*)'),
         regexp_match(value, '^(?:\+00)?([0-9]{4})([0-9]{2})([0-9]{2})(.*)'),
         (SELECT ARRAY[m[1], m[3], m[4], m[5]]
@@ -61,8 +61,8 @@ COMMENT ON FUNCTION distid_state.split_date IS 'Internal: the date that a text s
 CREATE OR REPLACE FUNCTION distid_state.parse_epoch(value text, OUT epoch_ms bigint, OUT wanted text)
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    given record;
-    part text[];
+    given pg_catalog.record;
+    part pg_catalog.text[];
     exact numeric;
 BEGIN
     IF value ~ '^[+-]?[0-9]+$' THEN

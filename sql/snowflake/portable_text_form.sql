@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_to_text(id bigint) RETURNS text
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    form text := '';
+    form pg_catalog.text := '';
 BEGIN
     IF id < 0 THEN
         RAISE invalid_parameter_value USING
@@ -23,15 +23,15 @@ COMMENT ON FUNCTION @extschema@.snowflake_to_text(bigint) IS
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_from_text(text text) RETURNS bigint
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    symbols text COLLATE "C" := translate(distid_state.squeezed(substr(text, 1, 256)) COLLATE "C", '- ', '');
-    foreign_symbol text := substring(symbols FROM '[^0-9A-TV-Za-tv-z]');
-    flaw text := CASE
+    symbols pg_catalog.text COLLATE pg_catalog."C" := translate(distid_state.squeezed(substr(text, 1, 256)) COLLATE "C", '- ', '');
+    foreign_symbol pg_catalog.text := substring(symbols FROM '[^0-9A-TV-Za-tv-z]');
+    flaw pg_catalog.text := CASE
         WHEN octet_length(text) > 256 THEN 'The text has more than 256 bytes.'
         WHEN foreign_symbol IS NOT NULL THEN format('"%s" is not a character of Crockford base32.', foreign_symbol)
         WHEN length(symbols) <> 13 THEN format('The text has %s characters, not 13.', length(symbols))
         WHEN symbols !~* '^[0-7ilo]' THEN 'The value is above 7ZZZZZZZZZZZZ, the largest bigint.'
     END;
-    symbol text COLLATE "C";
+    symbol pg_catalog.text COLLATE pg_catalog."C";
     id bigint := 0;
 BEGIN
     IF flaw IS NOT NULL THEN

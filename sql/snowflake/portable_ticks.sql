@@ -54,7 +54,7 @@ CREATE OR REPLACE FUNCTION distid_state.next_tick(
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    clock timestamptz := clock_timestamp();
+    clock pg_catalog.timestamptz := clock_timestamp();
     now_ms numeric := extract(epoch FROM clock) * 1000 - l.epoch_ms;
     above numeric := distid_state.tick_above(l, past_id);
     wanted numeric := greatest(div(now_ms, l.tick_ms), above);
@@ -98,7 +98,7 @@ DECLARE
     place bigint;
     is_stored boolean;
     lost bigint;
-    next record;
+    next pg_catalog.record;
     waited_ms numeric := 0;
 BEGIN
     IF current_setting('server_version_num')::int >= 190000 AND distid_state.is_exposed('distid_state') THEN

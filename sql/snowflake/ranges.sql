@@ -114,7 +114,7 @@ COMMENT ON FUNCTION distid_state.store_history IS 'Admin: replaces the earlier l
 CREATE OR REPLACE FUNCTION distid_state.store_old_keys(highest bigint, may_lower boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
 DECLARE
-    failures text;
+    failures pg_catalog.text;
 BEGIN
     -- This changes nothing but takes the lock, under which the value is the latest.
     ALTER SEQUENCE distid_state.old_keys OWNED BY NONE;

@@ -16,7 +16,7 @@ COMMENT ON SCHEMA distid_coordinator IS 'What other servers call when this datab
 CREATE OR REPLACE FUNCTION distid_state.seal(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    grantee text;
+    grantee pg_catalog.text;
 BEGIN
     FOR grantee IN
         SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END

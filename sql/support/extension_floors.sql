@@ -27,7 +27,7 @@ COMMENT ON FUNCTION distid_state.keep_floors IS 'Private: sees to the floors of 
 CREATE OR REPLACE FUNCTION distid_state.keep_own(part text, value text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    sequences oid[] := ARRAY(
+    sequences pg_catalog.oid[] := ARRAY(
         SELECT oid FROM pg_class WHERE oid IN (SELECT srrelid FROM pg_subscription_rel) AND relnamespace = 'distid_state'::regnamespace
             AND split_part(relname, '_', 1) = split_part(part, '_', 1));
 BEGIN

@@ -3,9 +3,9 @@
 CREATE OR REPLACE FUNCTION distid_state.move_extension(schema name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    extension pg_extension := (SELECT e FROM pg_extension e WHERE extname = 'distid');
-    target oid;
-    statement text;
+    extension pg_catalog.pg_extension := (SELECT e FROM pg_extension e WHERE extname = 'distid');
+    target pg_catalog.oid;
+    statement pg_catalog.text;
 BEGIN
     IF coalesce(schema, '') IN ('', 'distid_state', 'distid_tags', 'distid_global_tags', 'distid_coordinator') THEN
         RAISE invalid_parameter_value USING

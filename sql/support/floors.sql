@@ -55,7 +55,7 @@ COMMENT ON FUNCTION distid_state.was_reset IS 'Private: whether an unlogged sequ
 CREATE OR REPLACE FUNCTION distid_state.floor_is_lost(schema text, tag text, mark regclass) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    floor regclass := to_regclass(schema || '.' || distid_state.floor_name(tag));
+    floor pg_catalog.regclass := to_regclass(schema || '.' || distid_state.floor_name(tag));
 BEGIN
     RETURN CASE
         WHEN distid_state.is_subscribed(mark) THEN pg_sequence_last_value(floor) IS NULL

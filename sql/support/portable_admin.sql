@@ -15,7 +15,7 @@ COMMENT ON FUNCTION distid_state.has_stray_rights IS 'Private: whether a role ha
 CREATE OR REPLACE FUNCTION distid_state.require_admin() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    caller name := distid_state.session_role();
+    caller pg_catalog.name := distid_state.session_role();
 BEGIN
     IF distid_state.has_stray_rights(caller) THEN
         RAISE insufficient_privilege USING

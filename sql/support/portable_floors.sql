@@ -48,7 +48,7 @@ COMMENT ON FUNCTION distid_state.renew_floor IS 'Private: sees to the floor of a
 CREATE OR REPLACE FUNCTION distid_state.fill_floors(is_new_copy boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tag record;
+    tag pg_catalog.record;
     mark bigint;
 BEGIN
     FOR tag IN

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION distid_state.lock_mark(mark regclass) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- The sequence's own lock comes first, so that nobody waits for an ALTER while holding ours.
-    ignored text := pg_sequence_last_value(mark);
+    ignored pg_catalog.text := pg_sequence_last_value(mark);
 BEGIN
     ignored := pg_advisory_xact_lock('pg_class'::regclass::int, mark::int);
     RETURN pg_sequence_last_value(mark);
@@ -31,7 +31,7 @@ CREATE OR REPLACE FUNCTION distid_state.claim_mark(tag regclass) RETURNS bigint
 STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     mark bigint;
-    deadline timestamptz;
+    deadline pg_catalog.timestamptz;
 BEGIN
     LOOP
         -- A claim is used within microseconds, unless its holder has lost the processor.

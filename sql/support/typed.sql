@@ -11,10 +11,10 @@ COMMENT ON FUNCTION distid_state.bare(text) IS
 CREATE OR REPLACE FUNCTION distid_state.time_zone_named(time_zone text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    wanted text COLLATE "C" := upper(replace(
+    wanted pg_catalog.text COLLATE pg_catalog."C" := upper(replace(
         regexp_replace(distid_state.bare(time_zone) COLLATE "C", ' ?/ ?', '/', 'g'), ' ', '_'));
     -- pg_timezone_names reads every zone's file.
-    zone text := CASE WHEN wanted = 'UTC' THEN 'UTC'
+    zone pg_catalog.text := CASE WHEN wanted = 'UTC' THEN 'UTC'
         ELSE (SELECT min(name) FROM pg_timezone_names WHERE upper(name COLLATE "C") = wanted) END;
 BEGIN
     IF zone IS NULL THEN

@@ -57,9 +57,9 @@ COMMENT ON FUNCTION @extschema@.uuid_v4() IS 'A version 4 UUID: random';
 CREATE OR REPLACE FUNCTION distid_state.named_uuid(version int, namespace uuid, name text) RETURNS uuid
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    message bytea := uuid_send(namespace)
+    message pg_catalog.bytea := uuid_send(namespace)
         || convert_to(name, CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END);
-    hash bytea := CASE version WHEN 3 THEN decode(md5(message), 'hex') ELSE substr(distid_state.sha1(message), 1, 16) END;
+    hash pg_catalog.bytea := CASE version WHEN 3 THEN decode(md5(message), 'hex') ELSE substr(distid_state.sha1(message), 1, 16) END;
 BEGIN
     hash := set_byte(hash, 6, (get_byte(hash, 6) & 15) | (version << 4));
     RETURN encode(set_byte(hash, 8, (get_byte(hash, 8) & 63) | 128), 'hex');
@@ -99,7 +99,7 @@ CREATE OR REPLACE FUNCTION @extschema@.uuid_decode(uuid uuid)
 RETURNS TABLE (version int, created_at timestamptz, clock_sequence int, node macaddr)
 IMMUTABLE STRICT PARALLEL SAFE ROWS 1 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    part text[] := string_to_array(uuid::text, '-');
+    part pg_catalog.text[] := string_to_array(uuid::text, '-');
     us bigint;
 BEGIN
     IF distid_state.hex_number(part[4]) >> 14 = 2 THEN

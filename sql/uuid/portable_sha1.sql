@@ -8,7 +8,7 @@ COMMENT ON FUNCTION distid_state.rotate_word IS 'Internal: a 32-bit word, rotate
 CREATE OR REPLACE FUNCTION distid_state.sha1(message bytea) RETURNS bytea
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    padded bytea := message || '\x80'::bytea || decode(repeat('00', (55 - length(message)) & 63), 'hex')
+    padded pg_catalog.bytea := message || '\x80'::bytea || decode(repeat('00', (55 - length(message)) & 63), 'hex')
         || int8send(length(message) * 8::bigint);
     h bigint[] := '{1732584193,4023233417,2562383102,271733878,3285377520}';
     w bigint[];

@@ -16,10 +16,10 @@ CREATE OR REPLACE FUNCTION distid_state.widening_batch(top oid, source regclass,
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off SET jit = off
 SET enable_seqscan = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
-    work text := distid_state.widening_name(top, 'work');
-    place tid;
-    last_place tid;
-    next_place tid;
+    work pg_catalog.text := distid_state.widening_name(top, 'work');
+    place pg_catalog.tid;
+    last_place pg_catalog.tid;
+    next_place pg_catalog.tid;
     copied bigint;
 BEGIN
     EXECUTE format('SELECT place, last_place FROM %s WHERE (source, phase) = ($1, ''capture'')', work) INTO STRICT place, last_place USING source::oid;
@@ -55,10 +55,10 @@ COMMENT ON FUNCTION distid_state.widening_execute IS 'Internal: runs a statement
 CREATE OR REPLACE FUNCTION distid_state.widening_do(job distid_state.job, task distid_state.task) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    began timestamptz := clock_timestamp();
-    statement text := format('SELECT distid_state.widening_record(%s, %s, %L, %L, %L, %L)',
+    began pg_catalog.timestamptz := clock_timestamp();
+    statement pg_catalog.text := format('SELECT distid_state.widening_record(%s, %s, %L, %L, %L, %L)',
                              task.top, task.source, task.phase, task.statement, task.undo, job.path);
-    share float8 := 1;
+    share pg_catalog.float8 := 1;
 BEGIN
     IF task.phase <> 'scaffold' THEN
         PERFORM distid_state.widening_hold(job, task.top);

@@ -69,14 +69,14 @@ CREATE OR REPLACE FUNCTION distid_state.widening_cancel(tbl regclass, col name, 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key distid_state.survey := distid_state.survey_of(tbl, col);
-    tops regclass[] := ARRAY(
+    tops pg_catalog.regclass[] := ARRAY(
         SELECT DISTINCT top FROM unnest(key.columns), distid_state.tree_top(rel) top
         WHERE is_root AND EXISTS (SELECT FROM distid_state.widening_remains(top))
           -- A copy that serves only other keys stays.
           AND (distid_state.widening_rivals(key.columns, ARRAY[top]) = '{}'
                OR distid_state.widening_rivals(key.columns, ARRAY[top]) <> distid_state.widening_rivals('{}', ARRAY[top])));
-    statement text;
-    wide text := (SELECT string_agg(label, ', ' ORDER BY label) FROM unnest(key.columns) WHERE is_root AND NOT is_narrow);
+    statement pg_catalog.text;
+    wide pg_catalog.text := (SELECT string_agg(label, ', ' ORDER BY label) FROM unnest(key.columns) WHERE is_root AND NOT is_narrow);
 BEGIN
     PERFORM distid_state.require_read_committed('key_widening_cancel');
     PERFORM distid_state.refuse(format('cannot cancel the widening of %s.%I', tbl, key.col), ARRAY(

@@ -49,9 +49,9 @@ RETURNS TABLE (statement text, note text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' SET quote_all_identifiers = off AS $$
 DECLARE
     blockers distid_state.finding[] := ARRAY(SELECT finding FROM distid_state.key_blockers(key) finding ORDER BY problem);
-    sequences regclass[] := ARRAY(SELECT seq FROM distid_state.widening_sequences(key) WHERE blockers = '{}');
+    sequences pg_catalog.regclass[] := ARRAY(SELECT seq FROM distid_state.widening_sequences(key) WHERE blockers = '{}');
     units distid_state.change[];
-    work record;
+    work pg_catalog.record;
 BEGIN
     PERFORM distid_state.widening_check_limits(max_lock, batch, max_lag_mb, pause);
     IF blockers = '{}' AND (sequences <> '{}' OR EXISTS (SELECT FROM unnest(key.columns) WHERE is_narrow)) THEN

@@ -70,7 +70,7 @@ COMMENT ON FUNCTION distid_state.widening_report IS 'Internal: raises a notice, 
 CREATE OR REPLACE FUNCTION distid_state.widening_brake(job distid_state.job) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    laggards text;
+    laggards pg_catalog.text;
 BEGIN
     PERFORM pg_sleep_for(job.pause) WHERE job.owes_pause;
     job.owes_pause := false;

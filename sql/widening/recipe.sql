@@ -4,14 +4,14 @@
 CREATE OR REPLACE FUNCTION distid_state.widening_recipe(change distid_state.change, top regclass) RETURNS distid_state.task []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET quote_all_identifiers = off AS $$
 DECLARE
-    log text := distid_state.widening_name(top, 'log');
+    log pg_catalog.text := distid_state.widening_name(top, 'log');
     is_shown boolean := EXISTS (SELECT FROM distid_state.widening_shows(top));
     has_ctid boolean;
-    atts name[];
-    types text[];
-    operators text[];
-    keys text;
-    logged text;  -- compares the log's key with that of a row
+    atts pg_catalog.name[];
+    types pg_catalog.text[];
+    operators pg_catalog.text[];
+    keys pg_catalog.text;
+    logged pg_catalog.text;  -- compares the log's key with that of a row
 BEGIN
     SELECT identity.atts, identity.operators, ARRAY(
         SELECT declared FROM distid_state.column_definitions(change.columns, ARRAY[source])
@@ -104,14 +104,14 @@ CREATE OR REPLACE FUNCTION distid_state.widening_pending(job distid_state.job, r
 RETURNS distid_state.task []
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    tbl regclass := recipe[1].top;
-    work text := distid_state.widening_name(tbl, 'work');
+    tbl pg_catalog.regclass := recipe[1].top;
+    work pg_catalog.text := distid_state.widening_name(tbl, 'work');
     done distid_state.task[];  -- `weight` is 1 if a table's files have changed, and 2 if writes may be missing
     stale distid_state.task[];
-    restarted oid[];
-    strays regclass[];
-    answer record;
-    problem text;
+    restarted pg_catalog.oid[];
+    strays pg_catalog.regclass[];
+    answer pg_catalog.record;
+    problem pg_catalog.text;
 BEGIN
     IF distid_state.widening_gauge(tbl, 'runner') IS NOT NULL AND to_regclass(work) IS NOT NULL THEN
         EXECUTE format('LOCK TABLE %s IN EXCLUSIVE MODE', work);
@@ -188,7 +188,7 @@ CREATE OR REPLACE FUNCTION distid_state.widening_review(job distid_state.job) RE
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     change distid_state.change := distid_state.widening_change(job);
-    tbl regclass;
+    tbl pg_catalog.regclass;
     recipe distid_state.task[];
     digest bigint;
     pending distid_state.task[];

@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION distid_state.widening_check_at_once(copy regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    names text := (SELECT string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ')
+    names pg_catalog.text := (SELECT string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ')
                    FROM pg_constraint WHERE conrelid = copy AND condeferrable);
 BEGIN
     IF names IS NOT NULL THEN
@@ -19,12 +19,12 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off SE
 SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
     -- A table's changes wait in the log until its copy has all rows and the index on its key.
-    waiting text := format('FROM %s log WHERE xid >= $1 AND source = ANY ($2)', distid_state.widening_name(top, 'log'));
-    sources oid[];
+    waiting pg_catalog.text := format('FROM %s log WHERE xid >= $1 AND source = ANY ($2)', distid_state.widening_name(top, 'log'));
+    sources pg_catalog.oid[];
     backlog bigint;
-    ceiling xid8;
+    ceiling pg_catalog.xid8;
     is_whole boolean;
-    statement text;
+    statement pg_catalog.text;
 BEGIN
     EXECUTE format('SELECT array_agg(source) FROM %s WHERE phase = ''replay''', distid_state.widening_name(top, 'work')) INTO sources;
     EXECUTE format('SELECT count(*) FROM (SELECT %s LIMIT $3) counted', waiting) INTO backlog USING floor, sources, most + 1;
@@ -64,7 +64,7 @@ CREATE OR REPLACE FUNCTION distid_state.widening_replay_all(
     job distid_state.job, batch bigint, most bigint, OUT backlog bigint, OUT is_whole boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    top regclass;
+    top pg_catalog.regclass;
     reply bigint;
 BEGIN
     SELECT 0, true INTO backlog, is_whole;
@@ -82,9 +82,9 @@ COMMENT ON FUNCTION distid_state.widening_replay_all IS 'Internal: how many keys
 CREATE OR REPLACE FUNCTION distid_state.widening_catch_up(job distid_state.job) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    began timestamptz := clock_timestamp();
-    horizon xid8 := pg_snapshot_xmin(pg_current_snapshot());
-    round record;
+    began pg_catalog.timestamptz := clock_timestamp();
+    horizon pg_catalog.xid8 := pg_snapshot_xmin(pg_current_snapshot());
+    round pg_catalog.record;
 BEGIN
     PERFORM distid_state.widening_set_phase(top, 'replay') FROM unnest(job.tops) top;
     BEGIN

@@ -5,7 +5,7 @@
 CREATE OR REPLACE FUNCTION distid_state.widening_settle(job distid_state.job) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    top regclass;
+    top pg_catalog.regclass;
 BEGIN
     job.attempts := job.attempts + 1;
     IF job.attempts > 30 THEN
@@ -99,10 +99,10 @@ COMMENT ON FUNCTION distid_state.widening_watched IS 'Internal: the objects that
 CREATE OR REPLACE FUNCTION distid_state.widening_exchange(job distid_state.job) RETURNS distid_state.job
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    watched oid[] := distid_state.widening_watched(job);
-    stamp text := distid_state.catalog_stamp(watched);
+    watched pg_catalog.oid[] := distid_state.widening_watched(job);
+    stamp pg_catalog.text := distid_state.catalog_stamp(watched);
     change distid_state.change := distid_state.widening_change(job);
-    durability text := current_setting('synchronous_commit');
+    durability pg_catalog.text := current_setting('synchronous_commit');
     actions distid_state.action[];
     is_locked boolean := false;
 BEGIN

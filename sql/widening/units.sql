@@ -46,9 +46,9 @@ CREATE OR REPLACE FUNCTION distid_state.widening_looks(columns distid_state.key_
 RETURNS TABLE (unit distid_state.change, blockers distid_state.finding [])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = on AS $$
 DECLARE
-    trees regclass[] := ARRAY(SELECT DISTINCT unnest(tops) ORDER BY 1);
-    half record;
-    look record;
+    trees pg_catalog.regclass[] := ARRAY(SELECT DISTINCT unnest(tops) ORDER BY 1);
+    half pg_catalog.record;
+    look pg_catalog.record;
 BEGIN
     -- Most of a look's cost is the same for one tree as for many. So only where something is blocked are they taken apart.
     IF patience = 0 THEN

@@ -16,9 +16,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off
 SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 DECLARE
-    actor regrole := distid_state.owner_of(view);
-    label text := distid_state.object_label('pg_class'::regclass, view, 0);
-    copy text := (distid_state.copy_name(view, view)).qualified;
+    actor pg_catalog.regrole := distid_state.owner_of(view);
+    label pg_catalog.text := distid_state.object_label('pg_class'::regclass, view, 0);
+    copy pg_catalog.text := (distid_state.copy_name(view, view)).qualified;
     dependants distid_state.dependant[] := distid_state.dependants(ARRAY[view], '{0}', true);
 BEGIN
     building := ARRAY(
@@ -61,8 +61,8 @@ COMMENT ON FUNCTION distid_state.widening_view_actions IS 'Internal: how to buil
 CREATE OR REPLACE FUNCTION distid_state.widening_replace_view(view regclass, query text, max_lock interval, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    steps record := distid_state.widening_view_actions(view, query);
-    present record;
+    steps pg_catalog.record := distid_state.widening_view_actions(view, query);
+    present pg_catalog.record;
 BEGIN
     PERFORM distid_state.perform(steps.building, path);
     PERFORM distid_state.take_locks(steps.locked, max_lock);
@@ -86,10 +86,10 @@ COMMENT ON FUNCTION distid_state.widening_query IS 'Internal: a view''s query, p
 CREATE OR REPLACE FUNCTION distid_state.widening_park(job distid_state.job) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    view regclass;
-    owner regrole;
-    holder text;  -- names both the plain view and the function
-    holding text := 'CREATE OR REPLACE FUNCTION %s() RETURNS SETOF record LANGUAGE sql STABLE AS %L';
+    view pg_catalog.regclass;
+    owner pg_catalog.regrole;
+    holder pg_catalog.text;  -- names both the plain view and the function
+    holding pg_catalog.text := 'CREATE OR REPLACE FUNCTION %s() RETURNS SETOF record LANGUAGE sql STABLE AS %L';
 BEGIN
     IF EXISTS (SELECT FROM pg_class WHERE relkind = 'm') THEN
         view := (SELECT distid_state.widening_filled_views(distid_state.widening_change(job)) LIMIT 1);
@@ -122,7 +122,7 @@ COMMENT ON FUNCTION distid_state.widening_parked IS 'Internal: the stand-ins tha
 CREATE OR REPLACE FUNCTION distid_state.widening_unpark(holder regproc, max_lock interval, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    view regclass := (SELECT parked.view FROM distid_state.widening_parked() parked WHERE parked.holder = widening_unpark.holder LIMIT 1);
+    view pg_catalog.regclass := (SELECT parked.view FROM distid_state.widening_parked() parked WHERE parked.holder = widening_unpark.holder LIMIT 1);
 BEGIN
     PERFORM distid_state.widening_replace_view(view, distid_state.widening_query(holder::text::regclass), max_lock, path) WHERE view IS NOT NULL;
     PERFORM distid_state.run_as(proowner, format('DROP FUNCTION %1$s; DROP VIEW IF EXISTS %1$s', holder)) FROM pg_proc WHERE oid = holder;

@@ -1,6 +1,6 @@
 //! What a database's owner has put in place never runs with a superuser's rights.
 
-use support::{Client, Sql, assert_contains};
+use support::{Client, DATABASE, Edition, Sql, assert_contains, in_both_editions};
 
 use crate::{NEXT, RIGHTS, new_database, server, shop};
 
@@ -276,3 +276,31 @@ fn superusers_calls_reach_no_overload_of_our_own_functions() {
     admin.run("SELECT snowflake_time(0)");
     assert_eq!(admin.text("SELECT is_called FROM overload_calls"), "t");
 }
+
+/// PL/pgSQL's validator compiles a function under its caller's path, and the session keeps the result.
+fn variables_take_no_type_or_collation_from_the_callers_path(edition: Edition) {
+    let (server, mut owner) = edition.start();
+    owner.run("CREATE FUNCTION careless() RETURNS void LANGUAGE plpgsql AS 'DECLARE word text; BEGIN END'");
+    let mut admin = server.connect_to(DATABASE);
+    let functions =
+        "FROM pg_proc WHERE prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')";
+    let compiles: Vec<String> = admin.column(&format!(
+        "SELECT format('SELECT plpgsql_validator(%s) AS %I', oid, proname) {functions}"
+    ));
+    let collated =
+        format!(r#"SELECT proname {functions} AND prosrc ~ 'pg_catalog\.[][\w]+ COLLATE "'"#);
+    assert_eq!(admin.text(&collated), "");
+
+    // A shell type fails wherever it is used.
+    let shells: Vec<String> = admin.column(
+        "SELECT format('CREATE TYPE pg_temp.%I', typname) FROM pg_type
+         WHERE typnamespace = 'pg_catalog'::regnamespace AND typcategory <> 'A'",
+    );
+    admin.run(&shells.join(";"));
+    let misled: Vec<_> = (compiles.iter())
+        .filter(|compile| admin.batch_execute(compile).is_err())
+        .filter_map(|compile| compile.rsplit(' ').next())
+        .collect();
+    assert_eq!(misled, ["careless"]);
+}
+in_both_editions!(variables_take_no_type_or_collation_from_the_callers_path);
