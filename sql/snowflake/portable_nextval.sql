@@ -50,7 +50,7 @@ BEGIN
                 END;
             END IF;
             LOOP
-                id := CASE WHEN shard_id IS NULL THEN @extschema@.snowflake_next() ELSE @extschema@.snowflake_next(shard_id) END;
+                id := distid_state.next_of(shard_id);
                 EXIT WHEN distid_state.has_passed(distid_state.configured_layout(), id, number) IS NOT FALSE;
             END LOOP;
             number := pg_catalog.nextval('distid_state.last_key');

@@ -199,6 +199,11 @@ $$;
 COMMENT ON FUNCTION @extschema@.snowflake_next(bigint) IS
 'The next snowflake ID of one of the worker IDs that this database owns';
 
+-- This form of body is bound to the functions, and not to their schema's name, which its owner can give to another.
+CREATE OR REPLACE FUNCTION distid_state.next_of(shard_id bigint) RETURNS bigint
+RETURN CASE WHEN shard_id IS NULL THEN @extschema@.snowflake_next() ELSE @extschema@.snowflake_next(shard_id) END;
+COMMENT ON FUNCTION distid_state.next_of IS 'Private: the next snowflake of a shard, or of the worker ID for NULL';
+
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_last() RETURNS bigint
 VOLATILE STRICT PARALLEL UNSAFE SECURITY DEFINER LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

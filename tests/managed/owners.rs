@@ -92,6 +92,20 @@ fn member_who_does_not_inherit_installs_updates_and_moves() {
 }
 
 #[test]
+fn migrated_key_runs_nothing_of_a_schema_that_took_the_name_of_ours() {
+    let (_server, mut owner) = Edition::Portable.start();
+    owner.run("CREATE TABLE orders (id bigserial PRIMARY KEY)");
+    owner.run("SELECT snowflake_migrate('orders', 'id')");
+    owner.run(
+        "ALTER SCHEMA public RENAME TO ids; CREATE SCHEMA public;
+         CREATE FUNCTION public.snowflake_next(bigint DEFAULT NULL) RETURNS bigint LANGUAGE plpgsql
+             AS $$ BEGIN RAISE 'the planted function ran'; END $$",
+    );
+    let id = owner.text("INSERT INTO ids.orders DEFAULT VALUES RETURNING id");
+    assert_eq!(owner.text("SELECT currval('ids.orders_id_seq')"), id);
+}
+
+#[test]
 fn file_follows_a_schema_that_was_renamed() {
     let server = for_second_release().start();
     let mut owner = owned_database(&server, DATABASE);
