@@ -123,6 +123,8 @@ fn failovers_with_pg_rewind_and_a_standby_of_a_standby_go_on(builder: Builder) {
     third.follow(&first, "third");
     second.stop(Stop::Fast);
     third.start();
+    // PostgreSQL can panic if it is promoted halfway through a change of timeline.
+    third.catch_up_with(&first);
     third.promote();
     third.restart();
     assert_goes_on(&third);
