@@ -2,6 +2,9 @@
 //!
 //! libfaketime would read a file at each reading of the clock, which takes many times as long as
 //! making a snowflake. It also leaves files in `/dev/shm` that stop a later process of the same ID.
+//!
+//! `time()` stays real. distid never calls it, but the checkpointer computes its sleep from it, and
+//! fails an assertion after a step back of 25 days.
 
 mod offset;
 
@@ -10,7 +13,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, CLOCK_REALTIME_COARSE};
-use libc::{clockid_t, time_t, timespec, timeval};
+use libc::{clockid_t, timespec, timeval};
 
 type ClockGettime = extern "C" fn(clockid_t, &mut timespec) -> c_int;
 
@@ -40,27 +43,13 @@ pub extern "C" fn clock_gettime(clock: clockid_t, time: &mut timespec) -> c_int 
     outcome
 }
 
-fn now() -> timespec {
-    let mut time = timespec {
+#[unsafe(no_mangle)]
+pub extern "C" fn gettimeofday(time: &mut timeval, _zone: *mut c_void) -> c_int {
+    let mut now = timespec {
         tv_sec: 0,
         tv_nsec: 0,
     };
-    clock_gettime(CLOCK_REALTIME, &mut time);
-    time
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn gettimeofday(time: &mut timeval, _zone: *mut c_void) -> c_int {
-    let now = now();
+    clock_gettime(CLOCK_REALTIME, &mut now);
     (time.tv_sec, time.tv_usec) = (now.tv_sec, now.tv_nsec / 1000);
     0
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn time(copy: Option<&mut time_t>) -> time_t {
-    let seconds = now().tv_sec;
-    if let Some(copy) = copy {
-        *copy = seconds;
-    }
-    seconds
 }
