@@ -98,12 +98,13 @@ fn waiting_call_returns_once_the_standby_is_back(kind: Kind) {
     standby.stop(Stop::Fast);
     let session = local_session(&primary);
     let call = Pending::waiting(&primary, session, &kind.select(), "Extension");
-    let event: String = primary.connect().one(&format!(
-        "SELECT wait_event FROM pg_stat_activity WHERE pid = {}",
+    let named = primary.version() >= 17;
+    let event = if named { "DistidStandby" } else { "Extension" };
+    // The call sleeps in short steps, and shows no event between them.
+    primary.connect().wait_until(&format!(
+        "SELECT wait_event = '{event}' FROM pg_stat_activity WHERE pid = {}",
         call.pid
     ));
-    let named = primary.version() >= 17;
-    assert_eq!(event, if named { "DistidStandby" } else { "Extension" });
 
     standby.start();
     let id = call.id().unwrap();
